@@ -1,0 +1,3 @@
+//! The `mortise` command.
+
+fn main() {}

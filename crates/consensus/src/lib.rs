@@ -1,0 +1,1 @@
+//! The openraft adapter and its durable log.

@@ -1,0 +1,1 @@
+//! Heartbeats and failure suspicion as a state machine.

@@ -1,0 +1,1 @@
+//! One Mortise node: sockets, timers, files and configuration.

@@ -1,0 +1,1 @@
+//! The RDB codec, the write log and the data directory.

@@ -1,0 +1,1 @@
+//! Key tables, values and expiry.
