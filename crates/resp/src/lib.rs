@@ -1,1 +1,17 @@
 //! The RESP2 and RESP3 wire codec.
+//!
+//! A server reads with [`RequestParser`] and answers through [`Replies`]; neither allocates per
+//! request. A client writes with [`encode_command`] and reads a [`Value`].
+
+mod inline;
+mod integer;
+mod parser;
+mod replies;
+mod request;
+mod value;
+
+pub use integer::parse_integer;
+pub use parser::{Limits, ProtocolError, RequestParser};
+pub use replies::{Protocol, Replies};
+pub use request::{Args, Batch, encode_command};
+pub use value::{InvalidReply, Value};
