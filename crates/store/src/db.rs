@@ -1,0 +1,226 @@
+//! A locked slot as a command sees it: at one instant, with expired keys gone.
+
+use crate::entry::Entry;
+use crate::hash::KeyHash;
+use crate::keyspace::SlotGuard;
+use crate::snapshot::Capture;
+
+/// What happens to a key whose expiry has passed. Removing it is a write, which not everyone may make.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExpiryMode {
+    /// It is removed and reported in [`Activity::expired`].
+    Remove,
+    /// It reads as missing and stays. Only for commands that do not write.
+    Hide,
+    /// It is still there: for replaying a log, which says itself when keys expired.
+    Ignore,
+}
+
+/// The instant at which a command runs.
+#[derive(Clone, Copy, Debug)]
+pub struct Now {
+    pub unix_ms: u64,
+    pub expiry_mode: ExpiryMode,
+}
+
+impl Now {
+    #[inline]
+    pub fn has_expired(self, entry: &Entry) -> bool {
+        entry.expiry().is_some_and(|expiry| expiry < self.unix_ms)
+            && self.expiry_mode != ExpiryMode::Ignore
+    }
+}
+
+/// What a write does to the key's expiry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ttl {
+    Keep,
+    Clear,
+    At(u64),
+}
+
+/// What was done to a slot, for the caller to log and count.
+#[derive(Default)]
+pub struct Activity {
+    /// Keys that were removed because they had expired.
+    pub expired: Vec<Entry>,
+    /// Other changes.
+    pub writes: u64,
+    pub hits: u64,
+    pub misses: u64,
+}
+
+/// Every key given to it must belong to its slot.
+pub struct Db<'a, 'k> {
+    guard: &'a mut SlotGuard<'k>,
+    now: Now,
+    activity: &'a mut Activity,
+}
+
+impl<'k> SlotGuard<'k> {
+    #[inline]
+    pub fn db<'a>(&'a mut self, now: Now, activity: &'a mut Activity) -> Db<'a, 'k> {
+        Db { guard: self, now, activity }
+    }
+}
+
+impl Db<'_, '_> {
+    #[inline]
+    pub fn now(&self) -> Now {
+        self.now
+    }
+
+    #[inline]
+    pub fn activity(&mut self) -> &mut Activity {
+        self.activity
+    }
+
+    /// Looks up a key for its value: a use of the key, and a hit or a miss.
+    #[inline]
+    pub fn read(&mut self, key: &[u8]) -> Option<&Entry> {
+        let now_ms = self.now.unix_ms;
+        let entry = self.count_lookup(key)?;
+        entry.touch(now_ms);
+        Some(entry)
+    }
+
+    /// Looks up a key for facts about it: a hit or a miss, but not a use.
+    #[inline]
+    pub fn inspect(&mut self, key: &[u8]) -> Option<&Entry> {
+        self.count_lookup(key).map(|entry| &*entry)
+    }
+
+    /// Looks up a key that is about to be written, which counts as nothing by itself.
+    #[inline]
+    pub fn peek(&mut self, key: &[u8]) -> Option<&Entry> {
+        let hash = self.guard.keyspace.hash(key);
+        let cell = self.find(hash, key)?;
+        Some(self.guard.slot.table.segment_mut(hash).entry_mut(cell))
+    }
+
+    /// Makes `key` hold a string, whatever it held.
+    #[inline]
+    pub fn set_string(&mut self, key: &[u8], value: &[u8], ttl: Ttl) {
+        let expiry = |old: Option<u64>| match ttl {
+            Ttl::Keep => old,
+            Ttl::Clear => None,
+            Ttl::At(expiry) => Some(expiry),
+        };
+        let hash = self.guard.keyspace.hash(key);
+        match self.find(hash, key) {
+            Some(cell) => {
+                self.change(hash, cell, |entry| entry.set_string(value, expiry(entry.expiry())))
+            }
+            None => self.add(hash, Entry::string(key, value, expiry(None))),
+        }
+    }
+
+    /// Writes into the string at `key`, which is created and padded with zeros as needed, and
+    /// returns its new length.
+    pub fn write_string(&mut self, key: &[u8], offset: usize, bytes: &[u8]) -> usize {
+        let hash = self.guard.keyspace.hash(key);
+        if let Some(cell) = self.find(hash, key) {
+            return self.change(hash, cell, |entry| entry.write_string(offset, bytes));
+        }
+        let mut entry = Entry::string(key, b"", None);
+        let len = entry.write_string(offset, bytes);
+        self.add(hash, entry);
+        len
+    }
+
+    /// Stores `entry` in place of whatever its key held.
+    #[inline]
+    pub fn insert(&mut self, entry: Entry) {
+        let hash = self.guard.keyspace.hash(entry.key());
+        match self.find(hash, entry.key()) {
+            Some(cell) => self.change(hash, cell, |old| old.replace(entry)),
+            None => self.add(hash, entry),
+        }
+    }
+
+    /// Returns whether the key exists.
+    pub fn set_expiry(&mut self, key: &[u8], expiry: Option<u64>) -> bool {
+        let hash = self.guard.keyspace.hash(key);
+        self.find(hash, key)
+            .map(|cell| self.change(hash, cell, |entry| entry.set_expiry(expiry)))
+            .is_some()
+    }
+
+    pub fn remove(&mut self, key: &[u8]) -> Option<Entry> {
+        let hash = self.guard.keyspace.hash(key);
+        let cell = self.find(hash, key)?;
+        self.activity.writes += 1;
+        Some(self.take(hash, cell))
+    }
+
+    #[inline(always)]
+    fn count_lookup(&mut self, key: &[u8]) -> Option<&mut Entry> {
+        let hash = self.guard.keyspace.hash(key);
+        let Some(cell) = self.find(hash, key) else {
+            self.activity.misses += 1;
+            return None;
+        };
+        self.activity.hits += 1;
+        Some(self.guard.slot.table.segment_mut(hash).entry_mut(cell))
+    }
+
+    /// The cell of a key that has not expired.
+    #[inline(always)]
+    fn find(&mut self, hash: KeyHash, key: &[u8]) -> Option<usize> {
+        let segment = self.guard.slot.table.segment_mut(hash);
+        let cell = segment.find(hash, key)?;
+        if self.now.has_expired(segment.entry_mut(cell)) {
+            self.expire(hash, cell);
+            return None;
+        }
+        Some(cell)
+    }
+
+    #[cold]
+    fn expire(&mut self, hash: KeyHash, cell: usize) {
+        if self.now.expiry_mode == ExpiryMode::Remove {
+            let entry = self.take(hash, cell);
+            self.activity.expired.push(entry);
+        }
+    }
+
+    fn take(&mut self, hash: KeyHash, cell: usize) -> Entry {
+        let mut entry = self.guard.slot.table.segment_mut(hash).remove(cell);
+        self.guard.retire(&mut entry);
+        self.guard.release_if_empty();
+        entry
+    }
+
+    #[inline]
+    fn change<T>(&mut self, hash: KeyHash, cell: usize, change: impl FnOnce(&mut Entry) -> T) -> T {
+        let slot = &mut *self.guard.slot;
+        let entry = slot.table.segment_mut(hash).entry_mut(cell);
+        Capture::preserve(&slot.capture, slot.mark, entry);
+        let was_volatile = entry.is_volatile();
+        let outcome = change(entry);
+        entry.touch(self.now.unix_ms);
+        let expiry = entry.expiry();
+        self.account(hash, was_volatile, expiry);
+        outcome
+    }
+
+    fn add(&mut self, hash: KeyHash, mut entry: Entry) {
+        assert!(self.now.expiry_mode != ExpiryMode::Hide, "a hidden key may be in the table");
+        entry.touch(self.now.unix_ms);
+        entry.set_mark(self.guard.slot.mark);
+        let (expiry, keyspace) = (entry.expiry(), self.guard.keyspace);
+        self.guard.slot.table.insert(hash, entry, &keyspace.hasher);
+        keyspace.census.keys.add(self.guard.number, 1);
+        self.account(hash, false, expiry);
+    }
+
+    #[inline]
+    fn account(&mut self, hash: KeyHash, was_volatile: bool, expiry: Option<u64>) {
+        self.activity.writes += 1;
+        let change = i64::from(expiry.is_some()) - i64::from(was_volatile);
+        self.guard.keyspace.census.volatile.add(self.guard.number, change);
+        if let Some(expiry) = expiry {
+            self.guard.schedule_sweep(hash, expiry);
+        }
+    }
+}

@@ -1,0 +1,353 @@
+//! The one allocation that holds a key, its expiry and its value.
+//!
+//! ```text
+//! short   flags, key length (1), value length (1)     [expiry (8)]  key  value
+//! long    flags, value length (3), key length (4)     [expiry (8)]  key  value
+//! shared  flags, unused (3), key length (4), pointer  [expiry (8)]  key
+//! ```
+//!
+//! Invariant: a `Block` alone owns an allocation of `capacity(shape.len())` bytes, of which the
+//! first `shape.len()` are initialised and laid out as above, where `shape` is what its header
+//! says. The top 16 bits of its address, which are zero in user space, carry a tag instead.
+#![allow(unsafe_code)]
+
+use std::alloc::{self, Layout};
+use std::num::NonZero;
+use std::ptr::{self, NonNull};
+use std::slice;
+
+use super::SharedString;
+
+const LONG: u8 = 1;
+const SHARED: u8 = 2;
+const EXPIRES: u8 = 4;
+
+const SHORT_HEADER_BYTES: usize = 3;
+const LONG_HEADER_BYTES: usize = 8;
+const EXPIRY_BYTES: usize = 8;
+const ALIGN: usize = align_of::<SharedString>();
+const ADDRESS_BITS: u32 = 48;
+const ADDRESS_MASK: usize = (1 << ADDRESS_BITS) - 1;
+
+/// The longest value that a block holds in itself.
+pub const MAX_INLINE_BYTES: usize = 64 * 1024 - 1;
+
+/// The allocator's size class for `len`: four to each doubling, so a value that grows inside its
+/// class grows in place, and one that is appended to is copied a logarithmic number of times.
+#[inline]
+pub fn capacity(len: usize) -> usize {
+    let step = (len.next_power_of_two() / 8).max(16);
+    (len + step - 1) & !(step - 1)
+}
+
+#[derive(Clone, Copy)]
+struct Shape {
+    flags: u8,
+    key_len: usize,
+    value_len: usize,
+}
+
+impl Shape {
+    #[inline]
+    fn inline(key_len: usize, value_len: usize, expires: bool) -> Self {
+        assert!(value_len <= MAX_INLINE_BYTES && key_len <= u32::MAX as usize);
+        let form = if key_len.max(value_len) > u8::MAX.into() { LONG } else { 0 };
+        Self { flags: form | if expires { EXPIRES } else { 0 }, key_len, value_len }
+    }
+
+    #[inline]
+    fn expiry_at(self) -> usize {
+        match self.flags & (LONG | SHARED) {
+            0 => SHORT_HEADER_BYTES,
+            LONG => LONG_HEADER_BYTES,
+            _ => LONG_HEADER_BYTES + size_of::<SharedString>(),
+        }
+    }
+
+    #[inline]
+    fn key_at(self) -> usize {
+        self.expiry_at() + if self.flags & EXPIRES == 0 { 0 } else { EXPIRY_BYTES }
+    }
+
+    #[inline]
+    fn value_at(self) -> usize {
+        self.key_at() + self.key_len
+    }
+
+    #[inline]
+    fn len(self) -> usize {
+        self.value_at() + self.value_len
+    }
+
+    #[inline]
+    fn layout(self) -> Layout {
+        Layout::from_size_align(capacity(self.len()), ALIGN).expect("lengths fit in 32 bits")
+    }
+}
+
+/// A value as a block holds it.
+pub enum Contents<'a> {
+    Inline(&'a [u8]),
+    Shared(&'a SharedString),
+}
+
+/// Packed, so that a table's cell can be 12 bytes.
+#[repr(C, packed(4))]
+pub struct Block(NonNull<u8>);
+
+// SAFETY: a block owns its bytes, and a `SharedString` is `Send` and `Sync`.
+unsafe impl Send for Block {}
+// SAFETY: nothing changes through `&Block`.
+unsafe impl Sync for Block {}
+
+impl Block {
+    #[inline]
+    pub fn new(key: &[u8], contents: Contents<'_>, expiry: Option<u64>) -> Self {
+        let (shape, value) = match contents {
+            Contents::Inline(value) => {
+                (Shape::inline(key.len(), value.len(), expiry.is_some()), value)
+            }
+            Contents::Shared(_) => {
+                let shape = Shape::inline(key.len(), 0, expiry.is_some());
+                (Shape { flags: shape.flags | LONG | SHARED, ..shape }, &[][..])
+            }
+        };
+        // SAFETY: the layout's size is not zero.
+        let start = NonNull::new(unsafe { alloc::alloc(shape.layout()) });
+        let start = start.unwrap_or_else(|| alloc::handle_alloc_error(shape.layout()));
+        assert!(start.addr().get() <= ADDRESS_MASK, "addresses must fit in 48 bits");
+        let mut block = Self(start);
+        // SAFETY: each part is written where `shape` puts it, inside the allocation. The pointer's
+        // offset is a multiple of `ALIGN`. Together the writes establish the invariant.
+        unsafe {
+            block.write_header(shape);
+            if let Contents::Shared(shared) = contents {
+                start.add(LONG_HEADER_BYTES).cast().write(shared.clone());
+            }
+            if let Some(expiry) = expiry {
+                block.write(shape.expiry_at(), &expiry.to_ne_bytes());
+            }
+            block.write(shape.key_at(), key);
+            block.write(shape.value_at(), value);
+        }
+        block
+    }
+
+    #[inline]
+    pub fn tag(&self) -> u16 {
+        ({ self.0 }.addr().get() >> ADDRESS_BITS) as u16
+    }
+
+    #[inline]
+    pub fn set_tag(&mut self, tag: u16) {
+        self.0 = { self.0 }.map_addr(|address| {
+            let tagged = address.get() & ADDRESS_MASK | usize::from(tag) << ADDRESS_BITS;
+            NonZero::new(tagged).expect("the untagged address is not null")
+        });
+    }
+
+    #[inline]
+    pub fn address(&self) -> *mut u8 {
+        { self.0 }.as_ptr().map_addr(|address| address & ADDRESS_MASK)
+    }
+
+    /// The bytes in use, not counting a shared value.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.shape().len()
+    }
+
+    #[inline]
+    pub fn key(&self) -> &[u8] {
+        let shape = self.shape();
+        // SAFETY: the invariant puts the key there.
+        unsafe { self.read(shape.key_at(), shape.key_len) }
+    }
+
+    #[inline]
+    pub fn contents(&self) -> Contents<'_> {
+        let shape = self.shape();
+        // SAFETY: the invariant puts the value, or the pointer to it, there.
+        unsafe {
+            if shape.flags & SHARED == 0 {
+                Contents::Inline(self.read(shape.value_at(), shape.value_len))
+            } else {
+                Contents::Shared(&*self.address().add(LONG_HEADER_BYTES).cast())
+            }
+        }
+    }
+
+    pub fn shared_mut(&mut self) -> Option<&mut SharedString> {
+        // SAFETY: the invariant puts the pointer there, and `&mut self` makes the borrow unique.
+        (self.shape().flags & SHARED != 0)
+            .then(|| unsafe { &mut *self.address().add(LONG_HEADER_BYTES).cast() })
+    }
+
+    #[inline]
+    pub fn expiry(&self) -> Option<u64> {
+        let shape = self.shape();
+        // SAFETY: the invariant puts the expiry there when the flag is set.
+        (shape.flags & EXPIRES != 0).then(|| unsafe {
+            self.address().add(shape.expiry_at()).cast::<u64>().read_unaligned()
+        })
+    }
+
+    /// Changes the expiry, unless that would add or remove one.
+    #[inline]
+    #[must_use]
+    pub fn try_set_expiry(&mut self, expiry: Option<u64>) -> bool {
+        let shape = self.shape();
+        let fits = (shape.flags & EXPIRES != 0) == expiry.is_some();
+        if let Some(expiry) = expiry.filter(|_| fits) {
+            // SAFETY: the flag is set, so the block has room for an expiry there.
+            unsafe { self.write(shape.expiry_at(), &expiry.to_ne_bytes()) };
+        }
+        fits
+    }
+
+    /// Writes `bytes` over an inline value from `offset` on and gives the value the length
+    /// `value_len`, unless that needs another allocation or would leave a byte unwritten.
+    #[inline]
+    #[must_use]
+    pub fn try_write_value(&mut self, offset: usize, bytes: &[u8], value_len: usize) -> bool {
+        let old = self.shape();
+        let written =
+            offset <= old.value_len && value_len <= old.value_len.max(offset + bytes.len());
+        if !written || offset + bytes.len() > value_len || value_len > MAX_INLINE_BYTES {
+            return false;
+        }
+        let new = Shape::inline(old.key_len, value_len, old.flags & EXPIRES != 0);
+        let same_room = value_len == old.value_len || capacity(new.len()) == capacity(old.len());
+        if new.flags != old.flags || !same_room {
+            return false;
+        }
+        // SAFETY: equal flags keep every offset, and equal capacity keeps the allocation's size.
+        // `bytes` ends within the new length, and every byte below that is old or in `bytes`.
+        unsafe {
+            self.write_header(new);
+            self.write(new.value_at() + offset, bytes);
+        }
+        true
+    }
+
+    #[inline]
+    fn shape(&self) -> Shape {
+        // SAFETY: the invariant puts a header first, and its flags tell its length.
+        unsafe {
+            let [flags, key_len, value_len] = self.address().cast::<[u8; 3]>().read();
+            if flags & LONG == 0 {
+                return Shape { flags, key_len: key_len.into(), value_len: value_len.into() };
+            }
+            let header = u64::from_le(self.address().cast::<u64>().read());
+            Shape {
+                flags,
+                key_len: (header >> 32) as usize,
+                value_len: (header as u32 >> 8) as usize,
+            }
+        }
+    }
+
+    /// # Safety
+    /// The allocation is that of `shape`, and the caller leaves its contents agreeing with it.
+    #[inline]
+    unsafe fn write_header(&mut self, Shape { flags, key_len, value_len }: Shape) {
+        let long = u64::from(flags) | (value_len as u64) << 8 | (key_len as u64) << 32;
+        // SAFETY: every shape starts with its header.
+        unsafe {
+            if flags & LONG == 0 {
+                self.write(0, &[flags, key_len as u8, value_len as u8]);
+            } else {
+                self.write(0, &long.to_le_bytes());
+            }
+        }
+    }
+
+    /// # Safety
+    /// The range is inside the allocation and initialised.
+    #[inline]
+    unsafe fn read(&self, at: usize, len: usize) -> &[u8] {
+        // SAFETY: as the caller promises.
+        unsafe { slice::from_raw_parts(self.address().add(at), len) }
+    }
+
+    /// # Safety
+    /// The range is inside the allocation.
+    #[inline]
+    unsafe fn write(&mut self, at: usize, bytes: &[u8]) {
+        // SAFETY: as the caller promises; `&mut self` keeps `bytes` from being part of the block.
+        unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), self.address().add(at), bytes.len()) }
+    }
+}
+
+impl Drop for Block {
+    #[inline]
+    fn drop(&mut self) {
+        let layout = self.shape().layout();
+        // SAFETY: the block owns both the pointer and the allocation, and is not used again.
+        unsafe {
+            if let Some(shared) = self.shared_mut() {
+                ptr::drop_in_place(shared);
+            }
+            alloc::dealloc(self.address(), layout);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn random_bytes(rng: &mut fastrand::Rng) -> Vec<u8> {
+        let near = *rng.choice(&[0, 12, 40, 250, 1020]).unwrap();
+        (0..near + rng.usize(..12)).map(|_| rng.u8(..)).collect()
+    }
+
+    #[test]
+    fn a_block_keeps_what_was_written_to_it() {
+        let mut writes_in_place = 0;
+        for seed in 0..1000 {
+            let rng = &mut fastrand::Rng::with_seed(seed);
+            let (key, mut value) = (random_bytes(rng), random_bytes(rng));
+            let mut expiry = rng.bool().then(|| rng.u64(..));
+            let shared = rng.bool().then(|| SharedString::from(value.clone()));
+            let contents = shared.as_ref().map_or(Contents::Inline(&value), Contents::Shared);
+            let mut block = Block::new(&key, contents, expiry);
+            for _ in 0..12 {
+                let tag = rng.u16(..);
+                block.set_tag(tag);
+                let new_expiry = rng.bool().then(|| rng.u64(..));
+                if block.try_set_expiry(new_expiry) {
+                    expiry = new_expiry;
+                }
+                let bytes = vec![rng.u8(..); rng.usize(..6)];
+                let [offset, len] =
+                    [(); 2].map(|()| (value.len() + rng.usize(..8)).saturating_sub(4));
+                if block.try_write_value(offset, &bytes, len) {
+                    assert!(shared.is_none() && offset <= value.len(), "seed {seed}");
+                    value.splice(offset..value.len().min(offset + bytes.len()), bytes);
+                    value.truncate(len);
+                    writes_in_place += 1;
+                }
+                let held = match block.contents() {
+                    Contents::Inline(bytes) => bytes,
+                    Contents::Shared(shared) => shared.as_ref(),
+                };
+                let expected = (tag, &key[..], &value[..], expiry);
+                assert_eq!(
+                    (block.tag(), block.key(), held, block.expiry()),
+                    expected,
+                    "seed {seed}"
+                );
+            }
+            drop(block);
+            assert!(shared.is_none_or(|shared| std::sync::Arc::strong_count(&shared.0) == 1));
+        }
+        assert!(writes_in_place > 500);
+    }
+
+    #[test]
+    fn capacities_are_size_classes() {
+        let lens = [3, 16, 17, 48, 128, 129, 161, 4117];
+        assert_eq!(lens.map(capacity), [16, 16, 32, 48, 128, 160, 192, 5120]);
+    }
+}

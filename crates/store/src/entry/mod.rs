@@ -1,0 +1,214 @@
+//! A key with its value, its expiry and the bits that its table reads without following a pointer.
+
+mod block;
+
+use std::sync::Arc;
+
+pub(crate) use block::capacity;
+use block::{Block, Contents, MAX_INLINE_BYTES};
+
+use crate::prefetch::{CACHE_LINE_BYTES, prefetch};
+
+/// A large string. Replies, copies and snapshots share it; a writer copies it first if they do.
+#[derive(Clone)]
+pub struct SharedString(Arc<Vec<u8>>);
+
+impl From<Vec<u8>> for SharedString {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self(Arc::new(bytes))
+    }
+}
+
+impl AsRef<[u8]> for SharedString {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+/// What a key holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Value<'a> {
+    String(&'a [u8]),
+}
+
+/// The LRU or LFU clock.
+const CLOCK_MASK: u32 = (1 << 24) - 1;
+/// The key has an expiry.
+const VOLATILE: u32 = 1 << 24;
+/// Equal to its slot's mark unless a running snapshot has yet to see the entry.
+const MARK: u32 = 1 << 25;
+/// Two bits: how many cache lines after its first the block reaches into, up to three.
+const EXTRA_LINES_SHIFT: u32 = 26;
+
+/// Twelve bytes, which a table holds directly.
+pub struct Entry {
+    block: Block,
+    bits: u32,
+}
+
+const _: () = assert!(size_of::<Option<Entry>>() == 12);
+
+impl Entry {
+    /// `expiry` is in Unix milliseconds, as everywhere in the store.
+    #[inline]
+    pub fn string(key: &[u8], value: &[u8], expiry: Option<u64>) -> Self {
+        if value.len() > MAX_INLINE_BYTES {
+            return Self::owned_string(key, value.to_vec(), expiry);
+        }
+        Self::new(Block::new(key, Contents::Inline(value), expiry))
+    }
+
+    fn owned_string(key: &[u8], value: Vec<u8>, expiry: Option<u64>) -> Self {
+        if value.len() > MAX_INLINE_BYTES {
+            return Self::new(Block::new(key, Contents::Shared(&value.into()), expiry));
+        }
+        Self::new(Block::new(key, Contents::Inline(&value), expiry))
+    }
+
+    /// This entry's value under another key or expiry.
+    pub fn copy_as(&self, key: &[u8], expiry: Option<u64>) -> Self {
+        Self::new(Block::new(key, self.block.contents(), expiry))
+    }
+
+    #[inline]
+    fn new(block: Block) -> Self {
+        let reach = block.address().addr() % CACHE_LINE_BYTES + block.size() - 1;
+        let extra_lines = (reach / CACHE_LINE_BYTES).min(3) as u32;
+        let volatile = if block.expiry().is_some() { VOLATILE } else { 0 };
+        Self { block, bits: extra_lines << EXTRA_LINES_SHIFT | volatile }
+    }
+
+    #[inline]
+    pub fn key(&self) -> &[u8] {
+        self.block.key()
+    }
+
+    #[inline]
+    pub fn value(&self) -> Value<'_> {
+        Value::String(self.bytes())
+    }
+
+    /// The value, if it is a string large enough to be worth passing on without a copy.
+    #[inline]
+    pub fn shared_string(&self) -> Option<&SharedString> {
+        match self.block.contents() {
+            Contents::Shared(shared) => Some(shared),
+            Contents::Inline(_) => None,
+        }
+    }
+
+    /// Reads the block only if there is an expiry to read.
+    #[inline]
+    pub fn expiry(&self) -> Option<u64> {
+        if self.is_volatile() { self.block.expiry() } else { None }
+    }
+
+    /// The time since a command last used the key. It wraps after 194 days.
+    pub fn idle_seconds(&self, now_ms: u64) -> u32 {
+        // Another thread's "now" may be a little ahead, which must not read as 194 days.
+        const SKEW_SECONDS: u32 = 60;
+        (clock(now_ms).wrapping_sub(self.bits).wrapping_add(SKEW_SECONDS) & CLOCK_MASK)
+            .saturating_sub(SKEW_SECONDS)
+    }
+
+    #[inline]
+    fn bytes(&self) -> &[u8] {
+        match self.block.contents() {
+            Contents::Inline(bytes) => bytes,
+            Contents::Shared(shared) => shared.as_ref(),
+        }
+    }
+}
+
+/// Changes, which only the store may make: it counts expiries and feeds snapshots.
+impl Entry {
+    #[inline]
+    pub(crate) fn set_string(&mut self, value: &[u8], expiry: Option<u64>) {
+        if !(self.block.try_set_expiry(expiry) && self.block.try_write_value(0, value, value.len()))
+        {
+            self.replace(Self::string(self.key(), value, expiry));
+        }
+    }
+
+    /// Writes `bytes` at `offset`, filling any gap with zeros, and returns the new length.
+    pub(crate) fn write_string(&mut self, offset: usize, bytes: &[u8]) -> usize {
+        let len = self.bytes().len().max(offset + bytes.len());
+        let write = |value: &mut Vec<u8>| {
+            if len > value.capacity() {
+                value.reserve_exact(capacity(len) - value.len());
+            }
+            value.resize(len, 0);
+            value[offset..offset + bytes.len()].copy_from_slice(bytes);
+        };
+        if let Some(shared) = self.block.shared_mut() {
+            write(Arc::make_mut(&mut shared.0));
+        } else if !self.block.try_write_value(offset, bytes, len) {
+            let mut value = self.bytes().to_vec();
+            write(&mut value);
+            self.replace(Self::owned_string(self.key(), value, self.expiry()));
+        }
+        len
+    }
+
+    pub(crate) fn set_expiry(&mut self, expiry: Option<u64>) {
+        if !self.block.try_set_expiry(expiry) {
+            self.replace(self.copy_as(self.key(), expiry));
+        }
+    }
+
+    /// Takes on the contents of `new`, which has the same key, and keeps its place in the table.
+    #[inline]
+    pub(crate) fn replace(&mut self, mut new: Self) {
+        new.set_tag(self.tag());
+        new.bits = new.bits & !(CLOCK_MASK | MARK) | self.bits & (CLOCK_MASK | MARK);
+        *self = new;
+    }
+
+    #[inline]
+    pub(crate) fn touch(&mut self, now_ms: u64) {
+        // Skipping the store keeps a hot key's cache line clean.
+        if self.bits & CLOCK_MASK != clock(now_ms) {
+            self.bits = self.bits & !CLOCK_MASK | clock(now_ms);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_volatile(&self) -> bool {
+        self.bits & VOLATILE != 0
+    }
+
+    #[inline]
+    pub(crate) fn mark(&self) -> bool {
+        self.bits & MARK != 0
+    }
+
+    #[inline]
+    pub(crate) fn set_mark(&mut self, mark: bool) {
+        self.bits = self.bits & !MARK | if mark { MARK } else { 0 };
+    }
+
+    /// Sixteen bits of the key's hash, by which its segment orders it.
+    #[inline]
+    pub(crate) fn tag(&self) -> u16 {
+        self.block.tag()
+    }
+
+    #[inline]
+    pub(crate) fn set_tag(&mut self, tag: u16) {
+        self.block.set_tag(tag);
+    }
+
+    #[inline]
+    pub(crate) fn prefetch(&self) {
+        let extra_lines = (self.bits >> EXTRA_LINES_SHIFT & 3) as usize;
+        // A fixed count, some of them repeats, is cheaper than a branch that cannot be predicted.
+        for line in 0..4 {
+            prefetch(self.block.address().wrapping_add(line.min(extra_lines) * CACHE_LINE_BYTES));
+        }
+    }
+}
+
+#[inline]
+fn clock(now_ms: u64) -> u32 {
+    (now_ms / 1000) as u32 & CLOCK_MASK
+}

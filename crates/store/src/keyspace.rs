@@ -1,0 +1,194 @@
+//! The slots and their locks.
+//!
+//! Lock order: a thread that holds a slot may only *try* for another, unless it goes through
+//! [`Keyspace::lock_all`], which starts from none and takes them in ascending order.
+
+use std::mem;
+use std::sync::Arc;
+
+use mortise_slot_map::SLOT_COUNT;
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::census::Census;
+use crate::entry::Entry;
+use crate::hash::{KeyHash, KeyHasher};
+use crate::prefetch::prefetch;
+use crate::segment::NEVER;
+use crate::snapshot::Capture;
+use crate::sweep::SweepPass;
+use crate::table::Table;
+
+/// The fields that every command uses come first, to share a cache line with the lock.
+#[derive(Default)]
+#[repr(C)]
+pub(crate) struct Slot {
+    pub table: Table,
+    last_write: u64,
+    /// Flipped when a snapshot starts; see [`crate::snapshot`].
+    pub mark: bool,
+    pub capture: Option<Arc<Capture>>,
+    pub sweep: SweepPass,
+}
+
+#[derive(Default)]
+#[repr(align(64))]
+struct SlotLock(Mutex<Slot>);
+
+/// All the keys of one node.
+pub struct Keyspace {
+    slots: Box<[SlotLock]>,
+    pub(crate) census: Census,
+    pub(crate) hasher: KeyHasher,
+}
+
+impl Keyspace {
+    /// `seed` keys the hash, so it must be random and secret outside tests.
+    pub fn new(seed: u128) -> Self {
+        let slots = (0..SLOT_COUNT).map(|_| SlotLock::default()).collect();
+        Self { slots, census: Census::default(), hasher: KeyHasher::new(seed) }
+    }
+
+    #[inline]
+    pub fn hash(&self, key: &[u8]) -> KeyHash {
+        self.hasher.hash(key)
+    }
+
+    /// Waits for a slot. The caller must hold no other.
+    #[inline]
+    pub fn lock(&self, number: u16) -> SlotGuard<'_> {
+        SlotGuard { keyspace: self, number, slot: self.slots[usize::from(number)].0.lock() }
+    }
+
+    #[inline]
+    pub fn try_lock(&self, number: u16) -> Option<SlotGuard<'_>> {
+        Some(SlotGuard {
+            keyspace: self,
+            number,
+            slot: self.slots[usize::from(number)].0.try_lock()?,
+        })
+    }
+
+    /// Stops every command on the node, for the rare work that spans slots. The caller must hold none.
+    pub fn lock_all(&self) -> AllSlots<'_> {
+        AllSlots((0..SLOT_COUNT as u16).map(|number| self.lock(number)).collect())
+    }
+
+    #[inline]
+    pub fn prefetch_slot(&self, number: u16) {
+        prefetch(self.slots.as_ptr().wrapping_add(number.into()));
+    }
+
+    /// Counts keys that have expired and are not yet removed, as Redis does.
+    pub fn key_count(&self) -> u64 {
+        self.census.keys.sum()
+    }
+
+    pub fn key_count_in(&self, slot: u16) -> u64 {
+        self.census.keys.get(slot)
+    }
+
+    /// How many keys have an expiry.
+    pub fn volatile_count(&self) -> u64 {
+        self.census.volatile.sum()
+    }
+}
+
+/// A locked slot.
+pub struct SlotGuard<'a> {
+    pub(crate) keyspace: &'a Keyspace,
+    pub(crate) number: u16,
+    pub(crate) slot: MutexGuard<'a, Slot>,
+}
+
+impl SlotGuard<'_> {
+    #[inline]
+    pub fn number(&self) -> u16 {
+        self.number
+    }
+
+    /// The log offset that a reply about this slot must wait for.
+    #[inline]
+    pub fn last_write(&self) -> u64 {
+        self.slot.last_write
+    }
+
+    #[inline]
+    pub fn set_last_write(&mut self, offset: u64) {
+        self.slot.last_write = offset;
+    }
+
+    /// The first step towards a lookup that will not wait for memory.
+    #[inline]
+    pub fn prefetch_cells(&self, hash: KeyHash) {
+        self.slot.table.segment(hash).prefetch_cells(hash);
+    }
+
+    /// The second step, once the cells have had time to arrive.
+    #[inline]
+    pub fn prefetch_entry(&self, hash: KeyHash) {
+        self.slot.table.segment(hash).prefetch_entry(hash);
+    }
+
+    /// Empties the slot at once, leaving the work of freeing its keys to whoever drops `flushed`.
+    pub fn flush_into(&mut self, flushed: &mut Flushed) {
+        let census = &self.keyspace.census;
+        flushed.key_count += census.keys.get(self.number);
+        census.keys.set(self.number, 0);
+        census.volatile.set(self.number, 0);
+        census.sweep_at.set(self.number, NEVER);
+        self.slot.sweep = SweepPass::default();
+        let table = mem::take(&mut self.slot.table);
+        match &self.slot.capture {
+            Some(capture) => capture.adopt(table, self.slot.mark),
+            None => flushed.tables.push(table),
+        }
+    }
+
+    /// Accounts for an entry that has left the table.
+    #[inline]
+    pub(crate) fn retire(&mut self, entry: &mut Entry) {
+        let slot = &*self.slot;
+        Capture::preserve(&slot.capture, slot.mark, entry);
+        let census = &self.keyspace.census;
+        census.keys.add(self.number, -1);
+        census.volatile.add(self.number, -i64::from(entry.is_volatile()));
+    }
+
+    /// Frees the segments of a slot that was once large.
+    #[inline]
+    pub(crate) fn release_if_empty(&mut self) {
+        if matches!(self.slot.table, Table::Many(_)) && self.keyspace.key_count_in(self.number) == 0
+        {
+            self.slot.table = Table::default();
+        }
+    }
+}
+
+/// Every slot, locked.
+pub struct AllSlots<'a>(Vec<SlotGuard<'a>>);
+
+impl<'a> AllSlots<'a> {
+    /// The slots in order of number.
+    pub fn slots(&mut self) -> &mut [SlotGuard<'a>] {
+        &mut self.0
+    }
+
+    pub fn flush(&mut self) -> Flushed {
+        let mut flushed = Flushed::default();
+        self.0.iter_mut().for_each(|slot| slot.flush_into(&mut flushed));
+        flushed
+    }
+}
+
+/// Keys that are no longer in the keyspace. Dropping this frees them, which can take seconds.
+#[derive(Default)]
+pub struct Flushed {
+    tables: Vec<Table>,
+    key_count: u64,
+}
+
+impl Flushed {
+    pub fn key_count(&self) -> u64 {
+        self.key_count
+    }
+}
