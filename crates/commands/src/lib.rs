@@ -1,1 +1,33 @@
-//! The command table and its handlers.
+//! The command table, its handlers by family, and the engine that runs them.
+//!
+//! Bytes go in through an [`Executor`] and replies come out. The crate opens no socket or file: it
+//! reaches the rest of the node through [`Host`], [`Journal`] and [`cluster::ClusterControl`].
+
+mod admin;
+mod args;
+mod call;
+mod clients;
+pub mod cluster;
+mod command;
+mod connection;
+mod engine;
+mod error;
+mod host;
+mod journal;
+mod keys;
+mod server;
+mod session;
+mod string;
+mod table;
+
+#[cfg(test)]
+mod testing;
+
+pub use call::Deferred;
+pub use clients::{Client, Clients, Counter};
+pub use engine::{Executor, Expirer, Progress, Status};
+pub use error::Error;
+pub use host::Host;
+pub use journal::{Admission, Journal, NoJournal};
+pub use server::{Limits, Server};
+pub use session::Session;

@@ -120,6 +120,11 @@ impl Replies {
         put_line(&mut self.open, kind, len as i64);
     }
 
+    /// Adds replies that are already encoded.
+    pub fn encoded(&mut self, bytes: &[u8]) {
+        self.open.extend_from_slice(bytes);
+    }
+
     /// Writes a reply that was built as a tree.
     pub fn value(&mut self, value: &Value) {
         match value {

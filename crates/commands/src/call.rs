@@ -1,0 +1,65 @@
+//! What a handler is given.
+
+use std::pin::Pin;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use mortise_resp::{Replies, Value};
+use mortise_store::{Db, Entry, Now};
+
+use crate::journal::Effects;
+use crate::{Error, Limits, Server, Session};
+
+/// A command on one locked slot.
+pub struct SlotCall<'a, 'k> {
+    pub db: Db<'a, 'k>,
+    pub out: &'a mut Replies,
+    pub limits: &'a Limits,
+    pub(crate) effects: &'a mut Effects,
+}
+
+impl SlotCall<'_, '_> {
+    /// Logs `words` in place of the request, which is logged by default if it changed anything.
+    ///
+    /// For a write whose result depends on the time or on chance. Call it after the change. Replay
+    /// runs it with expiry off, on exactly the keys that this command saw.
+    #[inline]
+    pub fn log(&mut self, words: &[&[u8]]) {
+        self.effects.rewrite(self.db.activity(), words);
+    }
+
+    /// Whether [`Self::log`] does anything, for handlers that must work to build its words.
+    #[inline]
+    pub fn is_logged(&self) -> bool {
+        self.effects.are_logged()
+    }
+}
+
+/// Replies with the string that `entry` holds, or with null.
+#[inline]
+pub fn reply_string(out: &mut Replies, entry: Option<&Entry>) {
+    let Some(entry) = entry else { return out.null() };
+    match (entry.shared_string(), entry.value()) {
+        (Some(shared), _) => out.shared_bulk(Bytes::from_owner(shared.clone())),
+        (None, mortise_store::Value::String(bytes)) => out.bulk(bytes),
+    }
+}
+
+/// A reply that is not ready yet. The connection runs nothing else until it is.
+pub type Deferred = Pin<Box<dyn Future<Output = Result<Value, Error>> + Send>>;
+
+/// A command that belongs to no slot. It may lock one slot at a time, or all of them.
+pub struct NodeCall<'a> {
+    pub server: &'a Arc<Server>,
+    pub session: &'a mut Session,
+    pub out: &'a mut Replies,
+    pub now: Now,
+    pub(crate) deferred: Option<Deferred>,
+}
+
+impl NodeCall<'_> {
+    /// Replies with what `reply` comes to, instead of writing to `out`.
+    pub fn defer(&mut self, reply: impl Future<Output = Result<Value, Error>> + Send + 'static) {
+        self.deferred = Some(Box::pin(reply));
+    }
+}

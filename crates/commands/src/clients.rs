@@ -1,0 +1,145 @@
+//! The connected clients, as other connections may see them.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+
+use crate::command::Command;
+
+#[derive(Clone, Copy)]
+pub enum Counter {
+    Commands,
+    Errors,
+    Hits,
+    Misses,
+    Writes,
+    ExpiredKeys,
+    BytesIn,
+    BytesOut,
+}
+
+/// Counters with a single writer, so that adding needs no locked instruction and shares no cache line.
+#[derive(Default)]
+pub struct Counters([AtomicU64; Counter::BytesOut as usize + 1]);
+
+impl Counters {
+    #[inline]
+    pub fn add(&self, counter: Counter, amount: u64) {
+        self.0[counter as usize].store(self.get(counter) + amount, Relaxed);
+    }
+
+    #[inline]
+    pub fn get(&self, counter: Counter) -> u64 {
+        self.0[counter as usize].load(Relaxed)
+    }
+
+    fn absorb(&self, other: &Self) {
+        for (own, other) in self.0.iter().zip(&other.0) {
+            own.fetch_add(other.load(Relaxed), Relaxed);
+        }
+    }
+}
+
+#[repr(align(64))]
+pub struct Client {
+    pub id: u64,
+    pub address: SocketAddr,
+    pub local_address: SocketAddr,
+    pub connected_at_ms: u64,
+    pub active_at_ms: AtomicU64,
+    /// Bytes received and not yet run.
+    pub input_bytes: AtomicUsize,
+    /// Bytes of replies not yet sent.
+    pub output_bytes: AtomicUsize,
+    pub counters: Counters,
+    pub(crate) last_command: Mutex<Option<&'static Command>>,
+    disconnect: OnceLock<Box<dyn Fn() + Send + Sync>>,
+}
+
+impl Client {
+    /// Says how to close this client's connection from another thread.
+    pub fn on_disconnect(&self, disconnect: impl Fn() + Send + Sync + 'static) {
+        self.disconnect.get_or_init(|| Box::new(disconnect));
+    }
+
+    pub fn disconnect(&self) {
+        self.disconnect.get().inspect(|disconnect| disconnect());
+    }
+}
+
+#[derive(Default)]
+struct Registry {
+    connected: BTreeMap<u64, Arc<Client>>,
+    last_id: u64,
+    rejected: u64,
+    /// Work that belongs to no connected client.
+    counters: Counters,
+}
+
+#[derive(Default)]
+pub struct Clients(Mutex<Registry>);
+
+impl Clients {
+    /// Registers a client, unless `most` are connected already.
+    pub fn admit(
+        &self,
+        address: SocketAddr,
+        local_address: SocketAddr,
+        now_ms: u64,
+        most: usize,
+    ) -> Option<Arc<Client>> {
+        let mut registry = self.0.lock();
+        if registry.connected.len() >= most {
+            registry.rejected += 1;
+            return None;
+        }
+        registry.last_id += 1;
+        let client = Arc::new(Client {
+            id: registry.last_id,
+            address,
+            local_address,
+            connected_at_ms: now_ms,
+            active_at_ms: now_ms.into(),
+            input_bytes: 0.into(),
+            output_bytes: 0.into(),
+            counters: Counters::default(),
+            last_command: Mutex::new(None),
+            disconnect: OnceLock::new(),
+        });
+        registry.connected.insert(client.id, client.clone());
+        Some(client)
+    }
+
+    pub fn remove(&self, client: &Client) {
+        let mut registry = self.0.lock();
+        registry.connected.remove(&client.id);
+        registry.counters.absorb(&client.counters);
+    }
+
+    /// The connected clients, in order of id.
+    pub fn list(&self) -> Vec<Arc<Client>> {
+        self.0.lock().connected.values().cloned().collect()
+    }
+
+    /// Counts work that the node did by itself.
+    pub fn count(&self, counter: Counter, amount: u64) {
+        self.0.lock().counters.add(counter, amount);
+    }
+
+    /// The sum over the node and every client, past or present.
+    pub fn total(&self, counter: Counter) -> u64 {
+        let registry = self.0.lock();
+        let connected: u64 =
+            registry.connected.values().map(|client| client.counters.get(counter)).sum();
+        connected + registry.counters.get(counter)
+    }
+
+    /// How many connections were accepted, and how many turned away.
+    pub fn connection_counts(&self) -> (u64, u64) {
+        let registry = self.0.lock();
+        (registry.last_id, registry.rejected)
+    }
+}

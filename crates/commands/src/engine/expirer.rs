@@ -1,0 +1,61 @@
+//! Removes expired keys that no command asks for, and logs their removal.
+
+use std::mem;
+use std::sync::atomic::Ordering::Acquire;
+
+use mortise_store::Activity;
+
+use crate::journal::Effects;
+use crate::{Admission, Counter, Server};
+
+#[derive(Default)]
+pub struct Expirer {
+    /// Where the round in progress goes on from.
+    next_slot: u16,
+    activity: Activity,
+    effects: Effects,
+}
+
+impl Expirer {
+    /// Sweeps a segment at a time for as long as `has_time` allows. Returns whether work is left.
+    pub fn run(
+        &mut self,
+        server: &Server,
+        now_ms: u64,
+        mut has_time: impl FnMut() -> bool,
+    ) -> bool {
+        if server.loading.load(Acquire) {
+            return false;
+        }
+        let mut due = server.keyspace.slots_to_sweep(mem::take(&mut self.next_slot), now_ms);
+        let unfinished = due.find(|&slot| {
+            while has_time() {
+                if !self.sweep(server, slot, now_ms) {
+                    return false;
+                }
+            }
+            true
+        });
+        self.next_slot = unfinished.unwrap_or(0);
+        server.clients.count(Counter::ExpiredKeys, mem::take(&mut self.effects.expired_keys));
+        unfinished.is_some()
+    }
+
+    /// Returns whether to stay with this slot.
+    fn sweep(&mut self, server: &Server, number: u16, now_ms: u64) -> bool {
+        let mut slot = server.keyspace.lock(number);
+        let admission = server.journal.admit(0);
+        if !server.routes.load().is_here(number)
+            || !matches!(admission, Admission::Open | Admission::Unlogged)
+        {
+            return false;
+        }
+        let more = slot.sweep(now_ms, &mut self.activity);
+        self.effects.begin(&admission);
+        self.effects.log_expired(&mut self.activity);
+        if let Some(offset) = self.effects.publish(&*server.journal) {
+            slot.set_last_write(offset);
+        }
+        more
+    }
+}

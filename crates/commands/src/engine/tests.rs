@@ -1,0 +1,136 @@
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Release;
+
+use mortise_slot_map::{Route, Routes, key_slot};
+
+use crate::testing::TestClient;
+use crate::{Admission, Counter, Error, Expirer, Journal};
+
+#[test]
+fn replies_keep_their_order_across_windows_and_errors() {
+    let replies =
+        TestClient::new().send("SET a 1\nGET a\nNOPE x\n\nSET b 2\nPING\nGET\nDEL a b\nGET b");
+    assert_eq!(
+        replies,
+        "+OK $1 1 -ERR unknown command 'NOPE', with args beginning with: 'x'  +OK +PONG \
+         -ERR wrong number of arguments for 'get' command \
+         -CROSSSLOT Keys in request don't hash to the same slot $1 2"
+    );
+}
+
+#[test]
+fn a_slot_served_elsewhere_is_redirected() {
+    let mut client = TestClient::new();
+    client.server.routes.store(Arc::new(Routes::from_fn(|slot| match slot {
+        _ if slot == key_slot(b"a") => Route::Moved("127.0.0.1:7001".into()),
+        _ if slot == key_slot(b"b") => Route::Down,
+        _ if slot == key_slot(b"c") => Route::Here,
+        _ => Route::Unassigned,
+    })));
+    assert_eq!(
+        client.send("SET a 1\nGET b\nSET c 1\nGET d"),
+        "-MOVED 15495 127.0.0.1:7001 -CLUSTERDOWN The cluster is down +OK -CLUSTERDOWN Hash slot not served"
+    );
+    assert_eq!(client.logged(), ["SET c 1"]);
+}
+
+#[test]
+fn only_effects_are_logged_and_expiry_comes_before_the_write_that_saw_it() {
+    let mut client = TestClient::new();
+    client.send("SET a 1 EX 5\nSET a 2 NX\nGET a\nDEL missing");
+    client.now_ms += 5001;
+    client.send("SET a 3 NX");
+    assert_eq!(client.logged(), ["SET a 1 PXAT 1005000", "DEL a", "SET a 3 NX"]);
+}
+
+#[test]
+fn a_reply_depends_on_the_last_write_of_its_own_slot() {
+    let mut writer = TestClient::new();
+    writer.send("SET a 1 PX 10");
+    let after_a = writer.session.depends_on;
+    writer.send("SET b 1\nGET a");
+    assert!(0 < after_a && after_a < writer.session.depends_on);
+    let depends_on = |command, later_ms| {
+        let mut reader = writer.another();
+        reader.now_ms += later_ms;
+        reader.send(command);
+        reader.session.depends_on
+    };
+    assert_eq!(depends_on("GET untouched\nPING", 0), 0);
+    assert_eq!(depends_on("GET a", 0), after_a);
+    assert_eq!(depends_on("SET a 2 NX", 0), after_a);
+    assert_eq!(depends_on("DBSIZE", 0), writer.session.depends_on);
+    assert_eq!(depends_on("GET a", 11), writer.journal.end());
+    assert_eq!(depends_on("FLUSHALL", 0), depends_on("GET untouched", 0));
+}
+
+#[test]
+fn reads_go_on_while_writes_are_refused_or_held() {
+    let mut client = TestClient::new();
+    client.send("SET a 1\nSET brief 1 PX 1");
+    client.now_ms += 2;
+    *client.journal.admission.lock() = Admission::Refused(Error::fixed("MISCONF full"));
+    assert_eq!(
+        client.send("SET a 2\nGET a\nGET brief\nFLUSHALL"),
+        "-MISCONF full $1 1 $-1 -MISCONF full"
+    );
+    *client.journal.admission.lock() = Admission::Backlogged;
+    assert_eq!(client.send("GET a\nSET a 2\nGET a"), "$1 1");
+    assert_eq!(client.logged().len(), 2);
+}
+
+#[test]
+fn data_commands_wait_for_loading() {
+    let mut client = TestClient::new();
+    client.server.loading.store(true, Release);
+    assert_eq!(
+        client.send("GET a\nQUIT\nGET a"),
+        "-LOADING Redis is loading the dataset in memory +OK"
+    );
+}
+
+#[test]
+fn muted_commands_run_without_a_reply() {
+    let mut client = TestClient::new();
+    assert_eq!(client.send("CLIENT REPLY SKIP\nSET a 1\nGET a"), "$1 1");
+    assert_eq!(client.send("CLIENT REPLY OFF\nSET a 2\nNOPE\nCLIENT REPLY ON\nGET a"), "+OK $1 2");
+}
+
+#[test]
+fn the_expirer_resumes_where_its_time_ran_out() {
+    let mut client = TestClient::new();
+    client.send(&(0..200).map(|i| format!("SET k{i} v PX 5\nSET kept{i} v\n")).collect::<String>());
+    let (mut expirer, mut rounds) = (Expirer::default(), 0);
+    loop {
+        let mut budget = 0..10;
+        rounds += 1;
+        if !expirer.run(&client.server, client.now_ms + 6, || budget.next().is_some()) {
+            break;
+        }
+    }
+    assert_eq!((rounds, client.send("DBSIZE")), (20, ":200".into()));
+    assert_eq!(client.server.clients.total(Counter::ExpiredKeys), 200);
+    assert_eq!(client.logged().iter().filter(|effect| effect.starts_with("DEL k")).count(), 200);
+}
+
+#[test]
+fn the_log_has_each_slot_in_the_order_that_threads_applied_it() {
+    let first = TestClient::new();
+    std::thread::scope(|scope| {
+        for seed in 0..4 {
+            let mut client = first.another();
+            scope.spawn(move || {
+                let mut rng = fastrand::Rng::with_seed(seed);
+                for _ in 0..100 {
+                    let write = |_| format!("SET k{} {}\n", rng.u8(..20), rng.u32(..));
+                    client.send(&(0..20).map(write).collect::<String>());
+                }
+            });
+        }
+    });
+    let mut replica = TestClient::new();
+    replica.send(&first.logged().join("\n"));
+    let reads: String = (0..20).map(|i| format!("GET k{i}\n")).collect();
+    assert_eq!(first.logged().len(), 8000);
+    assert_eq!(first.another().send(&reads), replica.send(&reads));
+}

@@ -1,0 +1,17 @@
+//! What commands ask of the process that they run in.
+
+use mortise_store::Flushed;
+
+pub trait Host: Send + Sync {
+    /// Every setting with its value, as `CONFIG GET` shows it.
+    fn settings(&self) -> Vec<(&'static str, String)>;
+
+    /// Makes all of the changes or none.
+    fn configure(&self, changes: &[(String, String)]) -> Result<(), String>;
+
+    /// Asks the node to stop. `save` overrides whether it writes a snapshot first.
+    fn shut_down(&self, save: Option<bool>);
+
+    /// Frees keys on a thread that serves no client.
+    fn free(&self, flushed: Flushed);
+}

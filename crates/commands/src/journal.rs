@@ -1,0 +1,125 @@
+//! The stream of write effects, as commands see it.
+
+use mortise_resp::encode_command;
+use mortise_store::{Activity, ExpiryMode};
+
+use crate::Error;
+
+/// Whether writes may run now.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Admission {
+    /// Yes, and nothing reads their effects.
+    Unlogged,
+    /// Yes; append their effects.
+    Open,
+    /// Not until the log has caught up.
+    Backlogged,
+    Refused(Error),
+}
+
+impl Admission {
+    /// A key that expires is a write too, but so small a one that it does not wait for a backlog.
+    pub(crate) fn expiry_mode(&self) -> ExpiryMode {
+        if matches!(self, Self::Refused(_)) { ExpiryMode::Hide } else { ExpiryMode::Remove }
+    }
+}
+
+/// Its methods are called under slot locks, so none may wait for I/O.
+pub trait Journal: Send + Sync {
+    /// Asked before writes of about `bytes` run. It moves to or from [`Admission::Unlogged`] only
+    /// while every slot is locked.
+    fn admit(&self, bytes: usize) -> Admission;
+
+    /// Adds whole commands, which survive a crash together or not at all. Returns the offset after them.
+    fn append(&self, effects: &[u8]) -> u64;
+
+    /// The offset after everything appended so far.
+    fn end(&self) -> u64;
+}
+
+/// The journal of a node that keeps no log.
+pub struct NoJournal;
+
+impl Journal for NoJournal {
+    fn admit(&self, _: usize) -> Admission {
+        Admission::Unlogged
+    }
+
+    fn append(&self, _: &[u8]) -> u64 {
+        0
+    }
+
+    fn end(&self) -> u64 {
+        0
+    }
+}
+
+/// Effects on their way to the journal. They must reach it before their slots are unlocked.
+#[derive(Default)]
+pub(crate) struct Effects {
+    bytes: Vec<u8>,
+    logged: bool,
+    /// The running command has logged its own effect, in place of its request.
+    rewritten: bool,
+    pub expired_keys: u64,
+}
+
+impl Effects {
+    const KEPT_BYTES: usize = 256 * 1024;
+
+    #[inline]
+    pub fn begin(&mut self, admission: &Admission) {
+        self.logged = *admission != Admission::Unlogged;
+    }
+
+    #[inline]
+    pub fn are_logged(&self) -> bool {
+        self.logged
+    }
+
+    #[inline]
+    pub fn rewrite(&mut self, activity: &mut Activity, words: &[&[u8]]) {
+        if self.logged {
+            self.log_expired(activity);
+            encode_command(&mut self.bytes, words);
+            self.rewritten = true;
+        }
+    }
+
+    /// Logs what a command did, unless it has done so itself.
+    #[inline]
+    pub fn finish_command(&mut self, activity: &mut Activity, wrote: bool, request: &[u8]) {
+        self.log_expired(activity);
+        if self.logged && !std::mem::take(&mut self.rewritten) && wrote {
+            self.bytes.extend_from_slice(request);
+        }
+    }
+
+    /// A command sees keys expire before it acts, so their removal goes first.
+    #[inline]
+    pub fn log_expired(&mut self, activity: &mut Activity) {
+        while let Some(entry) = activity.expired.pop() {
+            self.expired_keys += 1;
+            if self.logged {
+                encode_command(&mut self.bytes, &[b"DEL", entry.key()]);
+            }
+        }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Appends what has gathered, if anything, and returns the offset after it.
+    #[inline]
+    pub fn publish(&mut self, journal: &dyn Journal) -> Option<u64> {
+        if self.bytes.is_empty() {
+            return None;
+        }
+        let end = journal.append(&self.bytes);
+        self.bytes.clear();
+        self.bytes.shrink_to(Self::KEPT_BYTES);
+        Some(end)
+    }
+}

@@ -1,0 +1,120 @@
+//! A node without sockets, with a clock that tests move and a log that they can read.
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use mortise_resp::{Replies, Value};
+use mortise_slot_map::{Route, Routes};
+use mortise_store::{Flushed, Keyspace};
+use parking_lot::Mutex;
+
+use crate::{Admission, Clients, Executor, Host, Journal, Server, Session, Status};
+
+pub struct TestJournal {
+    pub admission: Mutex<Admission>,
+    pub bytes: Mutex<Vec<u8>>,
+}
+
+impl Journal for TestJournal {
+    fn admit(&self, _: usize) -> Admission {
+        self.admission.lock().clone()
+    }
+
+    fn append(&self, effects: &[u8]) -> u64 {
+        let mut bytes = self.bytes.lock();
+        bytes.extend_from_slice(effects);
+        bytes.len() as u64
+    }
+
+    fn end(&self) -> u64 {
+        self.bytes.lock().len() as u64
+    }
+}
+
+struct TestHost;
+
+impl Host for TestHost {
+    fn settings(&self) -> Vec<(&'static str, String)> {
+        Vec::new()
+    }
+
+    fn configure(&self, _: &[(String, String)]) -> Result<(), String> {
+        Err("no settings".into())
+    }
+
+    fn shut_down(&self, _: Option<bool>) {}
+
+    fn free(&self, _: Flushed) {}
+}
+
+/// One connection to a node that owns every slot.
+pub struct TestClient {
+    pub server: Arc<Server>,
+    pub journal: Arc<TestJournal>,
+    pub session: Session,
+    pub now_ms: u64,
+    out: Replies,
+}
+
+impl TestClient {
+    pub fn new() -> Self {
+        let journal = Arc::new(TestJournal {
+            admission: Mutex::new(Admission::Open),
+            bytes: Mutex::default(),
+        });
+        let server = Server {
+            keyspace: Arc::new(Keyspace::new(1)),
+            routes: Arc::new(ArcSwap::from_pointee(Routes::from_fn(|_| Route::Here))),
+            journal: journal.clone(),
+            cluster: crate::cluster::standalone(),
+            host: Arc::new(TestHost),
+            clients: Clients::default(),
+            limits: Arc::default(),
+            loading: false.into(),
+        };
+        Self::connect(Arc::new(server), journal)
+    }
+
+    /// Another connection to the same node.
+    pub fn another(&self) -> Self {
+        Self::connect(self.server.clone(), self.journal.clone())
+    }
+
+    fn connect(server: Arc<Server>, journal: Arc<TestJournal>) -> Self {
+        let (address, now_ms) = (([127, 0, 0, 1], 1).into(), 1_000_000);
+        let session =
+            Session::new(server.clients.admit(address, address, now_ms, usize::MAX).unwrap());
+        Self { server, journal, session, now_ms, out: Replies::default() }
+    }
+
+    /// Sends inline commands, one to a line, and returns the replies with spaces for line ends.
+    pub fn send(&mut self, commands: &str) -> String {
+        let input = format!("{commands}\n");
+        let (mut rest, mut executor) = (input.as_bytes(), Executor::default());
+        loop {
+            let progress =
+                executor.run(&self.server, &mut self.session, rest, &mut self.out, self.now_ms);
+            rest = &rest[progress.consumed..];
+            if !matches!(progress.status, Status::Ready) {
+                break;
+            }
+        }
+        let replies: Vec<u8> = self.out.chunks().flatten().copied().collect();
+        self.out.advance(replies.len());
+        String::from_utf8_lossy(&replies).replace("\r\n", " ").trim_end().to_owned()
+    }
+
+    /// The logged commands, with spaces between their words.
+    pub fn logged(&self) -> Vec<String> {
+        let (bytes, mut at, mut commands) = (self.journal.bytes.lock(), 0, Vec::new());
+        while let Some((Value::Array(words), len)) = Value::decode(&bytes[at..]).unwrap() {
+            let text = |word: &Value| match word {
+                Value::Bulk(bytes) => String::from_utf8_lossy(bytes).into_owned(),
+                other => panic!("{other:?} in the log"),
+            };
+            commands.push(words.iter().map(text).collect::<Vec<_>>().join(" "));
+            at += len;
+        }
+        commands
+    }
+}
