@@ -1,1 +1,3 @@
 //! One Mortise node: sockets, timers, files and configuration.
+
+pub mod config;

@@ -1,0 +1,129 @@
+//! The one declaration of every setting.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tracing::level_filters::LevelFilter;
+
+use super::BUS_PORT_OFFSET;
+use super::kinds::{
+    Directory, Integer, Kind, Limit, Loopback, Millis, OneOf, Only, OutputLimit, Seconds, Size,
+    Threads, Word, YesNo,
+};
+
+/// When a setting may be given a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    AtStart,
+    /// Also by `CONFIG SET`.
+    AnyTime,
+}
+
+pub struct Setting {
+    pub name: &'static str,
+    pub default: &'static str,
+    pub change: Change,
+    pub help: &'static str,
+    /// Describes the values that it takes.
+    pub allowed: fn() -> String,
+    pub(super) get: fn(&Config) -> String,
+    pub(super) set: fn(&mut Config, &str) -> Result<(), String>,
+}
+
+impl Setting {
+    /// Finds a setting by its name in any letter case.
+    pub fn named(name: &str) -> Option<&'static Self> {
+        SETTINGS.iter().find(|setting| setting.name.eq_ignore_ascii_case(name))
+    }
+}
+
+/// Each entry is a line of help, then `"name" => field: Type = "default", Change, Kind;`.
+macro_rules! settings {
+    ($(
+        #[doc = $help:literal]
+        $name:literal => $field:ident: $type:ty = $default:literal, $change:ident, $kind:expr;
+    )*) => {
+        /// A limit that is switched off reads `usize::MAX`; a timer that is, `Duration::ZERO`.
+        #[derive(Clone, Debug, PartialEq)]
+        pub struct Config {
+            $(#[doc = $help] pub $field: $type,)*
+        }
+
+        impl Default for Config {
+            fn default() -> Self {
+                Self { $($field: $kind.parse($default).expect("defaults are valid"),)* }
+            }
+        }
+
+        pub static SETTINGS: &[Setting] = &[$(Setting {
+            name: $name,
+            default: $default,
+            change: Change::$change,
+            help: $help.trim_ascii(),
+            allowed: || $kind.allowed(),
+            get: |config| $kind.show(&config.$field),
+            set: |config, text| $kind.parse(text).map(|value| config.$field = value),
+        },)*];
+    };
+}
+
+const MB: usize = 1 << 20;
+/// Redis's bound for sizes.
+const HUGE: usize = isize::MAX as usize;
+
+const LOG_LEVELS: OneOf<LevelFilter> = OneOf(&[
+    ("debug", LevelFilter::TRACE),
+    ("verbose", LevelFilter::DEBUG),
+    ("notice", LevelFilter::INFO),
+    ("warning", LevelFilter::WARN),
+    ("nothing", LevelFilter::OFF),
+]);
+
+settings! {
+    /// The address to listen on.
+    "bind" => bind: IpAddr = "127.0.0.1", AtStart, Loopback;
+    /// The port for clients. The cluster bus uses this port + 10000.
+    "port" => port: u16 = "6379", AtStart, Integer(1..=u16::MAX - BUS_PORT_OFFSET);
+    /// The data directory, created if missing. One node uses it at a time.
+    "dir" => dir: PathBuf = "data", AtStart, Directory;
+    /// Whether a new node owns every slot. With no, it owns none and can join a cluster.
+    "bootstrap" => bootstrap: bool = "yes", AtStart, YesNo;
+    /// Threads that serve clients. With auto, one for each CPU that the process may use.
+    "threads" => threads: usize = "auto", AtStart, Threads;
+    /// How much to log.
+    "loglevel" => loglevel: LevelFilter = "notice", AtStart, LOG_LEVELS;
+    /// How long a node may stay silent before it is suspected.
+    "cluster-node-timeout" => cluster_node_timeout: Duration = "1000", AnyTime,
+        Millis(100..=86_400_000);
+    /// Clients connected at once. Any more are refused.
+    "maxclients" => maxclients: usize = "10000", AnyTime, Integer(1..=u32::MAX as usize);
+    /// The largest key, value or other argument.
+    "proto-max-bulk-len" => proto_max_bulk_len: usize = "512mb", AnyTime, Size(MB..=512 * MB);
+    /// A client with more unprocessed input than this is disconnected.
+    "client-query-buffer-limit" => client_query_buffer_limit: usize = "1gb", AnyTime,
+        Size(MB..=HUGE);
+    /// A client with more unread replies than this is disconnected.
+    "client-output-buffer-limit" => client_output_buffer_limit: usize = "1gb", AnyTime, OutputLimit;
+    /// The limit for all clients' buffers together.
+    "maxmemory-clients" => maxmemory_clients: usize = "2gb", AnyTime, Limit;
+    /// A client that is idle for this long is disconnected. 0 means never.
+    "timeout" => timeout: Duration = "0", AnyTime, Seconds(0..=i32::MAX as u64);
+    /// Silence on a new connection after which TCP probes the client. 0 means never.
+    "tcp-keepalive" => tcp_keepalive: Duration = "300", AnyTime, Seconds(0..=32767);
+    /// Whether writes are logged to disk.
+    "appendonly" => appendonly: bool = "no", AnyTime, Only(YesNo, "no", "data lives in memory only");
+    /// When to take snapshots.
+    "save" => save: String = "", AnyTime, Only(Word, "", "data lives in memory only");
+    /// The memory limit for data.
+    "maxmemory" => maxmemory: usize = "0", AnyTime, Only(Limit, "0", "data has no memory limit");
+    /// What to evict at the memory limit.
+    "maxmemory-policy" => maxmemory_policy: String = "noeviction", AnyTime,
+        Only(Word, "noeviction", "keys are never evicted");
+    /// Whether the node speaks the cluster protocol.
+    "cluster-enabled" => cluster_enabled: bool = "yes", AtStart,
+        Only(YesNo, "yes", "a lone node is a cluster of one");
+    /// The number of databases.
+    "databases" => databases: usize = "1", AtStart,
+        Only(Integer(1..=i32::MAX as usize), "1", "a cluster has only database 0");
+}
