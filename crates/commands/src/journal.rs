@@ -1,5 +1,7 @@
 //! The stream of write effects, as commands see it.
 
+use std::pin::Pin;
+
 use mortise_resp::encode_command;
 use mortise_store::{Activity, ExpiryMode};
 
@@ -24,6 +26,8 @@ impl Admission {
     }
 }
 
+pub type Wait = Pin<Box<dyn Future<Output = ()> + Send>>;
+
 /// Its methods are called under slot locks, so none may wait for I/O.
 pub trait Journal: Send + Sync {
     /// Asked before writes of about `bytes` run. It moves to or from [`Admission::Unlogged`] only
@@ -35,6 +39,11 @@ pub trait Journal: Send + Sync {
 
     /// The offset after everything appended so far.
     fn end(&self) -> u64;
+
+    /// Completes when it is worth asking again after [`Admission::Backlogged`].
+    fn caught_up(&self) -> Wait {
+        Box::pin(std::future::ready(()))
+    }
 }
 
 /// The journal of a node that keeps no log.

@@ -13,7 +13,7 @@ use super::plan::Step;
 use super::window::{Member, Window};
 use crate::call::{Deferred, NodeCall, SlotCall};
 use crate::command::{Command, Flags, NodeHandler};
-use crate::journal::Effects;
+use crate::journal::{Effects, Wait};
 use crate::session::ReplyMode;
 use crate::{Admission, Counter, Error, Server, Session};
 
@@ -23,8 +23,8 @@ pub enum Status {
     Ready,
     /// The input holds no whole request.
     NeedsInput,
-    /// A write is waiting for the log to catch up.
-    Backlogged,
+    /// The next request is a write, which must wait for this: the log catching up.
+    Backlogged(Wait),
     /// The last request's reply comes from this future.
     Deferred { reply: Deferred, muted: bool },
     /// Send the replies so far and close.
@@ -164,7 +164,7 @@ impl<'a> Run<'a> {
                     Err(redirect(step.slot, routes.route(step.slot)))
                 }
                 Admission::Backlogged if writes => {
-                    self.status = Status::Backlogged;
+                    self.status = Status::Backlogged(server.journal.caught_up());
                     break;
                 }
                 Admission::Refused(error) if writes => Err(error.clone()),

@@ -1,0 +1,86 @@
+//! Buffers that a thread's connections take turns with.
+//!
+//! A connection that is waiting for its client holds none, so idle clients cost little, and busy
+//! ones reuse memory that is still in the CPU's cache.
+
+use std::mem;
+
+/// The most that one read brings, unless a large request is arriving.
+pub const READ_BYTES: usize = 64 * 1024;
+/// A larger buffer is freed after use.
+const MAX_POOLED_BYTES: usize = 256 * 1024;
+const MAX_POOLED_BUFFERS: usize = 64;
+/// The start of a request that is no longer than this waits in a copy of its own size.
+const MAX_COPIED_BYTES: usize = 8 * 1024;
+
+#[derive(Default)]
+pub struct Pool(Vec<Vec<u8>>);
+
+impl Pool {
+    /// Gives `buffer`, which is empty, some memory if it has none.
+    #[inline]
+    pub fn lend(&mut self, buffer: &mut Vec<u8>) {
+        if buffer.capacity() == 0 {
+            *buffer = self.0.pop().unwrap_or_default();
+        }
+    }
+
+    /// Takes the memory of `buffer` and discards its contents.
+    #[inline]
+    pub fn reclaim(&mut self, buffer: &mut Vec<u8>) {
+        let mut buffer = mem::take(buffer);
+        if (1..=MAX_POOLED_BYTES).contains(&buffer.capacity()) && self.0.len() < MAX_POOLED_BUFFERS
+        {
+            buffer.clear();
+            self.0.push(buffer);
+        }
+    }
+}
+
+/// Bytes received and not yet run.
+#[derive(Default)]
+pub struct Input {
+    buffer: Vec<u8>,
+    consumed: usize,
+}
+
+impl Input {
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        &self.buffer[self.consumed..]
+    }
+
+    #[inline]
+    pub fn consume(&mut self, count: usize) {
+        self.consumed += count;
+    }
+
+    /// The buffer, with room to read into. It grows with what has arrived, never with what a request claims.
+    #[inline]
+    pub fn with_room(&mut self, pool: &mut Pool) -> &mut Vec<u8> {
+        if self.buffer.capacity() < READ_BYTES {
+            let mut roomy = Vec::new();
+            pool.lend(&mut roomy);
+            roomy.reserve(READ_BYTES);
+            roomy.extend_from_slice(self.bytes());
+            *self = Self { buffer: roomy, consumed: 0 };
+        } else if self.consumed >= self.bytes().len() {
+            // Moving no more than was consumed keeps the copying linear.
+            self.buffer.drain(..mem::take(&mut self.consumed));
+        }
+        self.buffer.reserve(READ_BYTES / 4);
+        &mut self.buffer
+    }
+
+    /// Gives up memory that the bytes left do not need.
+    #[inline]
+    pub fn rest(&mut self, pool: &mut Pool) {
+        let left = self.bytes().len();
+        let oversized = self.buffer.capacity() > MAX_POOLED_BYTES.max(left * 4);
+        if self.buffer.capacity() >= READ_BYTES && (left <= MAX_COPIED_BYTES || oversized) {
+            let kept = self.bytes().to_vec();
+            pool.reclaim(&mut self.buffer);
+            *self = Self { buffer: kept, consumed: 0 };
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! The client port: accepting connections and moving their bytes.
+
+mod accept;
+mod buffers;
+mod connection;
+mod memory;
+mod output;
+
+use std::sync::Arc;
+
+pub use accept::{IoThreads, accept, listen};
+use arc_swap::ArcSwap;
+use memory::ClientMemory;
+use mortise_commands::Server;
+
+use crate::commit::CommitGate;
+use crate::config::Config;
+
+/// What every connection needs.
+pub struct Shared {
+    server: Arc<Server>,
+    config: Arc<ArcSwap<Config>>,
+    commit: Arc<CommitGate>,
+    memory: ClientMemory,
+}
+
+impl Shared {
+    pub fn new(server: Arc<Server>, config: Arc<ArcSwap<Config>>, commit: Arc<CommitGate>) -> Self {
+        Self { server, config, commit, memory: ClientMemory::default() }
+    }
+}

@@ -1,0 +1,23 @@
+//! Why a node could not start, or had to stop.
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use crate::cluster::ClusterError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum NodeError {
+    #[error("port {} is already in use on {}; choose another with --port", .0.port(), .0.ip())]
+    PortInUse(SocketAddr),
+    #[error("cannot listen on {address}: {cause}")]
+    Listen { address: SocketAddr, cause: io::Error },
+    #[error("the data directory {0:?} is in use by another node; choose another with --dir")]
+    DirectoryInUse(PathBuf),
+    #[error("cannot use the data directory {path:?}: {cause}")]
+    Directory { path: PathBuf, cause: io::Error },
+    #[error("cannot start: {0}")]
+    System(#[from] io::Error),
+    #[error(transparent)]
+    Cluster(#[from] ClusterError),
+}

@@ -1,0 +1,50 @@
+//! What the process does for commands.
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use mortise_commands::{Host, Limits};
+use mortise_store::Flushed;
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::sync::mpsc;
+
+use crate::config::Config;
+
+/// A request to stop. `save` overrides whether a snapshot is written first.
+pub struct Shutdown {
+    pub save: Option<bool>,
+}
+
+pub struct NodeHost {
+    pub config: Arc<ArcSwap<Config>>,
+    pub limits: Arc<Limits>,
+    /// Keeps two `CONFIG SET`s from undoing each other.
+    pub configuring: Mutex<()>,
+    pub shutdown: mpsc::UnboundedSender<Shutdown>,
+    pub runtime: Handle,
+}
+
+impl Host for NodeHost {
+    fn settings(&self) -> Vec<(&'static str, String)> {
+        self.config.load().settings()
+    }
+
+    fn configure(&self, changes: &[(String, String)]) -> Result<(), String> {
+        let _alone = self.configuring.lock();
+        let mut config = Config::clone(&self.config.load());
+        config.reconfigure(changes)?;
+        self.limits.set_bulk_bytes(config.proto_max_bulk_len);
+        self.config.store(Arc::new(config));
+        Ok(())
+    }
+
+    fn shut_down(&self, save: Option<bool>) {
+        // The receiver is gone only if the node is stopping already.
+        let _ = self.shutdown.send(Shutdown { save });
+    }
+
+    fn free(&self, flushed: Flushed) {
+        self.runtime.spawn_blocking(move || drop(flushed));
+    }
+}

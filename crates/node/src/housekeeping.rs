@@ -1,0 +1,40 @@
+//! Work that no request triggers.
+
+use std::convert::Infallible;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use arc_swap::ArcSwap;
+use mortise_commands::{Expirer, Server};
+use tokio::time::sleep;
+
+use crate::clock::unix_ms;
+use crate::config::Config;
+
+const EXPIRY_PERIOD: Duration = Duration::from_millis(100);
+/// While expired keys are waiting, sweeping works and rests in these turns: a quarter of one core.
+const EXPIRY_BUDGET: Duration = Duration::from_millis(1);
+const EXPIRY_REST: Duration = Duration::from_millis(3);
+
+pub async fn expire_keys(server: &Server) -> Infallible {
+    let mut expirer = Expirer::default();
+    loop {
+        let deadline = Instant::now() + EXPIRY_BUDGET;
+        let unfinished = expirer.run(server, unix_ms(), || Instant::now() < deadline);
+        sleep(if unfinished { EXPIRY_REST } else { EXPIRY_PERIOD }).await;
+    }
+}
+
+pub async fn close_idle_clients(server: &Server, config: &ArcSwap<Config>) -> Infallible {
+    loop {
+        sleep(Duration::from_secs(1)).await;
+        let timeout_ms = config.load().timeout.as_millis() as u64;
+        if timeout_ms > 0 {
+            let idle_before = unix_ms().saturating_sub(timeout_ms);
+            let clients = server.clients.list().into_iter();
+            clients
+                .filter(|client| client.active_at_ms.load(Relaxed) < idle_before)
+                .for_each(|client| client.disconnect());
+        }
+    }
+}
