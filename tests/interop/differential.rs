@@ -1,0 +1,1 @@
+//! Random commands get the same replies from Mortise and from Valkey.

@@ -1,0 +1,8 @@
+//! Tests against outside programs. Run them with `scripts/interop.sh`, which installs those.
+
+pub mod peers;
+#[path = "../system/support/mod.rs"]
+pub mod support;
+
+mod differential;
+mod rdb;

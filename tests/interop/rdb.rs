@@ -1,0 +1,1 @@
+//! Snapshots move between Mortise, Redis and Valkey.

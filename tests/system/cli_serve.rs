@@ -1,0 +1,1 @@
+//! `mortise serve` and its settings.

@@ -1,0 +1,1 @@
+//! Forming a cluster, routing across it, and noticing failures.

@@ -1,0 +1,1 @@
+//! Commands, as a client sees them.

@@ -1,0 +1,9 @@
+//! Tests of real `mortise` processes, as clients and operators see them.
+
+pub mod support;
+
+mod cli_serve;
+mod cluster;
+mod commands;
+mod persistence;
+mod protocol;

@@ -1,0 +1,1 @@
+//! The wire protocol, its limits and bad input.

@@ -1,0 +1,45 @@
+//! Starts processes, talks to them and cleans up after them.
+
+mod cluster;
+mod connection;
+mod node;
+mod ports;
+mod process;
+
+use std::path::Path;
+use std::thread;
+use std::time::{Duration, Instant};
+
+pub use cluster::Cluster;
+pub use connection::{Connection, Reply};
+pub use mortise_resp::Value;
+pub use node::Node;
+pub use ports::Ports;
+pub use process::{Finished, Process, mortise, run};
+pub use rustix::process::Signal;
+
+/// How long anything may take. Only a failing test waits it out, so it suits a loaded machine.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// The root of the repository.
+pub fn repository() -> &'static Path {
+    Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."))
+}
+
+/// Polls until `probe` has a value.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(value) = probe() {
+            return value;
+        }
+        assert!(Instant::now() < deadline, "timed out waiting for: {what}");
+        thread::sleep(Duration::from_millis(10));
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    wait_for(what, || condition().then_some(()));
+}

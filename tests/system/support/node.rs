@@ -1,0 +1,131 @@
+//! One server on its own ports, in its own directory.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
+use std::process::{Command, ExitStatus};
+
+use tempfile::TempDir;
+
+use super::{Connection, Ports, Process, Signal, Value, mortise};
+
+pub struct Node {
+    // Dropped in this order: the process must be gone before its directory and ports are.
+    pub process: Process,
+    dir: TempDir,
+    ports: Ports,
+    program: Box<dyn Fn() -> Command + Send + Sync>,
+    flags: Vec<String>,
+}
+
+impl Node {
+    /// Runs `mortise serve` with `flags` and waits until it answers.
+    #[track_caller]
+    pub fn start(flags: &[&str]) -> Self {
+        Self::start_in(TempDir::new().unwrap(), flags)
+    }
+
+    /// The same, on a data directory that the test has prepared.
+    #[track_caller]
+    pub fn start_in(dir: TempDir, flags: &[&str]) -> Self {
+        let serve = || {
+            let mut command = mortise();
+            command.arg("serve");
+            command
+        };
+        Self::start_program(serve, dir, flags)
+    }
+
+    /// Runs any server that takes `--port` and `--dir`.
+    #[track_caller]
+    pub fn start_program(
+        program: impl Fn() -> Command + Send + Sync + 'static,
+        dir: TempDir,
+        flags: &[&str],
+    ) -> Self {
+        let ports = Ports::reserve(1);
+        let flags: Vec<String> = flags.iter().map(|flag| flag.to_string()).collect();
+        let process = Process::spawn(&mut command(program(), &ports, &dir, &flags));
+        let mut node = Self { process, dir, ports, program: Box::new(program), flags };
+        node.wait_until_it_answers();
+        node
+    }
+
+    pub fn port(&self) -> u16 {
+        self.ports.first()
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        (Ipv4Addr::LOCALHOST, self.port()).into()
+    }
+
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
+    #[track_caller]
+    pub fn connect(&self) -> Connection {
+        Connection::open(self.address()).unwrap()
+    }
+
+    /// Runs one command, split at spaces, on a new connection.
+    #[track_caller]
+    pub fn run(&self, line: &str) -> Value {
+        self.connect().run(line)
+    }
+
+    /// The command that starts this node, for a test that expects it to fail.
+    pub fn command(&self) -> Command {
+        command((self.program)(), &self.ports, &self.dir, &self.flags)
+    }
+
+    /// SIGKILL.
+    pub fn kill(&mut self) {
+        self.process.kill();
+    }
+
+    /// SIGTERM, then waits for the exit.
+    #[track_caller]
+    pub fn stop(&mut self) -> ExitStatus {
+        self.process.signal(Signal::TERM);
+        self.process.wait()
+    }
+
+    #[track_caller]
+    pub fn freeze(&mut self) {
+        self.process.signal(Signal::STOP);
+    }
+
+    #[track_caller]
+    pub fn thaw(&mut self) {
+        self.process.signal(Signal::CONT);
+    }
+
+    /// Kills the node if it is running, and starts it on the same ports and directory.
+    #[track_caller]
+    pub fn restart(&mut self) {
+        self.kill();
+        self.process = Process::spawn(&mut self.command());
+        self.wait_until_it_answers();
+    }
+
+    /// The same, with `flags` in place of the earlier ones.
+    #[track_caller]
+    pub fn restart_with(&mut self, flags: &[&str]) {
+        self.flags = flags.iter().map(|flag| flag.to_string()).collect();
+        self.restart();
+    }
+
+    #[track_caller]
+    fn wait_until_it_answers(&mut self) {
+        let address = self.address();
+        self.process.wait_until("the node answers", |_| {
+            let reply = Connection::open(address).and_then(|mut client| client.try_call(&["PING"]));
+            reply.is_ok_and(|reply| reply == Value::Simple("PONG".into()))
+        });
+    }
+}
+
+fn command(mut program: Command, ports: &Ports, dir: &TempDir, flags: &[String]) -> Command {
+    program.args(["--port", &ports.first().to_string(), "--dir"]).arg(dir.path()).args(flags);
+    program
+}
