@@ -1,3 +1,83 @@
 //! The `mortise` command.
 
-fn main() {}
+mod cluster;
+mod local;
+mod serve;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use mortise_client::Address;
+
+/// A sharded key-value store that speaks the Redis Cluster protocol.
+#[derive(Parser)]
+#[command(name = "mortise", version)]
+enum Command {
+    /// Run one node
+    Serve(serve::Options),
+    /// Start, form and inspect clusters
+    #[command(subcommand)]
+    Cluster(ClusterCommand),
+}
+
+#[derive(Subcommand)]
+enum ClusterCommand {
+    /// Run a cluster on this machine until Ctrl-C
+    Up(ClusterFile),
+    /// Control a cluster that runs in the background on this machine
+    Local {
+        #[command(flatten)]
+        file: ClusterFile,
+        #[command(subcommand)]
+        action: local::Action,
+    },
+    /// Form a cluster of masters from nodes started with `--bootstrap no`
+    Create {
+        /// HOST:PORT of each node
+        #[arg(required = true)]
+        addresses: Vec<Address>,
+    },
+    /// Show a cluster's nodes; exit with 1 if it is not healthy
+    Status {
+        /// HOST:PORT of any node
+        #[arg(default_value = "127.0.0.1:7000")]
+        address: Address,
+    },
+}
+
+#[derive(clap::Args)]
+struct ClusterFile {
+    /// The cluster's description [default: cluster.toml if there is one, else three masters]
+    file: Option<PathBuf>,
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Serve(options) => serve::run(&options),
+        Command::Cluster(command) => administer(command),
+    };
+    if let Err(error) = outcome {
+        let _ = writeln!(io::stderr(), "mortise: {error:#}");
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn administer(command: ClusterCommand) -> Result<()> {
+    let plan = |ClusterFile { file }| local::Plan::load(file.as_deref());
+    match command {
+        ClusterCommand::Up(file) => local::run_in_foreground(&plan(file)?).await,
+        ClusterCommand::Local { file, action } => local::act(&plan(file)?, action).await,
+        ClusterCommand::Create { addresses } => cluster::create(&addresses).await.map(say),
+        ClusterCommand::Status { address } => cluster::status(&[address]).await,
+    }
+}
+
+/// Prints a line. Unlike `println!`, it carries on when the reader has gone away.
+fn say(text: impl std::fmt::Display) {
+    let _ = writeln!(io::stdout(), "{text}");
+}

@@ -1,0 +1,118 @@
+//! A local cluster as `cluster.toml` describes it.
+
+use std::net::{IpAddr, SocketAddr};
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use mortise_client::Address;
+use mortise_node::config::{BUS_PORT_OFFSET, Config, SettingsTable, read_toml};
+use serde::Deserialize;
+
+const DEFAULT_FILE: &str = "cluster.toml";
+const MAX_MASTERS: u16 = 100;
+
+/// The settings that differ from node to node, or that forming a cluster depends on.
+const RESERVED_SETTINGS: [&str; 3] = ["port", "dir", "bootstrap"];
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct ClusterFile {
+    masters: i64,
+    port: i64,
+    dir: String,
+    settings: SettingsTable,
+}
+
+impl Default for ClusterFile {
+    fn default() -> Self {
+        Self { masters: 3, port: 7000, dir: "data/cluster".into(), settings: <_>::default() }
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Plan {
+    pub host: IpAddr,
+    pub ports: RangeInclusive<u16>,
+    pub dir: PathBuf,
+    /// For every node.
+    pub settings: Vec<(String, String)>,
+}
+
+impl Plan {
+    pub fn load(file: Option<&Path>) -> Result<Self> {
+        let path = file.unwrap_or(Path::new(DEFAULT_FILE));
+        let is_at_hand = file.is_some() || path.exists();
+        Self::check(if is_at_hand { read_toml(path)? } else { ClusterFile::default() }, path)
+    }
+
+    fn check(file: ClusterFile, path: &Path) -> Result<Self> {
+        let bounded = |key: &str, value: i64, max: u16| {
+            let valid = u16::try_from(value).ok().filter(|value| (1..=max).contains(value));
+            valid
+                .with_context(|| format!("{path:?}: {key} cannot be {value} (allowed: 1 to {max})"))
+        };
+        let nodes = bounded("masters", file.masters, MAX_MASTERS)?;
+        let port = bounded("port", file.port, u16::MAX - BUS_PORT_OFFSET - (nodes - 1))?;
+
+        let settings = file.settings.into_pairs();
+        for (name, _) in &settings {
+            if RESERVED_SETTINGS.contains(&&*name.to_ascii_lowercase()) {
+                bail!(
+                    "{path:?}: {name} cannot be in [settings]: the cluster sets it for each node"
+                );
+            }
+        }
+        let mut config = Config::default();
+        config.apply(Some(path), &[("dir".into(), file.dir)])?;
+        config.apply(Some(path), &settings)?;
+        let dir = path.parent().unwrap_or(path).join(config.dir);
+        Ok(Self { host: config.bind, ports: port..=port + nodes - 1, dir, settings })
+    }
+
+    pub fn address(&self, port: u16) -> Address {
+        SocketAddr::new(self.host, port).into()
+    }
+
+    pub fn addresses(&self) -> Vec<Address> {
+        self.ports.clone().map(|port| self.address(port)).collect()
+    }
+
+    /// The port of a node that is named by its number, from 1, or by its port.
+    pub fn port_of(&self, node: u16) -> Result<u16> {
+        let (count, first, last) = (self.ports.len(), self.ports.start(), self.ports.end());
+        let found = (1..).zip(self.ports.clone()).find(|it| node == it.0 || node == it.1);
+        found.map(|(_, port)| port).with_context(|| {
+            format!("there is no node {node}: they are 1 to {count}, on ports {first} to {last}")
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    const SHIPPED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../cluster.toml");
+
+    #[test]
+    fn the_shipped_file_describes_the_built_in_cluster() {
+        let path = Path::new(SHIPPED);
+        let plan = Plan::load(Some(path)).unwrap();
+        assert_eq!(plan, Plan::check(ClusterFile::default(), path).unwrap());
+        assert_eq!(plan.ports, 7000..=7002);
+        assert_eq!([1, 3, 7001].map(|node| plan.port_of(node).unwrap()), [7000, 7002, 7001]);
+    }
+
+    #[test]
+    fn the_examples_in_the_shipped_file_are_valid() {
+        let text = fs::read_to_string(SHIPPED).unwrap();
+        let examples = text.lines().filter(|line| line.contains(" = "));
+        let examples: Vec<&str> = examples.filter_map(|line| line.strip_prefix("# ")).collect();
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, text.clone() + &examples.join("\n")).unwrap();
+        let settings = Plan::load(Some(file.path())).unwrap().settings;
+        assert!(!settings.is_empty() && settings.len() == examples.len(), "{settings:?}");
+    }
+}

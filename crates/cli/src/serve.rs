@@ -1,0 +1,86 @@
+//! `mortise serve`: one node, with a flag for each setting.
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::{env, thread};
+
+use anyhow::Result;
+use clap::{Arg, ArgMatches, Command, FromArgMatches};
+use mortise_node::config::{Config, SETTINGS};
+use rustix::process::{Signal, getpid, kill_process};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+/// Set by a parent that holds the other end of our standard input, which closes however it dies.
+pub const STOP_WITH_STDIN: &str = "MORTISE_STOP_WITH_STDIN";
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A TOML file of settings, which flags override
+    file: Option<PathBuf>,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let config = Config::load(options.file.as_deref(), &options.flags.0)?;
+    start_logging(config.loglevel);
+    if env::var_os(STOP_WITH_STDIN).is_some() {
+        thread::Builder::new().name("parent-watch".into()).spawn(|| {
+            let _ = io::copy(&mut io::stdin(), &mut io::sink());
+            kill_process(getpid(), Signal::TERM)
+        })?;
+    }
+    Ok(mortise_node::serve(config)?)
+}
+
+fn start_logging(level: LevelFilter) {
+    // openraft reports every step and every retry, so it is heard only on request.
+    let libraries = match level {
+        LevelFilter::TRACE => LevelFilter::INFO,
+        LevelFilter::DEBUG => LevelFilter::WARN,
+        _ => LevelFilter::OFF,
+    };
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(io::stderr)
+        .with_ansi(io::stderr().is_terminal())
+        .with_target(libraries != LevelFilter::OFF)
+        // Reporting a failed write would panic, and a full log disk must not stop the node.
+        .log_internal_errors(false);
+    let filter = Targets::new().with_default(libraries).with_target("mortise", level);
+    tracing_subscriber::registry().with(lines).with(filter).init();
+}
+
+struct Flags(Vec<(String, String)>);
+
+impl clap::Args for Flags {
+    fn augment_args(command: Command) -> Command {
+        command.args_override_self(true).args(SETTINGS.iter().map(|setting| {
+            let (help, allowed, default) = (setting.help, (setting.allowed)(), setting.default);
+            Arg::new(setting.name)
+                .long(setting.name)
+                .value_name("VALUE")
+                .allow_negative_numbers(true)
+                .help_heading("Settings")
+                .next_line_help(true)
+                .help(format!("{help}\n[default: {default:?}] [allowed: {allowed}]"))
+        }))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for Flags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let given = |name: &str| Some((name.into(), matches.get_one::<String>(name)?.clone()));
+        Ok(Self(SETTINGS.iter().filter_map(|setting| given(setting.name)).collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        self.0.extend(Self::from_arg_matches(matches)?.0);
+        Ok(())
+    }
+}
