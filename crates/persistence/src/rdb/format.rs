@@ -1,0 +1,59 @@
+//! The numbers that Redis and Valkey have assigned.
+
+use crc_fast::{CrcAlgorithm, Digest};
+
+/// What Redis 7.2 writes: the last version that Redis and Valkey both read.
+pub const WRITTEN_VERSION: u16 = 11;
+pub const NEWEST_REDIS_VERSION: u16 = 14;
+/// Valkey 9 jumped to this version, to stay clear of Redis's.
+pub const VALKEY_VERSION: u16 = 80;
+pub const FIRST_VERSION_WITH_CHECKSUM: u16 = 5;
+pub const MAGIC_BYTES: usize = 9;
+
+pub const TYPE_STRING: u8 = 0;
+
+/// Key metadata in Redis; a slot import in Valkey.
+pub const OP_VENDOR: u8 = 243;
+pub const OP_SLOT_SIZES: u8 = 244;
+pub const OP_FUNCTION: u8 = 245;
+pub const OP_PRERELEASE_FUNCTION: u8 = 246;
+pub const OP_MODULE_DATA: u8 = 247;
+pub const OP_IDLE: u8 = 248;
+pub const OP_FREQUENCY: u8 = 249;
+pub const OP_AUX: u8 = 250;
+pub const OP_KEY_COUNTS: u8 = 251;
+pub const OP_EXPIRY_MS: u8 = 252;
+pub const OP_EXPIRY_SECONDS: u8 = 253;
+pub const OP_SELECT: u8 = 254;
+pub const OP_END: u8 = 255;
+
+pub const LENGTH_14_BITS: u8 = 0x40;
+pub const LENGTH_32_BITS: u8 = 0x80;
+pub const LENGTH_64_BITS: u8 = 0x81;
+pub const STRING_INT8: u8 = 0xc0;
+pub const STRING_INT16: u8 = 0xc1;
+pub const STRING_INT32: u8 = 0xc2;
+pub const STRING_LZF: u8 = 0xc3;
+
+pub fn new_checksum() -> Digest {
+    Digest::new(CrcAlgorithm::Crc64Redis)
+}
+
+/// Redis and Valkey disagree from type 22 up.
+pub fn type_name(code: u8, version: u16) -> Option<&'static str> {
+    let valkey = version >= VALKEY_VERSION;
+    Some(match code {
+        TYPE_STRING => "string",
+        1 | 10 | 14 | 18 => "list",
+        2 | 11 | 20 => "set",
+        3 | 5 | 12 | 17 => "sorted set",
+        4 | 9 | 13 | 16 => "hash",
+        6 | 7 => "module value",
+        15 | 19 | 21 => "stream",
+        22 => "hash with field expiry",
+        23..=25 if !valkey => "hash with field expiry",
+        26 | 27 if !valkey => "stream",
+        28 if !valkey => "array",
+        _ => return None,
+    })
+}

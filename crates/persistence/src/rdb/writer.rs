@@ -1,0 +1,72 @@
+use std::io::{self, Write};
+
+use crc_fast::Digest;
+
+use super::encode::{put_length, put_string};
+use super::format::{OP_AUX, OP_END, OP_KEY_COUNTS, OP_SELECT, WRITTEN_VERSION, new_checksum};
+
+/// What a file says before its first key.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Header {
+    /// Named fields, which Redis and Valkey skip if they do not know them.
+    pub aux: Vec<(Vec<u8>, Vec<u8>)>,
+    /// A hint for sizing tables. In a file that was read it is only a claim: bound it by the
+    /// file's size before allocating.
+    pub key_counts: Option<KeyCounts>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct KeyCounts {
+    pub total: u64,
+    pub expiring: u64,
+}
+
+impl Header {
+    pub fn with(mut self, name: &str, value: impl ToString) -> Self {
+        self.aux.push((name.into(), value.to_string().into()));
+        self
+    }
+
+    pub fn get(&self, name: &str) -> Option<&[u8]> {
+        self.aux.iter().find(|(found, _)| found == name.as_bytes()).map(|(_, value)| &value[..])
+    }
+}
+
+/// Writes an RDB version 11 file. It does not buffer: give it large chunks.
+pub struct Writer<W> {
+    sink: W,
+    checksum: Digest,
+}
+
+impl<W: Write> Writer<W> {
+    pub fn new(sink: W, header: &Header) -> io::Result<Self> {
+        let mut bytes = format!("REDIS{WRITTEN_VERSION:04}").into_bytes();
+        for (name, value) in &header.aux {
+            bytes.push(OP_AUX);
+            put_string(&mut bytes, name);
+            put_string(&mut bytes, value);
+        }
+        bytes.extend_from_slice(&[OP_SELECT, 0]);
+        if let Some(counts) = header.key_counts {
+            bytes.push(OP_KEY_COUNTS);
+            put_length(&mut bytes, counts.total);
+            put_length(&mut bytes, counts.expiring);
+        }
+        let mut writer = Self { sink, checksum: new_checksum() };
+        writer.write(&bytes)?;
+        Ok(writer)
+    }
+
+    /// Writes keys from [`encode_entry`](super::encode_entry), in any order.
+    pub fn write(&mut self, chunk: &[u8]) -> io::Result<()> {
+        self.checksum.update(chunk);
+        self.sink.write_all(chunk)
+    }
+
+    pub fn finish(mut self) -> io::Result<W> {
+        self.write(&[OP_END])?;
+        self.sink.write_all(&self.checksum.finalize().to_le_bytes())?;
+        self.sink.flush()?;
+        Ok(self.sink)
+    }
+}

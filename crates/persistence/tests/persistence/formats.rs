@@ -1,0 +1,63 @@
+//! The exact bytes of each format. Every later release must still read them.
+
+use mortise_persistence::Fsync;
+use mortise_persistence::disk::SimDisk;
+use mortise_persistence::rdb::{self, Value};
+
+use crate::common::*;
+
+/// A snapshot of "old", then a log with "new" and an empty record, closed cleanly.
+const VERSION_1: [(&str, &str); 3] = [
+    (
+        "dump.rdb",
+        "524544495330303131 fa 0e6d6f72746973652d6f6666736574 0133 fe00
+         00 0464617461 036f6c64
+         ff 540ebd14dfa20818",
+    ),
+    (
+        "log.00000002.aof",
+        "4d4f52545345474d 01000000 03731136 0200000000000000 3dfeb5aae597dc88
+         3dfeb5aae597dc88 0300000000000000 0300000000000000 0300000000000000 2efc43d7 48b0cd44
+         6e6577
+         3dfeb5aae597dc88 0600000000000000 0600000000000000 0000000000000000 00000000 10203b75",
+    ),
+    (
+        "log.manifest",
+        "4d4f52544d414e49 01000000 b433784e 0300000000000000 0100000000000000
+         3000000000000000 457361fb97a3eb6e 0300000000000000 0200000000000000 0300000000000000
+         0300000000000000 0600000000000000
+         0000000000000000 0000000000000000 0000000000000000 0000000000000000 0000000000000000
+         0000000000000000 0000000000000000",
+    ),
+];
+
+fn bytes(spaced_hex: &str) -> Vec<u8> {
+    hex::decode(spaced_hex.split_whitespace().collect::<String>()).unwrap()
+}
+
+#[test]
+fn version_1_is_written_exactly() {
+    let (disk, storage) = start(Fsync::Always);
+    write(&storage, b"old");
+    save(&storage, b"old").unwrap();
+    write(&storage, b"new");
+    storage.tick();
+    storage.close().unwrap();
+    assert_eq!(disk.files(), VERSION_1.map(|(name, hex)| (name.to_owned(), bytes(hex))).into());
+}
+
+#[test]
+fn version_1_opens() {
+    let disk = SimDisk::new(2);
+    VERSION_1.iter().for_each(|(name, hex)| disk.put(name, &bytes(hex)));
+    assert_eq!(open(&disk, &options(Fsync::Always)).unwrap().1, b"oldnew");
+}
+
+#[test]
+fn an_expiring_key_and_a_dump_payload_are_written_exactly() {
+    let (mut entry, mut payload) = (Vec::new(), Vec::new());
+    rdb::encode_entry(&mut entry, b"k", Value::String(b"value"), Some(258));
+    rdb::dump(&mut payload, Value::String(b"value"));
+    assert_eq!(entry, bytes("fc 0201000000000000 00 016b 0576616c7565"));
+    assert_eq!(payload, bytes("00 0576616c7565 0b00 e8297c4b3c3572e7"));
+}
