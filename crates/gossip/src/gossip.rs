@@ -2,6 +2,8 @@
 
 mod receive;
 mod round;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -101,9 +103,6 @@ impl Gossip {
         let soon = self.clock.awake + self.timing.round();
         self.next_round_at = self.next_round_at.min(soon);
         self.next_tick_at = self.next_tick_at.min(soon);
-        for inquiry in self.inquiries.values_mut() {
-            inquiry.retry_at = inquiry.retry_at.min(soon);
-        }
     }
 
     /// Reports that nothing listens at `peer`'s address, or that another node does.
@@ -226,8 +225,9 @@ impl Gossip {
             return;
         }
         self.actions.push(Action::HealthChanged { node, health });
-        let failed = health == Health::Failed;
-        if failed || (previous, health) == (Health::Failed, Health::Healthy) {
+        // A verdict can be withdrawn just before the answer comes, so every recovery is news.
+        if health != Health::Suspected {
+            let failed = health == Health::Failed;
             self.spread(&Body::Notice { failed, nodes: vec![node] });
         }
     }

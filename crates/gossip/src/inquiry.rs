@@ -21,8 +21,7 @@ struct Testimony {
 /// Opens with the first request to a peer and closes with its answer.
 pub(crate) struct Inquiry {
     pub opened_at: Micros,
-    /// When to try the peer again.
-    pub retry_at: Micros,
+    pub retried_at: Micros,
     pub pinged_at: Micros,
     pub refused: bool,
     pings: u32,
@@ -37,7 +36,7 @@ impl Inquiry {
     pub fn new(now: Micros) -> Self {
         Self {
             opened_at: now,
-            retry_at: now,
+            retried_at: now,
             pinged_at: now,
             refused: false,
             pings: 0,

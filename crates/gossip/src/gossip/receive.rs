@@ -10,7 +10,7 @@ use crate::peers::Health;
 use crate::time::{Micros, Now};
 
 /// Past this the oldest is dropped. Its sender asks again.
-const MAX_PENDING_PROBES: usize = 64;
+pub(super) const MAX_PENDING_PROBES: usize = 64;
 
 pub(super) struct PendingProbe {
     asker: NodeId,

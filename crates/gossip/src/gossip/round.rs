@@ -7,8 +7,9 @@ use crate::message::{Body, Finding, MAX_NOTICE_NODES};
 use crate::peers::Health;
 use crate::time::{Micros, Now};
 
-/// Bounds the traffic when many nodes fail at once. Close peers do not count against it.
-const MAX_RETRIES_PER_ROUND: usize = 16;
+// These bound the traffic when many nodes fail at once.
+const EAGER_RETRIES_PER_ROUND: usize = 16;
+const SLOW_RETRIES_PER_ROUND: usize = 1;
 const ROUNDS_PER_SWEEP: u64 = 10;
 
 impl Gossip {
@@ -68,26 +69,31 @@ impl Gossip {
         }
     }
 
+    /// The peers to try again in this round. Those that have waited longest go first.
     fn due_retries(&self) -> Vec<NodeId> {
-        let waiting = self.inquiries.iter().map(|(peer, inquiry)| (inquiry.retry_at, *peer));
-        let mut due: Vec<_> = waiting.filter(|(at, _)| *at <= self.clock.awake).collect();
-        due.sort_unstable();
-        let (mut close, distant): (Vec<_>, Vec<_>) =
-            due.into_iter().map(|(_, peer)| peer).partition(|peer| self.close.contains(peer));
-        close.extend(distant.into_iter().take(MAX_RETRIES_PER_ROUND));
-        close
+        let mut waiting: Vec<_> = self.inquiries.iter().collect();
+        waiting.sort_by_key(|(_, inquiry)| inquiry.retried_at);
+        let (mut due, mut eager, mut slow) = (Vec::new(), Vec::new(), Vec::new());
+        for (&peer, inquiry) in waiting {
+            let unsettled = !self.is(peer, Health::Failed);
+            if unsettled && self.close.contains(&peer) {
+                due.push(peer);
+            } else if unsettled && inquiry.is_eager() {
+                eager.push(peer);
+            } else if self.clock.awake >= inquiry.retried_at + self.timing.timeout {
+                slow.push(peer);
+            }
+        }
+        due.extend(eager.into_iter().take(EAGER_RETRIES_PER_ROUND));
+        due.extend(slow.into_iter().take(SLOW_RETRIES_PER_ROUND));
+        due
     }
 
-    /// Schedules the next try, and brings in witnesses well before the timeout.
+    /// Brings in witnesses well before the timeout, so that the verdict need not wait for them.
     fn pursue(&mut self, peer: NodeId) {
-        let (now, timing) = (self.clock.awake, self.timing);
-        let failed = self.is(peer, Health::Failed);
-        // However many peers are down, their slow retries add up to about one a round.
-        let slow = timing.timeout.max(self.inquiries.len() as u64 * timing.round());
         let Some(inquiry) = self.inquiries.get_mut(&peer) else { return };
-        let urgent = !failed && (inquiry.is_eager() || self.close.contains(&peer));
-        inquiry.retry_at = if urgent { now } else { now + slow };
-        if inquiry.finding(now, timing) != Finding::Undecided {
+        inquiry.retried_at = self.clock.awake;
+        if inquiry.finding(self.clock.awake, self.timing) != Finding::Undecided {
             self.poll_witnesses(peer);
         }
     }
