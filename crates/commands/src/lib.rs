@@ -25,7 +25,7 @@ mod testing;
 
 pub use call::Deferred;
 pub use clients::{Client, Clients, Counter};
-pub use engine::{Executor, Expirer, Progress, Status};
+pub use engine::{Executor, Expirer, Lookahead, Progress, Status};
 pub use error::Error;
 pub use host::Host;
 pub use journal::{Admission, Journal, NoJournal};

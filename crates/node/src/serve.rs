@@ -26,7 +26,6 @@ pub fn serve(config: Config) -> Result<(), NodeError> {
     let _data_dir = DataDirLock::acquire(&config.dir)?;
     let address = SocketAddr::new(config.bind, config.port);
     let listener = clients::listen(address)?;
-    let threads = IoThreads::start(config.threads)?;
     let routes = Arc::new(ArcSwap::default());
     let cluster = cluster::start(&config, routes.clone())?;
 
@@ -52,6 +51,7 @@ pub fn serve(config: Config) -> Result<(), NodeError> {
         loading: false.into(),
     });
     let shared = Arc::new(Shared::new(server.clone(), config.clone(), Arc::default()));
+    let threads = IoThreads::start(config.load().threads, &shared)?;
 
     tracing::info!(%address, threads = config.load().threads, "ready to accept connections");
     let request = main.block_on(async {

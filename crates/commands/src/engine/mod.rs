@@ -3,6 +3,7 @@
 mod executor;
 mod expirer;
 mod flush;
+mod lookahead;
 mod plan;
 mod window;
 
@@ -11,6 +12,7 @@ mod tests;
 
 pub use executor::{Executor, Progress, Status};
 pub use expirer::Expirer;
+pub use lookahead::Lookahead;
 
 /// Requests parsed and prefetched together. More would only wait on the CPU's miss queue.
 const BATCH_REQUESTS: usize = 32;

@@ -4,15 +4,18 @@ use std::convert::Infallible;
 use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use rustix::net::sockopt;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::runtime::{self, Runtime};
+use tokio::runtime::Handle;
 
 use super::Shared;
-use super::connection::Connection;
+use super::io_thread::IoThread;
+use super::mailbox::{Letter, Mailbox};
 use crate::NodeError;
 use crate::clock::unix_ms;
 
@@ -20,26 +23,37 @@ const BACKLOG: u32 = 4096;
 /// The pause after a failed accept, which usually means that descriptors have run out.
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
-/// Each thread has a runtime, and so an epoll set, of its own. Dropping this closes every connection.
-pub struct IoThreads(Vec<Runtime>);
+/// Dropping this closes every connection.
+pub struct IoThreads(Vec<(Arc<Mailbox>, JoinHandle<()>)>);
 
 impl IoThreads {
-    pub fn start(count: usize) -> io::Result<Self> {
-        let start = |number| {
-            runtime::Builder::new_multi_thread()
-                .worker_threads(1)
-                .thread_name(format!("io-{number}"))
-                .enable_all()
-                .build()
-        };
-        (0..count).map(start).collect::<Result<_, _>>().map(Self)
+    /// The current runtime drives the timers of the threads' deferred replies.
+    pub fn start(count: usize, shared: &Arc<Shared>) -> io::Result<Self> {
+        let mut threads = Self(Vec::new());
+        for number in 0..count {
+            let (io_thread, runtime) = (IoThread::new(shared.clone())?, Handle::current());
+            let mailbox = io_thread.mailbox.clone();
+            let thread = thread::Builder::new().name(format!("io-{number}")).spawn(move || {
+                let _context = runtime.enter();
+                io_thread.run();
+            })?;
+            threads.0.push((mailbox, thread));
+        }
+        Ok(threads)
     }
 
-    fn least_busy(&self) -> &Runtime {
-        self.0
-            .iter()
-            .min_by_key(|runtime| runtime.metrics().num_alive_tasks())
-            .expect("there is a thread")
+    fn least_busy(&self) -> &Mailbox {
+        let mailboxes = self.0.iter().map(|(mailbox, _)| mailbox);
+        mailboxes.min_by_key(|mailbox| mailbox.load.load(Relaxed)).expect("there is a thread")
+    }
+}
+
+impl Drop for IoThreads {
+    fn drop(&mut self) {
+        for (mailbox, thread) in self.0.drain(..) {
+            mailbox.post(Letter::Stop);
+            thread.join().expect("a panic ends the process");
+        }
     }
 }
 
@@ -83,7 +97,7 @@ pub async fn accept(
 fn admit(
     stream: TcpStream,
     address: SocketAddr,
-    thread: &Runtime,
+    thread: &Mailbox,
     shared: &Arc<Shared>,
 ) -> io::Result<()> {
     let config = shared.config.load();
@@ -98,13 +112,6 @@ fn admit(
     else {
         return (&stream).write_all(b"-ERR max number of clients reached\r\n");
     };
-    let stream = {
-        let _context = thread.enter();
-        TcpStream::from_std(stream).inspect_err(|_| clients.remove(&client))?
-    };
-    let task = thread
-        .spawn(Connection::new(stream, client.clone(), shared.clone()).serve())
-        .abort_handle();
-    client.on_disconnect(move || task.abort());
+    thread.post(Letter::Adopt(mio::net::TcpStream::from_std(stream), client));
     Ok(())
 }

@@ -4,47 +4,53 @@
 //! deadlock. Running pauses while unsent replies outweigh the unread input, so such a client costs
 //! at most twice what it has sent.
 
-use std::cell::RefCell;
-use std::future::poll_fn;
 use std::io;
-use std::pin::pin;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use mortise_commands::{Client, Counter, Deferred, Executor, Session, Status};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
+use mio::event::Event;
+use mio::net::TcpStream;
+use mortise_commands::{Client, Counter, Executor, Session, Status};
+use tokio::time::{Sleep, sleep};
 
 use super::Shared;
 use super::buffers::{Input, Pool, READ_BYTES};
 use super::memory::Share;
 use super::output::Output;
-use crate::clock::unix_ms;
+use super::socket::Socket;
 use crate::config::Config;
 
 /// Requests keep running while fewer reply bytes than this are unsent.
 const FREE_OUTPUT_BYTES: usize = 256 * 1024;
-/// After this many batches or reads in a row, the thread's other connections get a turn.
-const TURN_STEPS: u32 = 32;
+/// After this many batches, the thread's other connections get a turn.
+const BATCHES_PER_ROUND: usize = 32;
 /// How long a closing connection discards input, which would otherwise make TCP drop the last replies.
 const LINGER: Duration = Duration::from_secs(1);
 
+/// What a thread's connections take turns with.
 #[derive(Default)]
-struct Scratch {
+pub struct Scratch {
     executor: Executor,
     inputs: Pool,
     outputs: Pool,
 }
 
-thread_local! {
-    static SCRATCH: RefCell<Scratch> = RefCell::default();
+/// What a connection needs after a round.
+pub enum Next {
+    /// An event or a wake-up.
+    Wait,
+    Again,
+    Close,
 }
 
 pub struct Connection {
-    stream: TcpStream,
-    shared: Arc<Shared>,
+    /// It is on its thread's list for the next round, or in this one.
+    pub scheduled: bool,
+    socket: Socket,
+    waker: Waker,
     session: Session,
     input: Input,
     output: Output,
@@ -52,67 +58,122 @@ pub struct Connection {
     status: Status,
     /// The client has shut its sending side.
     input_ended: bool,
+    /// Close now, whatever is unsent.
+    aborted: bool,
+    linger: Option<Pin<Box<Sleep>>>,
     memory: Share,
 }
 
 impl Connection {
-    pub fn new(stream: TcpStream, client: Arc<Client>, shared: Arc<Shared>) -> Self {
+    pub fn new(stream: TcpStream, client: Arc<Client>, waker: Waker) -> Self {
         Self {
-            stream,
-            shared,
+            scheduled: false,
+            socket: Socket::new(stream),
+            waker,
             session: Session::new(client),
             input: Input::default(),
             output: Output::default(),
             status: Status::NeedsInput,
             input_ended: false,
+            aborted: false,
+            linger: None,
             memory: Share::default(),
         }
     }
 
-    pub async fn serve(mut self) {
-        let outcome = poll_fn(|cx| SCRATCH.with_borrow_mut(|scratch| self.poll(scratch, cx))).await;
-        if let Err(error) = outcome {
-            return tracing::debug!(client = %self.session.client.address, %error, "connection ended");
-        }
-        if !self.input_ended && self.stream.shutdown().await.is_ok() {
-            let discard = async { tokio::io::copy(&mut self.stream, &mut tokio::io::sink()).await };
-            // However this ends, all that is left to do is to close.
-            let _ = Box::pin(tokio::time::timeout(LINGER, discard)).await;
-        }
+    pub fn client(&self) -> &Client {
+        &self.session.client
     }
 
-    fn poll(&mut self, scratch: &mut Scratch, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let config = self.shared.config.load();
-        self.output.replies.limit_bytes =
-            config.client_output_buffer_limit.min(config.maxmemory_clients);
-        let mut steps_left = TURN_STEPS;
-        loop {
-            let received = self.should_read() && self.receive(&mut scratch.inputs, cx)?;
-            let ran = self.run(scratch, &mut steps_left, cx);
-            if self.output.replies.overflowed() {
-                tracing::warn!(client = %self.session.client.address, "closing a client over client-output-buffer-limit");
-                return Poll::Ready(Err(io::ErrorKind::QuotaExceeded.into()));
-            }
-            let sent = self.send(cx)?;
-            if self.is_finished() {
-                return Poll::Ready(Ok(()));
-            }
-            if !(received || ran || sent) {
-                break;
-            }
-            self.enforce_limits(&config);
-            steps_left = steps_left.saturating_sub(1);
-            if steps_left == 0 {
-                // Unlike waking itself, this lets the runtime look for ready sockets first.
-                let _ = pin!(tokio::task::yield_now()).poll(cx);
-                break;
+    #[inline]
+    pub fn notice(&mut self, event: &Event) {
+        self.socket.notice(event);
+    }
+
+    pub fn abort(&mut self) {
+        (self.aborted, self.status) = (true, Status::Closing);
+    }
+
+    pub fn close(self, shared: &Shared) {
+        shared.memory.release(&self.memory);
+        shared.server.clients.remove(&self.session.client);
+    }
+
+    /// Makes one read, and returns the input that has yet to run.
+    #[inline]
+    pub fn receive(&mut self, scratch: &mut Scratch) -> &[u8] {
+        if self.should_read() {
+            match self.socket.read(self.input.with_room(&mut scratch.inputs)) {
+                Ok(None) => {}
+                Ok(Some(0)) => self.input_ended = true,
+                Ok(Some(count)) => {
+                    self.client().counters.add(Counter::BytesIn, count as u64);
+                    match self.status {
+                        Status::NeedsInput => self.status = Status::Ready,
+                        Status::Closing => self.input.consume(count),
+                        _ => {}
+                    }
+                }
+                Err(error) => self.fail(&error),
             }
         }
+        self.input.bytes()
+    }
+
+    #[inline]
+    pub fn run(&mut self, shared: &Shared, config: &Config, scratch: &mut Scratch, now_ms: u64) {
+        self.output.replies.limit_bytes =
+            config.client_output_buffer_limit.min(config.maxmemory_clients);
+        if let Some(buffer) = self.output.replies.spare_buffer() {
+            scratch.outputs.lend(buffer);
+        }
+        self.resume();
+        for _ in 0..BATCHES_PER_ROUND {
+            if !self.may_run() {
+                break;
+            }
+            let (input, replies) = (self.input.bytes(), &mut self.output.replies);
+            let progress =
+                scratch.executor.run(&shared.server, &mut self.session, input, replies, now_ms);
+            if replies.overflowed() {
+                tracing::warn!(client = %self.client().address, "closing a client over client-output-buffer-limit");
+                return self.abort();
+            }
+            self.input.consume(progress.consumed);
+            self.output.hold_until(self.session.depends_on, &shared.commit);
+            self.status = match progress.status {
+                Status::Ready if self.input.bytes().is_empty() => Status::NeedsInput,
+                status => status,
+            };
+            self.resume();
+        }
         self.input.rest(&mut scratch.inputs);
+    }
+
+    /// Makes one write, and ends the connection's round.
+    #[inline]
+    pub fn send(&mut self, shared: &Shared, config: &Config, scratch: &mut Scratch) -> Next {
+        let mut more_to_send = false;
+        if !self.aborted {
+            match self.output.send(&mut self.socket, &shared.commit, &self.waker) {
+                Ok(sent) => {
+                    self.client().counters.add(Counter::BytesOut, sent as u64);
+                    more_to_send = sent > 0 && !self.output.replies.is_empty();
+                }
+                Err(error) => self.fail(&error),
+            }
+            more_to_send |= self.enforce_limits(shared, config);
+        }
         if let Some(buffer) = self.output.replies.spare_buffer() {
             scratch.outputs.reclaim(buffer);
         }
-        Poll::Pending
+        if self.aborted || self.is_finished() {
+            Next::Close
+        } else if more_to_send || self.may_run() || self.should_read() {
+            Next::Again
+        } else {
+            Next::Wait
+        }
     }
 
     #[inline]
@@ -127,134 +188,76 @@ impl Connection {
     fn should_read(&self) -> bool {
         let little_input = self.input.bytes().len() < READ_BYTES;
         match self.status {
-            _ if self.input_ended => false,
+            _ if self.input_ended || !self.socket.is_readable() => false,
             Status::NeedsInput | Status::Closing => true,
-            Status::Ready => !self.may_run() && (little_input || self.output.socket_is_full),
+            Status::Ready => !self.may_run() && (little_input || self.socket.is_full()),
             Status::Deferred { .. } | Status::Backlogged(_) => little_input,
         }
     }
 
-    fn is_finished(&self) -> bool {
-        let no_more_requests = match self.status {
-            Status::Closing => true,
-            Status::NeedsInput => self.input_ended,
-            _ => false,
-        };
-        no_more_requests && self.output.replies.is_empty()
-    }
-
-    /// Makes one read. Returns whether it brought news.
     #[inline]
-    fn receive(&mut self, pool: &mut Pool, cx: &mut Context<'_>) -> io::Result<bool> {
-        let Poll::Ready(count) = pin!(self.stream.read_buf(self.input.with_room(pool))).poll(cx)?
-        else {
-            return Ok(false);
-        };
-        self.input_ended = count == 0;
-        self.session.client.counters.add(Counter::BytesIn, count as u64);
+    fn is_finished(&mut self) -> bool {
         match self.status {
-            Status::NeedsInput if count > 0 => self.status = Status::Ready,
-            Status::Closing => self.input.consume(count),
-            _ => {}
+            _ if !self.output.replies.is_empty() => false,
+            Status::NeedsInput => self.input_ended,
+            Status::Closing => self.input_ended || self.has_lingered(),
+            _ => false,
         }
-        Ok(true)
     }
 
-    /// Returns whether any request got further.
-    #[inline]
-    fn run(&mut self, scratch: &mut Scratch, steps_left: &mut u32, cx: &mut Context<'_>) -> bool {
-        let mut progressed = self.resume(cx);
-        if !self.may_run() {
-            return progressed;
+    fn has_lingered(&mut self) -> bool {
+        if self.linger.is_none() && self.socket.end_output().is_err() {
+            return true;
         }
-        if let Some(buffer) = self.output.replies.spare_buffer() {
-            scratch.outputs.lend(buffer);
-        }
-        let now_ms = unix_ms();
-        while self.may_run() && *steps_left > 0 {
-            let (server, replies) = (&self.shared.server, &mut self.output.replies);
-            let progress = scratch.executor.run(
-                server,
-                &mut self.session,
-                self.input.bytes(),
-                replies,
-                now_ms,
-            );
-            self.input.consume(progress.consumed);
-            self.output.hold_until(self.session.depends_on, &self.shared.commit);
-            self.status = match progress.status {
-                Status::Ready if self.input.bytes().is_empty() => Status::NeedsInput,
-                status => status,
-            };
-            progressed = true;
-            *steps_left -= 1;
-        }
-        progressed
+        let timer = self.linger.get_or_insert_with(|| Box::pin(sleep(LINGER)));
+        timer.as_mut().poll(&mut Context::from_waker(&self.waker)).is_ready()
     }
 
     /// Moves on from a request that had to wait, if it is done waiting.
     #[inline]
-    fn resume(&mut self, cx: &mut Context<'_>) -> bool {
+    fn resume(&mut self) {
+        let cx = &mut Context::from_waker(&self.waker);
         match &mut self.status {
-            Status::Deferred { reply, muted } => {
-                let Poll::Ready(reply) = Deferred::as_mut(reply).poll(cx) else { return false };
-                match reply {
-                    _ if *muted => {}
-                    Ok(value) => self.output.replies.value(&value),
-                    Err(error) => self.output.replies.error(error.message()),
-                }
-            }
+            Status::Deferred { reply, muted } => match reply.as_mut().poll(cx) {
+                Poll::Pending => return,
+                Poll::Ready(_) if *muted => {}
+                Poll::Ready(Ok(value)) => self.output.replies.value(&value),
+                Poll::Ready(Err(error)) => self.output.replies.error(error.message()),
+            },
             Status::Backlogged(caught_up) => {
                 if caught_up.as_mut().poll(cx).is_pending() {
-                    return false;
+                    return;
                 }
             }
-            _ => return false,
+            _ => return,
         }
         self.status = Status::Ready;
-        true
     }
 
-    /// Makes one write. Returns whether anything left.
+    /// Returns whether it added a last reply.
     #[inline]
-    fn send(&mut self, cx: &mut Context<'_>) -> io::Result<bool> {
-        let Poll::Ready(count) =
-            self.output.poll_send(&mut self.stream, &self.shared.commit, cx)?
-        else {
-            return Ok(false);
-        };
-        self.session.client.counters.add(Counter::BytesOut, count as u64);
-        Ok(true)
-    }
-
-    #[inline]
-    fn enforce_limits(&mut self, config: &Config) {
+    fn enforce_limits(&mut self, shared: &Shared, config: &Config) -> bool {
         let client = &self.session.client;
         client.input_bytes.store(self.input.bytes().len(), Relaxed);
         client.output_bytes.store(self.output.replies.len(), Relaxed);
-        let Err(limit) = self.shared.memory.account(
-            &mut self.memory,
-            client,
-            &self.shared.server.clients,
-            config,
-        ) else {
-            return;
+        let Err(limit) =
+            shared.memory.account(&mut self.memory, client, &shared.server.clients, config)
+        else {
+            return false;
         };
         tracing::warn!(client = %client.address, "closing a client over {limit}");
-        if !self.output.replies.is_empty() {
-            // It is not reading, so it would not see the reason either.
-            client.disconnect();
-        }
+        // A client that is not reading would not see the reason either.
+        self.aborted |= !self.output.replies.is_empty();
         self.output
             .replies
             .error(format!("ERR closing the connection: its buffers passed {limit}").as_bytes());
         (self.input, self.status) = (Input::default(), Status::Closing);
+        true
     }
-}
 
-impl Drop for Connection {
-    fn drop(&mut self) {
-        self.shared.memory.release(&self.memory);
-        self.shared.server.clients.remove(&self.session.client);
+    #[cold]
+    fn fail(&mut self, error: &io::Error) {
+        tracing::debug!(client = %self.client().address, %error, "connection lost");
+        self.abort();
     }
 }

@@ -3,8 +3,11 @@
 mod accept;
 mod buffers;
 mod connection;
+mod io_thread;
+mod mailbox;
 mod memory;
 mod output;
+mod socket;
 
 use std::sync::Arc;
 

@@ -2,13 +2,11 @@
 
 use std::collections::VecDeque;
 use std::io::{self, IoSlice};
-use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::Waker;
 
 use mortise_resp::Replies;
-use tokio::io::AsyncWrite;
-use tokio::net::TcpStream;
 
+use super::socket::Socket;
 use crate::commit::CommitGate;
 
 const MAX_WRITE_SLICES: usize = 16;
@@ -22,8 +20,6 @@ struct Hold {
 #[derive(Default)]
 pub struct Output {
     pub replies: Replies,
-    /// The last write found no room, because the client is not reading.
-    pub socket_is_full: bool,
     /// Positions count the bytes of all replies on this connection.
     sent: u64,
     /// Where the replies end that [`Self::hold_until`] has been told about.
@@ -43,40 +39,35 @@ impl Output {
         }
     }
 
-    /// Makes one write of what may leave, and returns its size. Pending if nothing can be written.
+    /// Makes one write of what may leave, and returns its size.
     #[inline]
-    pub fn poll_send(
+    pub fn send(
         &mut self,
-        stream: &mut TcpStream,
+        socket: &mut Socket,
         gate: &CommitGate,
-        cx: &mut Context<'_>,
-    ) -> Poll<io::Result<usize>> {
-        let mut allowed = self.released_bytes(gate, cx);
-        if allowed == 0 {
-            return Poll::Pending;
+        waker: &Waker,
+    ) -> io::Result<usize> {
+        let mut allowed = self.released_bytes(gate, waker);
+        if allowed == 0 || socket.is_full() {
+            return Ok(0);
         }
         let (mut slices, mut count) = ([IoSlice::new(&[]); MAX_WRITE_SLICES], 0);
         for chunk in self.replies.chunks().take(MAX_WRITE_SLICES) {
             let part = &chunk[..chunk.len().min(allowed)];
             (slices[count], count, allowed) = (IoSlice::new(part), count + 1, allowed - part.len());
         }
-        self.socket_is_full = true;
-        let written = ready!(match &slices[..count] {
-            [only] => Pin::new(stream).poll_write(cx, only),
-            several => Pin::new(stream).poll_write_vectored(cx, several),
-        })?;
-        self.socket_is_full = false;
+        let written = socket.write(&slices[..count])?;
         self.replies.advance(written);
         self.sent += written as u64;
-        Poll::Ready(Ok(written))
+        Ok(written)
     }
 
     #[inline]
-    fn released_bytes(&mut self, gate: &CommitGate, cx: &mut Context<'_>) -> usize {
+    fn released_bytes(&mut self, gate: &CommitGate, waker: &Waker) -> usize {
         while let Some(hold) = self.holds.front() {
             if hold.offset > gate.committed() {
                 if std::mem::replace(&mut self.awaited, hold.offset) != hold.offset {
-                    gate.wake_at(hold.offset, cx.waker());
+                    gate.wake_at(hold.offset, waker);
                 }
                 return (hold.start - self.sent) as usize;
             }

@@ -1,0 +1,90 @@
+//! How other threads get an I/O thread's attention.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::task::Wake;
+use std::{io, mem};
+
+use mio::net::TcpStream;
+use mio::{Registry, Token};
+use mortise_commands::Client;
+use parking_lot::Mutex;
+
+pub const MAILBOX_TOKEN: Token = Token(usize::MAX);
+
+/// A connection's place in its thread. Places are reused, so the id says who is meant.
+#[derive(Clone, Copy)]
+pub struct Seat {
+    pub place: usize,
+    pub client_id: u64,
+}
+
+pub enum Letter {
+    Adopt(TcpStream, Arc<Client>),
+    /// Something that the connection waits for has happened.
+    Wake(Seat),
+    Disconnect(Seat),
+    Stop,
+}
+
+#[derive(Default)]
+struct Inbox {
+    letters: Vec<Letter>,
+    /// The thread is waiting in the kernel, or about to.
+    asleep: bool,
+}
+
+pub struct Mailbox {
+    inbox: Mutex<Inbox>,
+    bell: mio::Waker,
+    /// How many connections the thread has.
+    pub load: AtomicUsize,
+}
+
+impl Mailbox {
+    pub fn new(registry: &Registry) -> io::Result<Self> {
+        Ok(Self {
+            inbox: Mutex::default(),
+            bell: mio::Waker::new(registry, MAILBOX_TOKEN)?,
+            load: 0.into(),
+        })
+    }
+
+    pub fn post(&self, letter: Letter) {
+        self.load.fetch_add(matches!(letter, Letter::Adopt(..)).into(), Relaxed);
+        let asleep = {
+            let mut inbox = self.inbox.lock();
+            inbox.letters.push(letter);
+            mem::take(&mut inbox.asleep)
+        };
+        if asleep {
+            self.bell.wake().expect("an event descriptor can always be written");
+        }
+    }
+
+    /// Returns whether the thread may sleep. If so, the next letter wakes it.
+    pub fn may_sleep(&self) -> bool {
+        let mut inbox = self.inbox.lock();
+        inbox.asleep = inbox.letters.is_empty();
+        inbox.asleep
+    }
+
+    /// Swaps the waiting letters into `letters`, which is empty.
+    pub fn collect(&self, letters: &mut Vec<Letter>) {
+        let mut inbox = self.inbox.lock();
+        inbox.asleep = false;
+        mem::swap(&mut inbox.letters, letters);
+    }
+}
+
+/// The waker of one connection.
+pub struct SeatWaker {
+    pub mailbox: Arc<Mailbox>,
+    pub seat: Seat,
+}
+
+impl Wake for SeatWaker {
+    fn wake(self: Arc<Self>) {
+        self.mailbox.post(Letter::Wake(self.seat));
+    }
+}

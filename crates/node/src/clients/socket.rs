@@ -1,0 +1,75 @@
+//! A client's socket, with what is known of its readiness. Its events are edge-triggered.
+
+use std::io::{self, IoSlice};
+use std::net::Shutdown;
+
+use mio::event::Event;
+use mio::net::TcpStream;
+use rustix::buffer::spare_capacity;
+use rustix::io::{Errno, retry_on_intr, writev};
+use rustix::net::{RecvFlags, SendFlags, recv, send};
+
+pub struct Socket {
+    stream: TcpStream,
+    readable: bool,
+    /// The end of input is waiting, and no further event will announce it.
+    hung_up: bool,
+    full: bool,
+}
+
+impl Socket {
+    pub fn new(stream: TcpStream) -> Self {
+        Self { stream, readable: false, hung_up: false, full: false }
+    }
+
+    #[inline]
+    pub fn notice(&mut self, event: &Event) {
+        self.hung_up |= event.is_read_closed() || event.is_error();
+        self.readable |= event.is_readable() || self.hung_up;
+        self.full &= !(event.is_writable() || event.is_write_closed() || event.is_error());
+    }
+
+    #[inline]
+    pub fn is_readable(&self) -> bool {
+        self.readable
+    }
+
+    /// The last write found no room, because the client is not reading.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.full
+    }
+
+    /// Reads into the spare capacity of `buffer`. `Some(0)` is the end of input.
+    #[inline]
+    pub fn read(&mut self, buffer: &mut Vec<u8>) -> io::Result<Option<usize>> {
+        let room = buffer.capacity() - buffer.len();
+        match retry_on_intr(|| recv(&self.stream, spare_capacity(buffer), RecvFlags::empty())) {
+            Ok((count, _)) => {
+                // A short read has drained the socket, which saves the call that would say so.
+                self.readable = count == room || self.hung_up;
+                Ok(Some(count))
+            }
+            Err(Errno::AGAIN) => {
+                self.readable = false;
+                Ok(None)
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Returns how many bytes the socket took.
+    #[inline]
+    pub fn write(&mut self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+        let written = retry_on_intr(|| match slices {
+            [only] => send(&self.stream, only, SendFlags::empty()),
+            several => writev(&self.stream, several),
+        });
+        self.full = written == Err(Errno::AGAIN);
+        if self.full { Ok(0) } else { Ok(written?) }
+    }
+
+    pub fn end_output(&self) -> io::Result<()> {
+        self.stream.shutdown(Shutdown::Write)
+    }
+}
