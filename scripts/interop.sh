@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# Tests Mortise against real servers, tools and client libraries, installing them on first use.
+# It needs micromamba and Python 3. Arguments go to the test runner:
+#
+#   scripts/interop.sh               everything
+#   scripts/interop.sh differential  the tests whose names contain "differential"
+set -euo pipefail
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+source scripts/tools.sh
+
+REDIS_BIN=$(conda_package redis-server 8.8.0)
+VALKEY_BIN=$(conda_package valkey-server 9.1.0)
+PYTHON_BIN=$(python_packages tests/interop/clients/requirements.txt)
+
+target=${CARGO_TARGET_DIR:-target}/redis-rs
+cargo build --locked --manifest-path tests/interop/clients/redis-rs/Cargo.toml --target-dir "$target"
+REDIS_RS_CHECK=$(realpath "$target/debug/redis-rs-check")
+
+export REDIS_BIN VALKEY_BIN PYTHON_BIN REDIS_RS_CHECK
+cargo test --locked --workspace --test interop -- "$@"
