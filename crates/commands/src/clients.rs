@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use mortise_resp::Protocol;
 use parking_lot::Mutex;
 
 use crate::command::Command;
@@ -19,11 +20,15 @@ pub enum Counter {
     ExpiredKeys,
     BytesIn,
     BytesOut,
+    Connections,
+    RejectedConnections,
 }
+
+const COUNTERS: usize = Counter::RejectedConnections as usize + 1;
 
 /// Counters with a single writer, so that adding needs no locked instruction and shares no cache line.
 #[derive(Default)]
-pub struct Counters([AtomicU64; Counter::BytesOut as usize + 1]);
+pub struct Counters([AtomicU64; COUNTERS]);
 
 impl Counters {
     #[inline]
@@ -43,6 +48,16 @@ impl Counters {
     }
 }
 
+/// What a client has said about itself, for `CLIENT LIST`.
+#[derive(Default)]
+pub(crate) struct Profile {
+    pub name: String,
+    pub library_name: String,
+    pub library_version: String,
+    pub protocol: Protocol,
+    pub no_touch: bool,
+}
+
 #[repr(align(64))]
 pub struct Client {
     pub id: u64,
@@ -54,8 +69,13 @@ pub struct Client {
     pub input_bytes: AtomicUsize,
     /// Bytes of replies not yet sent.
     pub output_bytes: AtomicUsize,
+    /// It is spared when clients are disconnected to free memory.
+    pub no_evict: AtomicBool,
     pub counters: Counters,
+    pub(crate) profile: Mutex<Profile>,
     pub(crate) last_command: Mutex<Option<&'static Command>>,
+    /// It was told to close, which its own thread has yet to finish.
+    disconnected: AtomicBool,
     disconnect: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
 
@@ -66,6 +86,7 @@ impl Client {
     }
 
     pub fn disconnect(&self) {
+        self.disconnected.store(true, Relaxed);
         self.disconnect.get().inspect(|disconnect| disconnect());
     }
 }
@@ -74,9 +95,17 @@ impl Client {
 struct Registry {
     connected: BTreeMap<u64, Arc<Client>>,
     last_id: u64,
-    rejected: u64,
     /// Work that belongs to no connected client.
     counters: Counters,
+    /// The totals at the last `CONFIG RESETSTAT`. A counter has one writer, so none can be zeroed.
+    totals_at_reset: [u64; COUNTERS],
+}
+
+impl Registry {
+    fn total(&self, index: usize) -> u64 {
+        let connected = self.connected.values().map(|client| &client.counters);
+        connected.chain([&self.counters]).map(|counters| counters.0[index].load(Relaxed)).sum()
+    }
 }
 
 #[derive(Default)]
@@ -93,9 +122,10 @@ impl Clients {
     ) -> Option<Arc<Client>> {
         let mut registry = self.0.lock();
         if registry.connected.len() >= most {
-            registry.rejected += 1;
+            registry.counters.add(Counter::RejectedConnections, 1);
             return None;
         }
+        registry.counters.add(Counter::Connections, 1);
         registry.last_id += 1;
         let client = Arc::new(Client {
             id: registry.last_id,
@@ -105,8 +135,11 @@ impl Clients {
             active_at_ms: now_ms.into(),
             input_bytes: 0.into(),
             output_bytes: 0.into(),
+            no_evict: false.into(),
             counters: Counters::default(),
+            profile: Mutex::default(),
             last_command: Mutex::new(None),
+            disconnected: false.into(),
             disconnect: OnceLock::new(),
         });
         registry.connected.insert(client.id, client.clone());
@@ -121,7 +154,8 @@ impl Clients {
 
     /// The connected clients, in order of id.
     pub fn list(&self) -> Vec<Arc<Client>> {
-        self.0.lock().connected.values().cloned().collect()
+        let is_open = |client: &&Arc<Client>| !client.disconnected.load(Relaxed);
+        self.0.lock().connected.values().filter(is_open).cloned().collect()
     }
 
     /// Counts work that the node did by itself.
@@ -131,15 +165,17 @@ impl Clients {
 
     /// The sum over the node and every client, past or present.
     pub fn total(&self, counter: Counter) -> u64 {
-        let registry = self.0.lock();
-        let connected: u64 =
-            registry.connected.values().map(|client| client.counters.get(counter)).sum();
-        connected + registry.counters.get(counter)
+        self.0.lock().total(counter as usize)
     }
 
-    /// How many connections were accepted, and how many turned away.
-    pub fn connection_counts(&self) -> (u64, u64) {
+    /// The part of [`Self::total`] that came after the last [`Self::reset_statistics`].
+    pub(crate) fn statistic(&self, counter: Counter) -> u64 {
         let registry = self.0.lock();
-        (registry.last_id, registry.rejected)
+        registry.total(counter as usize) - registry.totals_at_reset[counter as usize]
+    }
+
+    pub(crate) fn reset_statistics(&self) {
+        let mut registry = self.0.lock();
+        registry.totals_at_reset = std::array::from_fn(|index| registry.total(index));
     }
 }

@@ -5,6 +5,7 @@ use mortise_resp::Args;
 
 use crate::call::{NodeCall, SlotCall};
 use crate::error::Outcome;
+pub use crate::key_spec::{Access, KeySpec};
 
 pub type SlotHandler = fn(&mut SlotCall<'_, '_>, Args<'_>) -> Outcome;
 pub type NodeHandler = fn(&mut NodeCall<'_>, Args<'_>) -> Outcome;
@@ -20,6 +21,7 @@ pub enum Handler {
 }
 
 bitflags! {
+    /// `COMMAND` lists them by these names, in this order.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub struct Flags: u32 {
         const WRITE = 1;
@@ -31,34 +33,56 @@ bitflags! {
         const LOADING = 1 << 5;
         const STALE = 1 << 6;
         const FAST = 1 << 7;
+        const NO_AUTH = 1 << 8;
+        const NO_ASYNC_LOADING = 1 << 9;
+        const NO_MULTI = 1 << 10;
+        const ALLOW_BUSY = 1 << 11;
         /// May take long on small input, so it holds no other command's slot meanwhile. Not shown to clients.
         const ALONE = 1 << 31;
     }
+
+    /// ACL categories. `COMMAND` lists them by these names, in this order.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Categories: u32 {
+        const KEYSPACE = 1;
+        const READ = 1 << 1;
+        const WRITE = 1 << 2;
+        const STRING = 1 << 3;
+        const ADMIN = 1 << 4;
+        const FAST = 1 << 5;
+        const SLOW = 1 << 6;
+        const DANGEROUS = 1 << 7;
+        const CONNECTION = 1 << 8;
+    }
 }
 
-/// A run of keys among a command's words.
+/// Advice to cluster clients on where to send a command and how to join the replies.
 #[derive(Clone, Copy, Debug)]
-pub struct KeySpec {
-    pub first: usize,
-    /// The last key, counted from `first`; -1 is the last word.
-    pub last: isize,
-    pub step: usize,
+pub enum Tip {
+    Nondeterministic,
+    Unordered,
+    ToAllNodes,
+    ToAllShards,
+    SplitBySlot,
+    SpecialRequest,
+    AllSucceeded,
+    Sum,
+    SpecialResponse,
 }
 
-impl KeySpec {
-    pub const fn at(index: usize) -> Self {
-        Self { first: index, last: 0, step: 1 }
-    }
-
-    /// Every `step`th word from `first` to the end.
-    pub const fn rest(first: usize, step: usize) -> Self {
-        Self { first, last: -1, step }
-    }
-
-    #[inline]
-    pub fn positions(&self, word_count: usize) -> impl Iterator<Item = usize> + use<> {
-        let base = if self.last < 0 { word_count } else { self.first };
-        (self.first..base.saturating_add_signed(self.last + 1).min(word_count)).step_by(self.step)
+impl Tip {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Nondeterministic => "nondeterministic_output",
+            Self::Unordered => "nondeterministic_output_order",
+            Self::ToAllNodes => "request_policy:all_nodes",
+            Self::ToAllShards => "request_policy:all_shards",
+            Self::SplitBySlot => "request_policy:multi_shard",
+            Self::SpecialRequest => "request_policy:special",
+            Self::AllSucceeded => "response_policy:all_succeeded",
+            Self::Sum => "response_policy:agg_sum",
+            Self::SpecialResponse => "response_policy:special",
+        }
     }
 }
 
@@ -71,6 +95,11 @@ pub struct Command {
     pub keys: &'static [KeySpec],
     pub handler: Handler,
     pub subcommands: &'static [Command],
+    /// Those that neither its flags nor its family imply.
+    pub categories: Categories,
+    pub tips: &'static [Tip],
+    pub usage: &'static str,
+    pub summary: &'static str,
 }
 
 impl Command {
@@ -87,8 +116,26 @@ impl Command {
         Self::new(name, -2, Handler::None).subcommands(subcommands)
     }
 
+    /// The `HELP` subcommand called `name`, which describes its siblings.
+    pub const fn help(name: &'static str) -> Self {
+        Self::node(name, 2, crate::introspection::help)
+            .flags(&[Flags::LOADING, Flags::STALE])
+            .docs("", "Lists the subcommands.")
+    }
+
     const fn new(name: &'static str, arity: i32, handler: Handler) -> Self {
-        Self { name, arity, flags: Flags::empty(), keys: &[], handler, subcommands: &[] }
+        Self {
+            name,
+            arity,
+            flags: Flags::empty(),
+            keys: &[],
+            handler,
+            subcommands: &[],
+            categories: Categories::empty(),
+            tips: &[],
+            usage: "",
+            summary: "",
+        }
     }
 
     pub const fn flags(mut self, mut flags: &[Flags]) -> Self {
@@ -104,6 +151,26 @@ impl Command {
 
     pub const fn subcommands(self, subcommands: &'static [Command]) -> Self {
         Self { subcommands, ..self }
+    }
+
+    pub const fn categories(self, categories: Categories) -> Self {
+        Self { categories, ..self }
+    }
+
+    pub const fn tips(self, tips: &'static [Tip]) -> Self {
+        Self { tips, ..self }
+    }
+
+    /// `usage` gives the arguments, as in `key [NX | XX] <EX seconds | KEEPTTL> <field value> ...`:
+    /// keywords in upper case, optional parts in `[]`, groups in `<>`, and `...` after what may
+    /// repeat. The name of an argument that is a key ends in `key`.
+    pub const fn docs(self, usage: &'static str, summary: &'static str) -> Self {
+        Self { usage, summary, ..self }
+    }
+
+    /// A subcommand's name without its parent's.
+    pub fn own_name(&self) -> &'static str {
+        self.name.split_once('|').map_or(self.name, |(_, own)| own)
     }
 
     #[inline]

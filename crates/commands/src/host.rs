@@ -2,12 +2,17 @@
 
 use mortise_store::Flushed;
 
+use crate::InfoFields;
+
 pub trait Host: Send + Sync {
     /// Every setting with its value, as `CONFIG GET` shows it.
     fn settings(&self) -> Vec<(&'static str, String)>;
 
     /// Makes all of the changes or none.
     fn configure(&self, changes: &[(String, String)]) -> Result<(), String>;
+
+    /// Adds to the section of `INFO` whose name in lower case is `section`.
+    fn info(&self, section: &str, fields: &mut InfoFields);
 
     /// Asks the node to stop. `save` overrides whether it writes a snapshot first.
     fn shut_down(&self, save: Option<bool>);

@@ -12,17 +12,22 @@ mod command;
 mod connection;
 mod engine;
 mod error;
+mod glob;
 mod host;
+mod introspection;
 mod journal;
+mod key_spec;
 mod keys;
 mod server;
 mod session;
 mod string;
 mod table;
+mod types;
 
 #[cfg(test)]
 mod testing;
 
+pub use admin::InfoFields;
 pub use call::Deferred;
 pub use clients::{Client, Clients, Counter};
 pub use engine::{Executor, Expirer, Lookahead, Progress, Status};

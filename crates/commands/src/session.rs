@@ -22,6 +22,8 @@ pub struct Session {
     pub depends_on: u64,
     pub(crate) parser: RequestParser,
     pub(crate) reply_mode: ReplyMode,
+    /// Its commands do not count as uses of their keys.
+    pub(crate) no_touch: bool,
     /// Close the connection once the replies so far are sent.
     pub(crate) closing: bool,
 }
@@ -33,6 +35,7 @@ impl Session {
             depends_on: 0,
             parser: RequestParser::default(),
             reply_mode: ReplyMode::On,
+            no_touch: false,
             closing: false,
         }
     }

@@ -4,11 +4,33 @@ use std::sync::LazyLock;
 
 use mortise_resp::Args;
 
-use crate::command::Command;
-use crate::{Error, admin, cluster, connection, keys, string};
+use crate::command::{Categories, Command, Flags, Handler};
+use crate::{Error, admin, cluster, connection, introspection, keys, string};
 
-static FAMILIES: &[&[Command]] =
-    &[string::COMMANDS, keys::COMMANDS, connection::COMMANDS, admin::COMMANDS, cluster::COMMANDS];
+pub struct Family {
+    /// As `COMMAND DOCS` names it.
+    pub group: &'static str,
+    /// The ACL categories that its commands share.
+    categories: Categories,
+    pub commands: &'static [Command],
+}
+
+pub static FAMILIES: &[Family] = &[
+    Family { group: "string", categories: Categories::STRING, commands: string::COMMANDS },
+    Family { group: "generic", categories: Categories::KEYSPACE, commands: keys::COMMANDS },
+    Family {
+        group: "connection",
+        categories: Categories::CONNECTION,
+        commands: connection::COMMANDS,
+    },
+    Family { group: "server", categories: Categories::empty(), commands: admin::COMMANDS },
+    Family {
+        group: "server",
+        categories: Categories::CONNECTION,
+        commands: introspection::COMMANDS,
+    },
+    Family { group: "cluster", categories: Categories::empty(), commands: cluster::COMMANDS },
+];
 
 /// Several times the number of commands, so that a lookup rarely reads a second cell.
 const INDEX_CELLS: usize = 2048;
@@ -28,7 +50,34 @@ static INDEX: LazyLock<[Option<&Command>; INDEX_CELLS]> = LazyLock::new(|| {
 
 /// Every command, without subcommands.
 pub fn all() -> impl Iterator<Item = &'static Command> {
-    FAMILIES.iter().copied().flatten()
+    FAMILIES.iter().flat_map(|family| family.commands)
+}
+
+/// Every command, each followed by its subcommands.
+pub fn all_with_subcommands() -> impl Iterator<Item = &'static Command> {
+    all().flat_map(|command| [command].into_iter().chain(command.subcommands))
+}
+
+pub fn family_of(command: &Command) -> &'static Family {
+    let parent = command.name.split('|').next();
+    let holds = |family: &&Family| family.commands.iter().any(|own| Some(own.name) == parent);
+    FAMILIES.iter().find(holds).expect("every command is declared in a family")
+}
+
+/// All of a command's ACL categories.
+pub fn categories_of(command: &Command) -> Categories {
+    let has = |flag| command.flags.contains(flag);
+    [
+        (!matches!(command.handler, Handler::None), family_of(command).categories),
+        (has(Flags::WRITE), Categories::WRITE),
+        (has(Flags::READONLY), Categories::READ),
+        (has(Flags::ADMIN), Categories::ADMIN | Categories::DANGEROUS),
+        (has(Flags::FAST), Categories::FAST),
+        (!has(Flags::FAST), Categories::SLOW),
+    ]
+    .into_iter()
+    .filter(|&(applies, _)| applies)
+    .fold(command.categories, |all, (_, implied)| all | implied)
 }
 
 #[inline]
@@ -53,8 +102,14 @@ pub fn find(name: &[u8]) -> Option<&'static Command> {
 }
 
 pub fn find_subcommand(parent: &'static Command, name: &[u8]) -> Option<&'static Command> {
-    let own_name = |child: &Command| &child.name.as_bytes()[parent.name.len() + 1..];
-    parent.subcommands.iter().find(|child| own_name(child).eq_ignore_ascii_case(name))
+    parent.subcommands.iter().find(|child| child.own_name().as_bytes().eq_ignore_ascii_case(name))
+}
+
+/// Finds a command by its name, or a subcommand by `parent|child`.
+pub fn find_by_full_name(name: &[u8]) -> Option<&'static Command> {
+    let mut parts = name.splitn(2, |&byte| byte == b'|');
+    let command = find(parts.next()?)?;
+    parts.next().map_or(Some(command), |child| find_subcommand(command, child))
 }
 
 /// The command or subcommand that `args` call, if they are the right number for it.
@@ -74,7 +129,6 @@ pub fn resolve(args: Args<'_>) -> Result<&'static Command, Error> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::command::Handler;
 
     #[test]
     fn every_command_is_found_under_its_own_name_in_any_case() {
@@ -90,7 +144,7 @@ mod tests {
 
     #[test]
     fn a_slot_command_always_has_a_key() {
-        for command in all().flat_map(|command| command.subcommands.iter().chain([command])) {
+        for command in all_with_subcommands() {
             if matches!(command.handler, Handler::Slot(_)) {
                 assert!(
                     command.keys[0].first < command.arity.unsigned_abs() as usize,

@@ -3,12 +3,17 @@
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-use mortise_resp::{Replies, Value};
-use mortise_slot_map::{Route, Routes};
-use mortise_store::{Flushed, Keyspace};
+use mortise_resp::{Batch, Replies, Value};
+use mortise_slot_map::{Route, Routes, key_slot};
+use mortise_store::{Activity, ExpiryMode, Flushed, Keyspace, Now};
 use parking_lot::Mutex;
 
-use crate::{Admission, Clients, Executor, Host, Journal, Server, Session, Status};
+use crate::call::SlotCall;
+use crate::command::Handler;
+use crate::journal::Effects;
+use crate::{
+    Admission, Clients, Executor, Host, InfoFields, Journal, Server, Session, Status, table,
+};
 
 pub struct TestJournal {
     pub admission: Mutex<Admission>,
@@ -31,18 +36,35 @@ impl Journal for TestJournal {
     }
 }
 
-struct TestHost;
+struct TestHost {
+    settings: Mutex<Vec<(&'static str, String)>>,
+}
 
 impl Host for TestHost {
     fn settings(&self) -> Vec<(&'static str, String)> {
-        Vec::new()
+        self.settings.lock().clone()
     }
 
-    fn configure(&self, _: &[(String, String)]) -> Result<(), String> {
-        Err("no settings".into())
+    fn configure(&self, changes: &[(String, String)]) -> Result<(), String> {
+        let mut settings = self.settings.lock();
+        for (name, value) in changes {
+            let setting = settings.iter_mut().find(|(known, _)| known == name);
+            setting.ok_or("no such setting")?.1.clone_from(value);
+        }
+        Ok(())
     }
 
-    fn shut_down(&self, _: Option<bool>) {}
+    fn info(&self, section: &str, fields: &mut InfoFields) {
+        if section == "replication" {
+            fields.set("connected_slaves", 2);
+            fields.set("note", "one\r\nline");
+        }
+    }
+
+    /// Tests read the request back as a setting.
+    fn shut_down(&self, save: Option<bool>) {
+        self.settings.lock().push(("shutdown", format!("{save:?}")));
+    }
 
     fn free(&self, _: Flushed) {}
 }
@@ -67,7 +89,9 @@ impl TestClient {
             routes: Arc::new(ArcSwap::from_pointee(Routes::from_fn(|_| Route::Here))),
             journal: journal.clone(),
             cluster: crate::cluster::standalone(),
-            host: Arc::new(TestHost),
+            host: Arc::new(TestHost {
+                settings: Mutex::new(vec![("maxclients", "9".into()), ("timeout", "0".into())]),
+            }),
             clients: Clients::default(),
             limits: Arc::default(),
             loading: false.into(),
@@ -104,6 +128,41 @@ impl TestClient {
         String::from_utf8_lossy(&replies).replace("\r\n", " ").trim_end().to_owned()
     }
 
+    /// Sends each line of the form `command => replies`, and compares what comes back.
+    #[track_caller]
+    pub fn check(&mut self, script: &str) {
+        for (command, replies) in expectations(script) {
+            assert_eq!(self.send(command), replies, "{command}");
+        }
+    }
+
+    /// Sends each line of the form `command => effect`, and compares what is logged.
+    #[track_caller]
+    pub fn check_effects(&mut self, script: &str) {
+        for (command, effect) in expectations(script) {
+            let earlier = self.logged().len();
+            self.send(command);
+            assert_eq!(self.logged()[earlier..].join("; "), effect, "{command}");
+        }
+    }
+
+    /// Runs effects as the replay of a log does, with expiry off.
+    pub fn replay(&mut self, effects: &[&str]) {
+        let now = Now { unix_ms: self.now_ms, expiry_mode: ExpiryMode::Ignore };
+        for effect in effects {
+            let (input, mut batch) = (format!("{effect}\n").into_bytes(), Batch::default());
+            self.session.parser.parse(&input, &Default::default(), 1, &mut batch).unwrap();
+            let (args, mut activity) = (batch.args(0, &input), Activity::default());
+            let Handler::Slot(handler) = table::resolve(args).unwrap().handler else {
+                panic!("{effect} belongs to no slot")
+            };
+            let mut slot = self.server.keyspace.lock(key_slot(&args[1]));
+            let (db, limits) = (slot.db(now, &mut activity), &*self.server.limits);
+            let (out, effects) = (&mut Replies::default(), &mut Effects::default());
+            handler(&mut SlotCall { db, out, limits, effects }, args).unwrap();
+        }
+    }
+
     /// The logged commands, with spaces between their words.
     pub fn logged(&self) -> Vec<String> {
         let (bytes, mut at, mut commands) = (self.journal.bytes.lock(), 0, Vec::new());
@@ -117,4 +176,9 @@ impl TestClient {
         }
         commands
     }
+}
+
+fn expectations(script: &str) -> impl Iterator<Item = (&str, &str)> {
+    let sides = |line| str::split_once(line, " =>").expect("a line has an arrow");
+    script.lines().map(sides).map(|(command, expected)| (command.trim(), expected.trim()))
 }

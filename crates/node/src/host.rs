@@ -1,9 +1,12 @@
 //! What the process does for commands.
 
+mod usage;
+
 use std::sync::Arc;
+use std::{env, process};
 
 use arc_swap::ArcSwap;
-use mortise_commands::{Host, Limits};
+use mortise_commands::{Host, InfoFields, Limits};
 use mortise_store::Flushed;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
@@ -37,6 +40,28 @@ impl Host for NodeHost {
         self.limits.set_bulk_bytes(config.proto_max_bulk_len);
         self.config.store(Arc::new(config));
         Ok(())
+    }
+
+    fn info(&self, section: &str, fields: &mut InfoFields) {
+        let config = self.config.load();
+        match section {
+            "server" => {
+                fields.set("os", format_args!("{} {}", env::consts::OS, env::consts::ARCH));
+                fields.set("process_id", process::id());
+                fields.set("tcp_port", config.port);
+                fields.set("threads", config.threads);
+            }
+            "clients" => fields.set("maxclients", config.maxclients),
+            "memory" => {
+                usage::memory(fields);
+                let limit = Some(config.maxmemory).filter(|&bytes| bytes != usize::MAX);
+                fields.set_size("maxmemory", limit.unwrap_or(0));
+                fields.set("maxmemory_policy", &config.maxmemory_policy);
+            }
+            "persistence" => fields.set("aof_enabled", u8::from(config.appendonly)),
+            "cpu" => usage::cpu(fields),
+            _ => {}
+        }
     }
 
     fn shut_down(&self, save: Option<bool>) {

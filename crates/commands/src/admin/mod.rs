@@ -1,17 +1,79 @@
 //! The commands about the node as a whole.
 
+mod config;
+mod info;
+#[cfg(test)]
+mod tests;
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+pub use info::{InfoFields, REDIS_VERSION};
 use mortise_resp::Args;
 
 use crate::Error;
 use crate::args::keyword;
 use crate::call::NodeCall;
-use crate::command::{Command, Flags};
+use crate::command::{Categories, Command, Flags, NodeHandler, Tip};
 use crate::error::Outcome;
 
+const fn administrative(name: &'static str, arity: i32, handler: NodeHandler) -> Command {
+    Command::node(name, arity, handler).flags(&[
+        Flags::ADMIN,
+        Flags::NOSCRIPT,
+        Flags::LOADING,
+        Flags::STALE,
+    ])
+}
+
+/// A write to a whole database.
+const fn sweeping(name: &'static str, arity: i32, handler: NodeHandler) -> Command {
+    Command::node(name, arity, handler)
+        .flags(&[Flags::WRITE])
+        .categories(Categories::KEYSPACE.union(Categories::DANGEROUS))
+}
+
 pub const COMMANDS: &[Command] = &[
-    Command::node("dbsize", 1, dbsize).flags(&[Flags::READONLY, Flags::FAST]),
-    Command::node("flushall", -1, flush).flags(&[Flags::WRITE]),
-    Command::node("flushdb", -1, flush).flags(&[Flags::WRITE]),
+    Command::node("dbsize", 1, dbsize)
+        .flags(&[Flags::READONLY, Flags::FAST])
+        .categories(Categories::KEYSPACE)
+        .tips(&[Tip::ToAllShards, Tip::Sum])
+        .docs("", "Counts this node's keys."),
+    sweeping("flushall", -1, flush)
+        .tips(&[Tip::ToAllShards, Tip::AllSucceeded])
+        .docs("[ASYNC | SYNC]", "Deletes all of this node's keys."),
+    sweeping("flushdb", -1, flush)
+        .tips(&[Tip::ToAllShards, Tip::AllSucceeded])
+        .docs("[ASYNC | SYNC]", "Deletes all of this node's keys, as FLUSHALL does."),
+    sweeping("swapdb", 3, |_, _| Err(Error::fixed("ERR SWAPDB is not allowed in cluster mode")))
+        .flags(&[Flags::FAST])
+        .docs("database other-database", "Always fails: a cluster has one database."),
+    Command::node("time", 1, time)
+        .flags(&[Flags::LOADING, Flags::STALE, Flags::FAST])
+        .tips(&[Tip::Nondeterministic])
+        .docs("", "Returns the Unix time, as seconds and microseconds."),
+    Command::node("info", -1, info::info)
+        .flags(&[Flags::LOADING, Flags::STALE])
+        .categories(Categories::DANGEROUS)
+        .tips(&[Tip::Nondeterministic, Tip::ToAllShards, Tip::SpecialResponse])
+        .docs("[section ...]", "Reports on this node."),
+    administrative("shutdown", -1, shutdown)
+        .flags(&[Flags::NO_MULTI, Flags::ALLOW_BUSY])
+        .docs("[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]", "Stops this node."),
+    Command::container(
+        "config",
+        &[
+            administrative("config|get", -3, config::get)
+                .docs("pattern ...", "Returns the settings whose names match."),
+            administrative("config|set", -4, config::set)
+                .tips(&[Tip::ToAllNodes, Tip::AllSucceeded])
+                .docs("<name value> ...", "Changes settings: all of them, or none."),
+            administrative("config|resetstat", 2, config::reset_statistics)
+                .tips(&[Tip::ToAllNodes, Tip::AllSucceeded])
+                .docs("", "Starts the counts in INFO again from zero."),
+            Command::help("config|help"),
+        ],
+    )
+    .docs("", "Reads and changes this node's settings."),
 ];
 
 fn dbsize(call: &mut NodeCall, _: Args) -> Outcome {
@@ -28,5 +90,40 @@ fn flush(call: &mut NodeCall, args: Args) -> Outcome {
     }
     call.server.flush_all()?;
     call.out.ok();
+    Ok(())
+}
+
+/// Reads the clock itself: a batch's instant has only milliseconds.
+fn time(call: &mut NodeCall, _: Args) -> Outcome {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    call.out.array(2);
+    for part in [now.as_secs(), now.subsec_micros().into()] {
+        call.out.bulk(itoa::Buffer::new().format(part).as_bytes());
+    }
+    Ok(())
+}
+
+fn shutdown(call: &mut NodeCall, args: Args) -> Outcome {
+    let (mut save, mut aborts) = (None, 0);
+    for word in args.from(1) {
+        match (&*keyword(word), save) {
+            (b"SAVE", None | Some(true)) => save = Some(true),
+            (b"NOSAVE", None | Some(false)) => save = Some(false),
+            (b"NOW" | b"FORCE", _) => {}
+            (b"ABORT", _) => aborts += 1,
+            _ => return Err(Error::SYNTAX),
+        }
+    }
+    if aborts > 0 {
+        let alone = aborts == args.len() - 1;
+        return Err(if alone {
+            Error::fixed("ERR No shutdown in progress.")
+        } else {
+            Error::SYNTAX
+        });
+    }
+    call.server.host.shut_down(save);
+    // Success has no reply: the client learns of it when the node stops and the connection closes.
+    call.defer(std::future::pending());
     Ok(())
 }

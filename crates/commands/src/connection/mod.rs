@@ -1,30 +1,80 @@
-//! The commands about a client's own connection.
+//! The commands about client connections.
+
+mod handshake;
+mod others;
+mod own;
+#[cfg(test)]
+mod tests;
 
 use mortise_resp::Args;
 
 use crate::Error;
-use crate::args::keyword;
+use crate::args::database;
 use crate::call::NodeCall;
-use crate::command::{Command, Flags};
+use crate::command::{Command, Flags, NodeHandler, Tip};
 use crate::error::Outcome;
-use crate::session::ReplyMode;
+
+const fn client(name: &'static str, arity: i32, handler: NodeHandler) -> Command {
+    Command::node(name, arity, handler).flags(&[Flags::NOSCRIPT, Flags::LOADING, Flags::STALE])
+}
+
+/// A command that a connection may send in any state.
+const fn always(name: &'static str, arity: i32, handler: NodeHandler) -> Command {
+    client(name, arity, handler).flags(&[Flags::FAST, Flags::NO_AUTH, Flags::ALLOW_BUSY])
+}
 
 pub const COMMANDS: &[Command] = &[
-    Command::node("ping", -1, ping).flags(&[Flags::FAST]),
-    Command::node("quit", -1, quit).flags(&[
-        Flags::NOSCRIPT,
-        Flags::LOADING,
-        Flags::STALE,
-        Flags::FAST,
-    ]),
+    always("hello", -1, handshake::hello).docs(
+        "[version [AUTH user password] [SETNAME name]]",
+        "Chooses RESP2 or RESP3 and describes the server.",
+    ),
+    always("auth", -2, handshake::auth)
+        .docs("[user] password", "Signs in. The one user, default, needs no password."),
+    always("reset", 1, handshake::reset).docs("", "Makes the connection as good as new."),
+    always("quit", -1, quit).docs("", "Closes the connection."),
+    Command::node("ping", -1, ping)
+        .flags(&[Flags::FAST])
+        .tips(&[Tip::ToAllShards, Tip::AllSucceeded])
+        .docs("[message]", "Replies with PONG, or with the message."),
+    Command::node("echo", 2, ping)
+        .flags(&[Flags::LOADING, Flags::STALE, Flags::FAST])
+        .docs("message", "Replies with the message."),
+    Command::node("select", 2, select)
+        .flags(&[Flags::LOADING, Flags::STALE, Flags::FAST])
+        .docs("database", "Accepts 0, the one database of a cluster."),
     Command::container(
         "client",
-        &[Command::node("client|reply", 3, client_reply).flags(&[
-            Flags::NOSCRIPT,
-            Flags::LOADING,
-            Flags::STALE,
-        ])],
-    ),
+        &[
+            client("client|id", 2, own::id).docs("", "Returns this connection's id."),
+            client("client|getname", 2, own::get_name).docs("", "Returns this connection's name."),
+            client("client|setname", 3, own::set_name)
+                .tips(&[Tip::ToAllNodes, Tip::AllSucceeded])
+                .docs("name", "Names this connection."),
+            client("client|setinfo", 4, own::set_info)
+                .tips(&[Tip::ToAllNodes, Tip::AllSucceeded])
+                .docs("<LIB-NAME name | LIB-VER version>", "Says which library is connecting."),
+            client("client|reply", 3, own::reply)
+                .docs("<ON | OFF | SKIP>", "Turns replies on or off, or skips the next one."),
+            client("client|no-evict", 3, own::no_evict)
+                .flags(&[Flags::ADMIN])
+                .docs("<ON | OFF>", "Spares this connection when clients use too much memory."),
+            client("client|no-touch", 3, own::no_touch)
+                .docs("<ON | OFF>", "Keeps this connection's commands from marking keys as used."),
+            client("client|info", 2, others::info)
+                .tips(&[Tip::Nondeterministic])
+                .docs("", "Describes this connection."),
+            client("client|list", -2, others::list)
+                .flags(&[Flags::ADMIN])
+                .tips(&[Tip::Nondeterministic])
+                .docs("[TYPE type | ID id ...]", "Describes connections, one to a line."),
+            client("client|kill", -3, others::kill).flags(&[Flags::ADMIN]).docs(
+                "<address | <ID id | TYPE type | USER user | ADDR address | LADDR address | SKIPME <YES | NO>> ...>",
+                "Closes the connections that pass every filter.",
+            ),
+            Command::help("client|help"),
+        ],
+    )
+    .docs("", "Inspects and controls connections."),
 ];
 
 fn ping(call: &mut NodeCall, args: Args) -> Outcome {
@@ -36,21 +86,16 @@ fn ping(call: &mut NodeCall, args: Args) -> Outcome {
     Ok(())
 }
 
-fn quit(call: &mut NodeCall, _: Args) -> Outcome {
-    call.session.closing = true;
+fn select(call: &mut NodeCall, args: Args) -> Outcome {
+    if database(&args[1])? != 0 {
+        return Err(Error::fixed("ERR SELECT is not allowed in cluster mode"));
+    }
     call.out.ok();
     Ok(())
 }
 
-fn client_reply(call: &mut NodeCall, args: Args) -> Outcome {
-    call.session.reply_mode = match (&*keyword(&args[2]), call.session.reply_mode) {
-        (b"OFF", _) | (b"SKIP", ReplyMode::Off) => ReplyMode::Off,
-        (b"SKIP", _) => ReplyMode::SkipNext,
-        (b"ON", _) => {
-            call.out.ok();
-            ReplyMode::On
-        }
-        _ => return Err(Error::SYNTAX),
-    };
+fn quit(call: &mut NodeCall, _: Args) -> Outcome {
+    call.session.closing = true;
+    call.out.ok();
     Ok(())
 }

@@ -1,16 +1,134 @@
 //! The commands that work on a key of any type.
 
-use mortise_resp::Args;
+mod expiry;
+mod inspect;
+mod listing;
+mod naming;
+#[cfg(test)]
+mod tests;
 
-use crate::call::SlotCall;
-use crate::command::{Command, Flags, KeySpec};
-use crate::error::Outcome;
+pub use expiry::{clear_expiry, expire_at};
 
-pub const COMMANDS: &[Command] =
-    &[Command::slot("del", -2, del).flags(&[Flags::WRITE]).keys(&[KeySpec::rest(1, 1)])];
+use crate::args::TimeForm::{Milliseconds, Seconds, UnixMilliseconds, UnixSeconds};
+use crate::command::{Access, Categories, Command, Flags, KeySpec, SlotHandler, Tip};
 
-fn del(call: &mut SlotCall, args: Args) -> Outcome {
-    let removed = args.from(1).filter_map(|key| call.db.remove(key)).count();
-    call.out.integer(removed as i64);
-    Ok(())
+const fn expiry_writer(name: &'static str, arity: i32, handler: SlotHandler) -> Command {
+    Command::slot(name, arity, handler)
+        .flags(&[Flags::WRITE, Flags::FAST])
+        .keys(&const { [KeySpec::at(1).to(Access::CHANGE)] })
 }
+
+const fn expiry_reader(name: &'static str, handler: SlotHandler) -> Command {
+    Command::slot(name, 2, handler)
+        .flags(&[Flags::READONLY, Flags::FAST])
+        .keys(&const { [KeySpec::at(1).to(Access::READ)] })
+}
+
+/// A command that replies with how many of its keys exist.
+const fn tally(name: &'static str, handler: SlotHandler) -> Command {
+    Command::slot(name, -2, handler).tips(&[Tip::SplitBySlot, Tip::Sum])
+}
+
+const fn object(name: &'static str, handler: SlotHandler) -> Command {
+    Command::slot(name, 3, handler)
+        .flags(&[Flags::READONLY])
+        .keys(&const { [KeySpec::at(2).to(Access::INSPECT)] })
+        .tips(&[Tip::Nondeterministic])
+}
+
+pub const COMMANDS: &[Command] = &[
+    tally("del", naming::del)
+        .flags(&[Flags::WRITE])
+        .keys(&[KeySpec::rest(1, 1).to(Access::REMOVE)])
+        .docs("key ...", "Deletes keys."),
+    tally("unlink", naming::del)
+        .flags(&[Flags::WRITE, Flags::FAST])
+        .keys(&[KeySpec::rest(1, 1).to(Access::REMOVE)])
+        .docs("key ...", "Deletes keys, as DEL does."),
+    Command::slot("copy", -3, naming::copy)
+        .flags(&[Flags::WRITE, Flags::DENYOOM])
+        .keys(&[KeySpec::at(1).to(Access::READ), KeySpec::at(2).to(Access::OVERWRITE)])
+        .docs("source-key target-key [DB database] [REPLACE]", "Copies a value and its expiry."),
+    Command::slot("rename", 3, naming::rename)
+        .flags(&[Flags::WRITE])
+        .keys(&[KeySpec::at(1).to(Access::TAKE), KeySpec::at(2).to(Access::OVERWRITE)])
+        .docs("key new-key", "Moves a value and its expiry to another key."),
+    Command::slot("renamenx", 3, naming::renamenx)
+        .flags(&[Flags::WRITE, Flags::FAST])
+        .keys(&[KeySpec::at(1).to(Access::TAKE), KeySpec::at(2).to(Access::CREATE)])
+        .docs("key new-key", "Renames a key unless the new name is taken."),
+    Command::slot("move", 3, naming::move_to_database)
+        .flags(&[Flags::WRITE, Flags::FAST])
+        .keys(&[KeySpec::at(1).to(Access::READ_AND_CHANGE)])
+        .docs("key database", "Always fails: a cluster has one database."),
+    expiry_writer("expire", -3, |call, args| expiry::set(call, args, "expire", Seconds))
+        .docs("key seconds [NX | XX | GT | LT]", "Makes a key expire after some seconds."),
+    expiry_writer("pexpire", -3, |call, args| expiry::set(call, args, "pexpire", Milliseconds))
+        .docs(
+            "key milliseconds [NX | XX | GT | LT]",
+            "Makes a key expire after some milliseconds.",
+        ),
+    expiry_writer("expireat", -3, |call, args| expiry::set(call, args, "expireat", UnixSeconds))
+        .docs("key unix-seconds [NX | XX | GT | LT]", "Makes a key expire at a given second."),
+    expiry_writer("pexpireat", -3, |call, args| {
+        expiry::set(call, args, "pexpireat", UnixMilliseconds)
+    })
+    .docs(
+        "key unix-milliseconds [NX | XX | GT | LT]",
+        "Makes a key expire at a given millisecond.",
+    ),
+    expiry_writer("persist", 2, expiry::persist).docs("key", "Removes a key's expiry."),
+    expiry_reader("ttl", |call, args| expiry::get(call, args, Seconds))
+        .tips(&[Tip::Nondeterministic])
+        .docs("key", "Returns the seconds that a key has left."),
+    expiry_reader("pttl", |call, args| expiry::get(call, args, Milliseconds))
+        .tips(&[Tip::Nondeterministic])
+        .docs("key", "Returns the milliseconds that a key has left."),
+    expiry_reader("expiretime", |call, args| expiry::get(call, args, UnixSeconds))
+        .docs("key", "Returns the Unix second at which a key expires."),
+    expiry_reader("pexpiretime", |call, args| expiry::get(call, args, UnixMilliseconds))
+        .docs("key", "Returns the Unix millisecond at which a key expires."),
+    tally("exists", inspect::exists)
+        .flags(&[Flags::READONLY, Flags::FAST])
+        .keys(&[KeySpec::rest(1, 1).to(Access::INSPECT)])
+        .docs("key ...", "Counts the given keys that exist."),
+    tally("touch", inspect::touch)
+        .flags(&[Flags::READONLY, Flags::FAST])
+        .keys(&[KeySpec::rest(1, 1).to(Access::INSPECT)])
+        .docs("key ...", "Marks keys as just used."),
+    Command::slot("type", 2, inspect::type_of)
+        .flags(&[Flags::READONLY, Flags::FAST])
+        .keys(&[KeySpec::at(1).to(Access::INSPECT)])
+        .docs("key", "Returns the type of a key's value."),
+    Command::container(
+        "object",
+        &[
+            object("object|encoding", inspect::encoding)
+                .docs("key", "Returns the name of the encoding that Redis would use for a value."),
+            object("object|freq", inspect::frequency)
+                .docs("key", "Returns how often a key is used, under an LFU eviction policy."),
+            object("object|idletime", inspect::idle_time)
+                .docs("key", "Returns the seconds since a key was last used."),
+            object("object|refcount", inspect::reference_count)
+                .docs("key", "Returns 1 for a key that exists."),
+            Command::help("object|help"),
+        ],
+    )
+    .docs("", "Tells how a key is stored and used."),
+    Command::node("keys", 2, listing::keys)
+        .flags(&[Flags::READONLY])
+        .categories(Categories::DANGEROUS)
+        .tips(&[Tip::ToAllShards, Tip::Unordered])
+        .docs("pattern", "Lists all of this node's keys that match a pattern."),
+    Command::node("scan", -2, listing::scan)
+        .flags(&[Flags::READONLY])
+        .tips(&[Tip::Nondeterministic, Tip::SpecialRequest, Tip::SpecialResponse])
+        .docs(
+            "cursor [MATCH pattern] [COUNT count] [TYPE type]",
+            "Lists this node's keys a few at a time.",
+        ),
+    Command::node("randomkey", 1, listing::random_key)
+        .flags(&[Flags::READONLY])
+        .tips(&[Tip::ToAllShards, Tip::SpecialResponse, Tip::Nondeterministic])
+        .docs("", "Returns one of this node's keys."),
+];

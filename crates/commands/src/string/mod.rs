@@ -1,19 +1,99 @@
 //! The string commands.
 
-mod set;
+mod counter;
+mod lcs;
+mod long_double;
+mod options;
+mod range;
+#[cfg(test)]
+mod tests;
+mod whole;
 
-use mortise_resp::Args;
+use crate::command::{Access, Command, Flags, KeySpec, SlotHandler, Tip};
 
-use crate::call::{SlotCall, reply_string};
-use crate::command::{Command, Flags};
-use crate::error::Outcome;
+const fn reader(name: &'static str, arity: i32, handler: SlotHandler) -> Command {
+    Command::slot(name, arity, handler)
+        .flags(&[Flags::READONLY])
+        .keys(&const { [KeySpec::at(1).to(Access::READ)] })
+}
+
+/// A write that may take more memory.
+const fn writer(name: &'static str, arity: i32, handler: SlotHandler) -> Command {
+    Command::slot(name, arity, handler)
+        .flags(&[Flags::WRITE, Flags::DENYOOM])
+        .keys(&const { [KeySpec::at(1).to(Access::READ_AND_CHANGE)] })
+}
 
 pub const COMMANDS: &[Command] = &[
-    Command::slot("get", 2, get).flags(&[Flags::READONLY, Flags::FAST]),
-    Command::slot("set", -3, set::set).flags(&[Flags::WRITE, Flags::DENYOOM]),
+    reader("get", 2, whole::get).flags(&[Flags::FAST]).docs("key", "Returns a string."),
+    reader("mget", -2, whole::mget)
+        .flags(&[Flags::FAST])
+        .keys(&[KeySpec::rest(1, 1).to(Access::READ)])
+        .tips(&[Tip::SplitBySlot])
+        .docs("key ...", "Returns several strings, with null for a key that holds none."),
+    Command::slot("getdel", 2, whole::getdel)
+        .flags(&[Flags::WRITE, Flags::FAST])
+        .keys(&[KeySpec::at(1).to(Access::TAKE)])
+        .docs("key", "Returns a string and deletes its key."),
+    Command::slot("getex", -2, whole::getex)
+        .flags(&[Flags::WRITE, Flags::FAST])
+        .keys(&[KeySpec::at(1).to(Access::READ_AND_CHANGE)])
+        .docs(
+            "key [EX seconds | PX milliseconds | EXAT unix-seconds | PXAT unix-milliseconds | PERSIST]",
+            "Returns a string and changes its expiry.",
+        ),
+    writer("getset", 3, whole::getset)
+        .flags(&[Flags::FAST])
+        .docs("key value", "Stores a string and returns the one that it replaced."),
+    writer("set", -3, whole::set)
+        .keys(&[KeySpec::at(1).to(Access::READ_AND_CHANGE).narrowed_by(whole::access_of_set)])
+        .docs(
+            "key value [NX | XX] [GET] \
+             [EX seconds | PX milliseconds | EXAT unix-seconds | PXAT unix-milliseconds | KEEPTTL]",
+            "Stores a string in place of whatever the key held.",
+        ),
+    writer("setex", 4, whole::setex)
+        .keys(&[KeySpec::at(1).to(Access::OVERWRITE)])
+        .docs("key seconds value", "Stores a string that lasts some seconds."),
+    writer("psetex", 4, whole::psetex)
+        .keys(&[KeySpec::at(1).to(Access::OVERWRITE)])
+        .docs("key milliseconds value", "Stores a string that lasts some milliseconds."),
+    writer("setnx", 3, whole::msetnx)
+        .flags(&[Flags::FAST])
+        .keys(&[KeySpec::at(1).to(Access::CREATE)])
+        .docs("key value", "Stores a string unless the key exists."),
+    writer("mset", -3, whole::mset)
+        .keys(&[KeySpec::rest(1, 2).to(Access::OVERWRITE)])
+        .tips(&[Tip::SplitBySlot, Tip::AllSucceeded])
+        .docs("<key value> ...", "Stores several strings at once."),
+    writer("msetnx", -3, whole::msetnx)
+        .keys(&[KeySpec::rest(1, 2).to(Access::CREATE)])
+        .docs("<key value> ...", "Stores several strings, or none if any of the keys exists."),
+    reader("strlen", 2, range::strlen)
+        .flags(&[Flags::FAST])
+        .keys(&[KeySpec::at(1).to(Access::INSPECT)])
+        .docs("key", "Returns a string's length in bytes."),
+    reader("getrange", 4, range::getrange).docs("key start end", "Returns part of a string."),
+    reader("substr", 4, range::getrange).docs("key start end", "The older name of GETRANGE."),
+    writer("append", 3, range::append)
+        .flags(&[Flags::FAST])
+        .keys(&[KeySpec::at(1).to(Access::EXTEND)])
+        .docs("key value", "Adds bytes to the end of a string."),
+    writer("setrange", 4, range::setrange)
+        .flags(&[Flags::ALONE])
+        .keys(&[KeySpec::at(1).to(Access::CHANGE)])
+        .docs("key offset value", "Writes over part of a string, filling any gap with zeros."),
+    writer("incr", 2, counter::incr).flags(&[Flags::FAST]).docs("key", "Adds one to an integer."),
+    writer("decr", 2, counter::decr).flags(&[Flags::FAST]).docs("key", "Takes one from an integer."),
+    writer("incrby", 3, counter::incrby).flags(&[Flags::FAST]).docs("key amount", "Adds to an integer."),
+    writer("decrby", 3, counter::decrby)
+        .flags(&[Flags::FAST])
+        .docs("key amount", "Takes from an integer."),
+    writer("incrbyfloat", 3, counter::incrbyfloat)
+        .flags(&[Flags::FAST])
+        .docs("key amount", "Adds to a decimal number."),
+    reader("lcs", -3, lcs::lcs).flags(&[Flags::ALONE]).keys(&[KeySpec::run(1, 2).to(Access::READ)]).docs(
+        "first-key second-key [LEN] [IDX] [MINMATCHLEN length] [WITHMATCHLEN]",
+        "Finds the longest subsequence that two strings share.",
+    ),
 ];
-
-fn get(call: &mut SlotCall, args: Args) -> Outcome {
-    reply_string(call.out, call.db.read(&args[1]));
-    Ok(())
-}

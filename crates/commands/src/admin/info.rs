@@ -1,0 +1,121 @@
+//! `INFO`: what commands know of the node, and what its host adds.
+
+use std::fmt::Display;
+use std::sync::atomic::Ordering::Relaxed;
+
+use mortise_resp::Args;
+
+use crate::Counter;
+use crate::args::keyword;
+use crate::call::NodeCall;
+use crate::error::Outcome;
+
+/// The release whose commands we follow. Libraries choose features by it.
+pub const REDIS_VERSION: &str = "7.2.11";
+
+/// The fields of one section, in the order in which they were first set.
+#[derive(Default)]
+pub struct InfoFields(Vec<(String, String)>);
+
+impl InfoFields {
+    /// Adds a field, or replaces the one with that name.
+    pub fn set(&mut self, name: &str, value: impl Display) {
+        let value = value.to_string().replace(char::is_control, " ");
+        match self.0.iter_mut().find(|(known, _)| known == name) {
+            Some((_, old)) => *old = value,
+            None => self.0.push((name.into(), value)),
+        }
+    }
+
+    /// Adds a size in bytes, and `NAME_human` with the same size for people.
+    pub fn set_size(&mut self, name: &str, bytes: usize) {
+        self.set(name, bytes);
+        let human = match bytes.max(1).ilog(1024).min(4) {
+            0 => format!("{bytes}B"),
+            power => {
+                let unit = ["K", "M", "G", "T"][power as usize - 1];
+                format!("{:.2}{unit}", bytes as f64 / 1024f64.powf(power.into()))
+            }
+        };
+        self.set(&format!("{name}_human"), human);
+    }
+}
+
+type Section = (&'static str, fn(&NodeCall, &mut InfoFields));
+
+const SECTIONS: &[Section] = &[
+    ("Server", server),
+    ("Clients", clients),
+    ("Memory", |_, _| {}),
+    ("Persistence", |call, fields| {
+        fields.set("loading", u8::from(call.server.loading.load(Relaxed)))
+    }),
+    ("Stats", stats),
+    ("Replication", replication),
+    ("CPU", |_, _| {}),
+    ("Cluster", |_, fields| fields.set("cluster_enabled", 1)),
+    ("Keyspace", keyspace),
+];
+
+pub fn info(call: &mut NodeCall, args: Args) -> Outcome {
+    let means_all = |word| matches!(&*keyword(word), b"ALL" | b"DEFAULT" | b"EVERYTHING");
+    let all = args.len() == 1 || args.from(1).any(means_all);
+    let mut sections = Vec::new();
+    for (title, fill) in SECTIONS {
+        if all || args.from(1).any(|word| word.eq_ignore_ascii_case(title.as_bytes())) {
+            let mut fields = InfoFields::default();
+            fill(call, &mut fields);
+            call.server.host.info(&title.to_lowercase(), &mut fields);
+            let lines: String =
+                fields.0.iter().map(|(name, value)| format!("{name}:{value}\r\n")).collect();
+            sections.push(format!("# {title}\r\n{lines}"));
+        }
+    }
+    call.out.verbatim(sections.join("\r\n").as_bytes());
+    Ok(())
+}
+
+fn server(call: &NodeCall, fields: &mut InfoFields) {
+    fields.set("redis_version", REDIS_VERSION);
+    fields.set("mortise_version", env!("CARGO_PKG_VERSION"));
+    fields.set("redis_mode", "cluster");
+    fields.set("arch_bits", usize::BITS);
+    fields.set("server_time_usec", call.now.unix_ms * 1000);
+}
+
+fn clients(call: &NodeCall, fields: &mut InfoFields) {
+    fields.set("connected_clients", call.server.clients.list().len());
+    // No command blocks.
+    fields.set("blocked_clients", 0);
+}
+
+fn stats(call: &NodeCall, fields: &mut InfoFields) {
+    for (name, counter) in [
+        ("total_connections_received", Counter::Connections),
+        ("total_commands_processed", Counter::Commands),
+        ("total_net_input_bytes", Counter::BytesIn),
+        ("total_net_output_bytes", Counter::BytesOut),
+        ("rejected_connections", Counter::RejectedConnections),
+        ("expired_keys", Counter::ExpiredKeys),
+        ("keyspace_hits", Counter::Hits),
+        ("keyspace_misses", Counter::Misses),
+        ("total_error_replies", Counter::Errors),
+    ] {
+        fields.set(name, call.server.clients.statistic(counter));
+    }
+}
+
+/// A node that replicates nothing. A host that does replaces these.
+fn replication(call: &NodeCall, fields: &mut InfoFields) {
+    fields.set("role", "master");
+    fields.set("connected_slaves", 0);
+    fields.set("master_repl_offset", call.server.journal.end());
+}
+
+fn keyspace(call: &NodeCall, fields: &mut InfoFields) {
+    let (keys, expires) = (call.server.keyspace.key_count(), call.server.keyspace.volatile_count());
+    if keys > 0 {
+        // Parsers expect `avg_ttl`. Redis too gives 0 when it has no estimate.
+        fields.set("db0", format_args!("keys={keys},expires={expires},avg_ttl=0"));
+    }
+}

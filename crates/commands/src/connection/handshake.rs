@@ -1,0 +1,89 @@
+//! Starting a connection, and starting it over.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use mortise_resp::{Args, Protocol, Value, parse_integer};
+
+use super::own::{client_name, set_no_touch};
+use crate::Error;
+use crate::admin::REDIS_VERSION;
+use crate::args::keyword;
+use crate::call::NodeCall;
+use crate::error::Outcome;
+use crate::session::ReplyMode;
+
+/// The only user. It has no password, so any will do.
+pub const DEFAULT_USER: &str = "default";
+
+pub fn protocol_number(protocol: Protocol) -> i64 {
+    if protocol == Protocol::Resp2 { 2 } else { 3 }
+}
+
+fn set_protocol(call: &mut NodeCall, protocol: Protocol) {
+    call.out.protocol = protocol;
+    call.session.client.profile.lock().protocol = protocol;
+}
+
+fn authenticate(user: &[u8]) -> Outcome {
+    if user != DEFAULT_USER.as_bytes() {
+        return Err(Error::fixed("WRONGPASS invalid username-password pair or user is disabled."));
+    }
+    Ok(())
+}
+
+pub fn hello(call: &mut NodeCall, args: Args) -> Outcome {
+    let protocol = match args.get(1).map(parse_integer) {
+        None => call.out.protocol,
+        Some(Some(2)) => Protocol::Resp2,
+        Some(Some(3)) => Protocol::Resp3,
+        Some(Some(_)) => return Err(Error::fixed("NOPROTO unsupported protocol version")),
+        Some(None) => {
+            return Err(Error::fixed("ERR Protocol version is not an integer or out of range"));
+        }
+    };
+    let (mut user, mut name, mut options) = (None, None, args.from(2));
+    while let Some(option) = options.next() {
+        match (&*keyword(option), options.next()) {
+            (b"AUTH", Some(given)) if options.next().is_some() => user = Some(given),
+            (b"SETNAME", Some(given)) => name = Some(client_name(given)?),
+            _ => return Err(Error::quoting("ERR Syntax error in HELLO option '", option, "'")),
+        }
+    }
+    user.map_or(Ok(()), authenticate)?;
+    if let Some(name) = name {
+        call.session.client.profile.lock().name = name;
+    }
+    set_protocol(call, protocol);
+    call.out.value(&Value::fields([
+        ("server", Value::bulk("redis")),
+        ("version", Value::bulk(REDIS_VERSION)),
+        ("proto", Value::Integer(protocol_number(protocol))),
+        ("id", Value::Integer(call.session.client.id as i64)),
+        ("mode", Value::bulk("cluster")),
+        ("role", Value::bulk("master")),
+        ("modules", Value::Array(Vec::new())),
+    ]));
+    Ok(())
+}
+
+pub fn auth(call: &mut NodeCall, args: Args) -> Outcome {
+    match args.len() {
+        2 => Err(Error::fixed(
+            "ERR AUTH <password> called without any password configured for the default user. \
+             Are you sure your configuration is correct?",
+        )),
+        3 => authenticate(&args[1]).map(|()| call.out.ok()),
+        _ => Err(Error::SYNTAX),
+    }
+}
+
+/// The library's name and version stay: it is still the same library.
+pub fn reset(call: &mut NodeCall, _: Args) -> Outcome {
+    set_protocol(call, Protocol::Resp2);
+    set_no_touch(call.session, false);
+    call.session.reply_mode = ReplyMode::On;
+    call.session.client.no_evict.store(false, Relaxed);
+    call.session.client.profile.lock().name.clear();
+    call.out.simple("RESET");
+    Ok(())
+}

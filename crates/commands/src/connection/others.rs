@@ -1,0 +1,140 @@
+//! Listing and closing connections.
+
+use std::collections::HashSet;
+use std::net::SocketAddr;
+use std::sync::atomic::Ordering::Relaxed;
+
+use mortise_resp::{Args, parse_integer};
+
+use super::handshake::{DEFAULT_USER, protocol_number};
+use crate::args::{keyword, pairs};
+use crate::call::NodeCall;
+use crate::error::Outcome;
+use crate::{Client, Error};
+
+/// A line of `CLIENT LIST`. Libraries require the fields about kinds of buffer that we do not have.
+fn describe(client: &Client, now_ms: u64) -> String {
+    let profile = client.profile.lock();
+    let seconds_since = |then_ms| now_ms.saturating_sub(then_ms) / 1000;
+    let (input, output) = (client.input_bytes.load(Relaxed), client.output_bytes.load(Relaxed));
+    let flags = match (client.no_evict.load(Relaxed), profile.no_touch) {
+        (false, false) => "N",
+        (true, false) => "e",
+        (false, true) => "T",
+        (true, true) => "eT",
+    };
+    format!(
+        "id={} addr={} laddr={} name={} age={} idle={} flags={flags} db=0 sub=0 psub=0 ssub=0 \
+         multi=-1 qbuf={input} qbuf-free=0 argv-mem=0 multi-mem=0 obl=0 oll=0 omem={output} \
+         tot-mem={} cmd={} user={DEFAULT_USER} redir=-1 resp={} lib-name={} lib-ver={}\n",
+        client.id,
+        client.address,
+        client.local_address,
+        profile.name,
+        seconds_since(client.connected_at_ms),
+        seconds_since(client.active_at_ms.load(Relaxed)),
+        input + output,
+        client.last_command.lock().map_or("NULL", |command| command.name),
+        protocol_number(profile.protocol),
+        profile.library_name,
+        profile.library_version,
+    )
+}
+
+/// Whether `word` names the type that every connection has.
+fn is_normal_type(word: &[u8]) -> Result<bool, Error> {
+    match &*keyword(word) {
+        b"NORMAL" => Ok(true),
+        b"MASTER" | b"REPLICA" | b"SLAVE" | b"PUBSUB" => Ok(false),
+        _ => Err(Error::quoting("ERR Unknown client type '", word, "'")),
+    }
+}
+
+pub fn info(call: &mut NodeCall, _: Args) -> Outcome {
+    call.out.verbatim(describe(&call.session.client, call.now.unix_ms).as_bytes());
+    Ok(())
+}
+
+pub fn list(call: &mut NodeCall, args: Args) -> Outcome {
+    let mut clients = call.server.clients.list();
+    match (&*keyword(args.get(2).unwrap_or_default()), args.len()) {
+        (_, 2) => {}
+        (b"TYPE", 4) if is_normal_type(&args[3])? => {}
+        (b"TYPE", 4) => clients.clear(),
+        (b"ID", 4..) => {
+            let ids: Option<HashSet<_>> = args.from(3).map(parse_integer).collect();
+            let ids = ids.ok_or(Error::fixed("ERR Invalid client ID"))?;
+            clients.retain(|client| ids.contains(&(client.id as i64)));
+        }
+        _ => return Err(Error::SYNTAX),
+    }
+    let lines: String = clients.iter().map(|client| describe(client, call.now.unix_ms)).collect();
+    call.out.verbatim(lines.as_bytes());
+    Ok(())
+}
+
+#[derive(Default)]
+struct KillFilter<'a> {
+    id: Option<i64>,
+    address: Option<&'a [u8]>,
+    local_address: Option<&'a [u8]>,
+    other_type: bool,
+    spare_caller: bool,
+}
+
+impl<'a> KillFilter<'a> {
+    fn parse(args: Args<'a>) -> Result<Self, Error> {
+        let mut filter = Self { spare_caller: true, ..Self::default() };
+        for (option, value) in pairs(args, 2) {
+            match (&*keyword(option), &*keyword(value)) {
+                (b"ID", _) => {
+                    let id = parse_integer(value).filter(|&id| id > 0);
+                    filter.id =
+                        Some(id.ok_or(Error::fixed("ERR client-id should be greater than 0"))?);
+                }
+                (b"ADDR", _) => filter.address = Some(value),
+                (b"LADDR", _) => filter.local_address = Some(value),
+                (b"TYPE", _) => filter.other_type = !is_normal_type(value)?,
+                (b"USER", _) if value == DEFAULT_USER.as_bytes() => {}
+                (b"USER", _) => return Err(Error::quoting("ERR No such user '", value, "'")),
+                (b"SKIPME", answer @ (b"YES" | b"NO")) => filter.spare_caller = answer == b"YES",
+                _ => return Err(Error::SYNTAX),
+            }
+        }
+        if args.len().is_multiple_of(2) { Ok(filter) } else { Err(Error::SYNTAX) }
+    }
+
+    /// Returns how many connections it closed. The caller's closes after the reply.
+    fn kill(&self, call: &mut NodeCall) -> usize {
+        let is = |wanted: Option<&[u8]>, address: SocketAddr| {
+            wanted.is_none_or(|wanted| wanted == address.to_string().as_bytes())
+        };
+        let (caller, mut victims) = (call.session.client.id, call.server.clients.list());
+        victims.retain(|client| {
+            self.id.is_none_or(|id| id == client.id as i64)
+                && is(self.address, client.address)
+                && is(self.local_address, client.local_address)
+                && !(self.other_type || self.spare_caller && client.id == caller)
+        });
+        for client in &victims {
+            if client.id == caller {
+                call.session.closing = true;
+            } else {
+                client.disconnect();
+            }
+        }
+        victims.len()
+    }
+}
+
+pub fn kill(call: &mut NodeCall, args: Args) -> Outcome {
+    if args.len() > 3 {
+        let killed = KillFilter::parse(args)?.kill(call);
+        call.out.integer(killed as i64);
+    } else if (KillFilter { address: args.get(2), ..KillFilter::default() }).kill(call) > 0 {
+        call.out.ok();
+    } else {
+        return Err(Error::fixed("ERR No such client"));
+    }
+    Ok(())
+}

@@ -1,0 +1,54 @@
+//! Facts about keys.
+
+use mortise_resp::{Args, Value};
+use mortise_store::Entry;
+
+use crate::call::SlotCall;
+use crate::error::Outcome;
+use crate::{Error, types};
+
+pub fn exists(call: &mut SlotCall, args: Args) -> Outcome {
+    call.out.integer(args.from(1).filter(|key| call.db.inspect(key).is_some()).count() as i64);
+    Ok(())
+}
+
+pub fn touch(call: &mut SlotCall, args: Args) -> Outcome {
+    call.out.integer(args.from(1).filter(|key| call.db.read(key).is_some()).count() as i64);
+    Ok(())
+}
+
+pub fn type_of(call: &mut SlotCall, args: Args) -> Outcome {
+    call.out.simple(call.db.inspect(&args[1]).map_or("none", types::name));
+    Ok(())
+}
+
+pub fn encoding(call: &mut SlotCall, args: Args) -> Outcome {
+    object(call, args, |entry| Ok(Value::bulk(types::encoding(entry))))
+}
+
+pub fn frequency(call: &mut SlotCall, args: Args) -> Outcome {
+    object(call, args, |_| {
+        Err(Error::fixed(
+            "ERR An LFU maxmemory policy is not selected, access frequency not tracked. Please note \
+             that when switching between policies at runtime LRU and LFU data will take some time to adjust.",
+        ))
+    })
+}
+
+pub fn idle_time(call: &mut SlotCall, args: Args) -> Outcome {
+    let now_ms = call.db.now().unix_ms;
+    object(call, args, |entry| Ok(Value::Integer(entry.idle_seconds(now_ms).into())))
+}
+
+pub fn reference_count(call: &mut SlotCall, args: Args) -> Outcome {
+    object(call, args, |_| Ok(Value::Integer(1)))
+}
+
+fn object(
+    call: &mut SlotCall,
+    args: Args,
+    fact: impl Fn(&Entry) -> Result<Value, Error>,
+) -> Outcome {
+    call.out.value(&call.db.inspect(&args[2]).map_or(Ok(Value::Null), fact)?);
+    Ok(())
+}

@@ -1,0 +1,136 @@
+//! Finding keys across the node's slots, holding each lock for one short step at a time.
+
+use mortise_resp::{Args, Replies};
+use mortise_store::{Cursor, Entry};
+
+use crate::args::{integer, keyword, pairs};
+use crate::call::NodeCall;
+use crate::error::Outcome;
+use crate::{Error, glob, types};
+
+/// Keys looked at under one hold of a slot's lock.
+const STEP_KEYS: usize = 256;
+/// Picks that may land on an expired or foreign key before `RANDOMKEY` searches in order.
+const RANDOM_PICKS: usize = 16;
+
+/// Which keys to find, and those found so far.
+struct Search<'a> {
+    pattern: &'a [u8],
+    type_name: Option<&'a [u8]>,
+    /// The keys, end to end.
+    bytes: Vec<u8>,
+    lens: Vec<usize>,
+}
+
+impl<'a> Search<'a> {
+    fn new(pattern: &'a [u8]) -> Self {
+        Self { pattern, type_name: None, bytes: Vec::new(), lens: Vec::new() }
+    }
+
+    /// Looks at about `budget` keys from `cursor` on. Returns where to go on from, unless it is done.
+    fn advance(&mut self, call: &NodeCall, cursor: Cursor, mut budget: usize) -> Option<Cursor> {
+        let (keyspace, only_slot) = (&call.server.keyspace, glob::only_slot(self.pattern));
+        let in_range = |cursor: &Cursor| only_slot.is_none_or(|slot| cursor.slot() == slot);
+        let start = only_slot.map_or(cursor, |slot| cursor.max(Cursor::start_of(slot)));
+        let mut cursor = keyspace.skip_empty_slots(start).filter(in_range)?;
+        while budget > 0 {
+            let mut slot = keyspace.lock(cursor.slot());
+            let served = call.server.routes.load().is_here(cursor.slot());
+            let step = served.then(|| {
+                slot.scan(cursor, budget.min(STEP_KEYS), |entry| {
+                    budget = budget.saturating_sub(1);
+                    if !call.now.has_expired(entry) {
+                        self.offer(entry);
+                    }
+                })
+            });
+            drop(slot);
+            let next = step.flatten().or_else(|| keyspace.next_occupied_slot(cursor.slot()));
+            cursor = next.filter(in_range)?;
+        }
+        Some(cursor)
+    }
+
+    fn offer(&mut self, entry: &Entry) {
+        let is_type = |name: &[u8]| name.eq_ignore_ascii_case(types::name(entry).as_bytes());
+        if self.type_name.is_none_or(is_type) && glob::matches(self.pattern, entry.key()) {
+            self.bytes.extend_from_slice(entry.key());
+            self.lens.push(entry.key().len());
+        }
+    }
+
+    fn found(&self) -> impl Iterator<Item = &[u8]> {
+        self.lens.iter().scan(&self.bytes[..], |rest, &len| rest.split_off(..len))
+    }
+
+    fn reply(&self, out: &mut Replies) {
+        out.array(self.lens.len());
+        self.found().for_each(|key| out.bulk(key));
+    }
+}
+
+pub fn keys(call: &mut NodeCall, args: Args) -> Outcome {
+    let mut search = Search::new(&args[1]);
+    search.advance(call, Cursor::default(), usize::MAX);
+    search.reply(call.out);
+    Ok(())
+}
+
+pub fn scan(call: &mut NodeCall, args: Args) -> Outcome {
+    let cursor = parse_cursor(&args[1]).ok_or(Error::fixed("ERR invalid cursor"))?;
+    let (mut search, mut count) = (Search::new(b"*"), 10);
+    for (option, value) in pairs(args, 2) {
+        match &*keyword(option) {
+            b"MATCH" => search.pattern = value,
+            b"TYPE" => search.type_name = Some(value),
+            b"COUNT" => {
+                let positive = usize::try_from(integer(value)?).ok().filter(|&count| count > 0);
+                count = positive.ok_or(Error::SYNTAX)?;
+            }
+            _ => return Err(Error::SYNTAX),
+        }
+    }
+    if !args.len().is_multiple_of(2) {
+        return Err(Error::SYNTAX);
+    }
+    let next = search.advance(call, Cursor::from_number(cursor), count).unwrap_or_default();
+    call.out.array(2);
+    call.out.bulk(itoa::Buffer::new().format(next.number()).as_bytes());
+    search.reply(call.out);
+    Ok(())
+}
+
+/// As C's `strtoul`, which reads nothing as zero and lets a negative number wrap.
+fn parse_cursor(word: &[u8]) -> Option<u64> {
+    let number = |digits| str::from_utf8(digits).ok()?.parse::<u64>().ok();
+    match word {
+        [] => Some(0),
+        [b'-', b'0'..=b'9', ..] => number(&word[1..]).map(u64::wrapping_neg),
+        _ => number(word),
+    }
+}
+
+pub fn random_key(call: &mut NodeCall, _: Args) -> Outcome {
+    let (keyspace, mut rng, mut search) =
+        (&call.server.keyspace, fastrand::Rng::new(), Search::new(b"*"));
+    for _ in 0..RANDOM_PICKS {
+        let Some(number) = keyspace.random_slot(&mut rng) else { break };
+        let mut slot = keyspace.lock(number);
+        if call.server.routes.load().is_here(number)
+            && let Some(entry) = slot.random_entry(&mut rng)
+            && !call.now.has_expired(entry)
+        {
+            search.offer(entry);
+            break;
+        }
+    }
+    let mut cursor = Some(Cursor::default());
+    while let Some(from) = cursor.filter(|_| search.lens.is_empty()) {
+        cursor = search.advance(call, from, STEP_KEYS);
+    }
+    match search.found().next() {
+        Some(key) => call.out.bulk(key),
+        None => call.out.null(),
+    }
+    Ok(())
+}

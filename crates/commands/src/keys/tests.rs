@@ -1,0 +1,168 @@
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use mortise_slot_map::{Route, Routes, key_slot};
+
+use crate::testing::TestClient;
+
+#[test]
+fn every_condition_of_expire_must_hold() {
+    TestClient::new().check(
+        "EXPIRE k 5 => :0
+         SET k v => +OK
+         EXPIREAT k 5000 XX LT => :0
+         EXPIREAT k 5000 GT => :0
+         EXPIREAT k 5000 LT => :1
+         EXPIREAT k 5001 NX => :0
+         EXPIREAT k 5001 XX LT => :0
+         EXPIREAT k 5000 GT => :0
+         EXPIREAT k 4999 XX GT => :0
+         EXPIREAT k 4999 xx lt => :1
+         EXPIRETIME k => :4999
+         EXPIRE k x NX GT => -ERR NX and XX, GT or LT options at the same time are not compatible
+         EXPIRE k 5 LT GT => -ERR GT and LT options at the same time are not compatible
+         EXPIRE k 5 soon => -ERR Unsupported option soon
+         EXPIRE k -9223372036854776 => -ERR invalid expire time in 'expire' command
+         PEXPIRE k 9223372036854775807 => -ERR invalid expire time in 'pexpire' command",
+    );
+}
+
+#[test]
+fn a_key_lasts_through_its_last_millisecond_and_seconds_are_rounded() {
+    let mut client = TestClient::new();
+    client.check(
+        "SET k v PX 1499 => +OK
+         TTL k => :1
+         PEXPIRE k 1500 => :1
+         TTL k => :2
+         EXPIRETIME k => :1002
+         PEXPIRETIME k => :1001500",
+    );
+    client.now_ms += 1500;
+    client.check("PTTL k => :0");
+    client.now_ms += 1;
+    client.check("PERSIST k => :0\nPTTL k => :-2\nTYPE k => +none");
+}
+
+#[test]
+fn the_expiry_goes_with_the_value() {
+    TestClient::new().check(
+        "RENAME {t}a {t}a => -ERR no such key
+         SET {t}a 1 EXAT 5000 => +OK
+         RENAME {t}a {t}b => +OK
+         RENAME {t}b {t}b => +OK
+         RENAMENX {t}b {t}b => :0
+         COPY {t}b {t}c DB 0 => :1
+         EXPIRETIME {t}c => :5000
+         SET {t}a 2 => +OK
+         RENAMENX {t}a {t}b => :0
+         COPY {t}a {t}c => :0
+         COPY {t}a {t}c REPLACE => :1
+         RENAME {t}a {t}b => +OK
+         EXPIRETIME {t}b => :-1
+         EXPIRETIME {t}c => :-1
+         EXISTS {t}a {t}b {t}b => :2
+         COPY {t}b {t}b => -ERR source and destination objects are the same
+         COPY {t}b {t}c DB 1 => -ERR DB index is out of range
+         MOVE {t}b 0 => -ERR MOVE is not allowed in cluster mode
+         UNLINK {t}b {t}b {t}c => :2",
+    );
+}
+
+#[test]
+fn expiries_are_logged_as_instants_or_deletions() {
+    TestClient::new().check_effects(
+        "EXPIRE k 5 =>
+         SET k v => SET k v
+         PERSIST k =>
+         RENAME k k =>
+         EXPIRE k 5 NX => PEXPIREAT k 1005000
+         EXPIRE k 6 NX =>
+         PEXPIRE k 5 => PEXPIREAT k 1000005
+         EXPIREAT k 2000 GT => PEXPIREAT k 2000000
+         COPY k {k}2 => COPY k {k}2
+         PERSIST k => PERSIST k
+         EXPIRE k 0 => DEL k
+         PEXPIREAT {k}2 -5 => DEL {k}2",
+    );
+}
+
+#[test]
+fn looking_at_a_key_is_not_a_use_of_it() {
+    let mut client = TestClient::new();
+    client.send("SET k 12");
+    client.now_ms += 7000;
+    client.check(
+        "TYPE k => +string
+         EXISTS k => :1
+         TTL k => :-1
+         OBJECT ENCODING k => $3 int
+         OBJECT REFCOUNT k => :1
+         OBJECT FREQ none => $-1
+         OBJECT IDLETIME k => :7
+         TOUCH k {k}none => :1
+         OBJECT IDLETIME k => :0",
+    );
+}
+
+#[test]
+fn listings_leave_out_expired_keys_and_slots_served_elsewhere() {
+    let mut client = TestClient::new();
+    client.check("RANDOMKEY => $-1");
+    for i in 0..300 {
+        client.send(&format!("SET brief{i} v PX 1\nSET {{away}}{i} v"));
+    }
+    client.now_ms += 2;
+    let route = |slot| if slot == key_slot(b"away") { Route::Down } else { Route::Here };
+    client.server.routes.store(Arc::new(Routes::from_fn(route)));
+    client.check(
+        "RANDOMKEY => $-1
+         SET k v => +OK
+         RANDOMKEY => $1 k
+         KEYS * => *1 $1 k
+         KEYS {away}* => *0
+         SCAN 0 COUNT 1000 TYPE String => *2 $1 0 *1 $1 k
+         SCAN 0 COUNT 1000 TYPE list => *2 $1 0 *0",
+    );
+}
+
+#[test]
+fn scan_checks_its_arguments() {
+    TestClient::new().check(
+        "SCAN x => -ERR invalid cursor
+         SCAN 18446744073709551616 => -ERR invalid cursor
+         SCAN -1 => *2 $1 0 *0
+         SCAN 0 COUNT 0 => -ERR syntax error
+         SCAN 0 COUNT x MATCH => -ERR value is not an integer or out of range
+         SCAN 0 MATCH => -ERR syntax error",
+    );
+}
+
+#[test]
+fn a_scan_finds_every_key_that_stays_while_its_table_grows() {
+    let mut client = TestClient::new();
+    let kept: BTreeSet<_> =
+        (0..400).flat_map(|i| [format!("{{t}}kept{i}"), format!("kept{i}")]).collect();
+    client.send(&kept.iter().map(|key| format!("SET {key} v\n")).collect::<String>());
+    let (mut found, mut cursor, mut added) = (BTreeSet::new(), "0".to_owned(), 0..);
+    loop {
+        let reply = client.send(&format!("SCAN {cursor} MATCH *kept* COUNT 50"));
+        found.extend(reply.split(' ').filter(|word| word.contains("kept")).map(str::to_owned));
+        cursor = reply.split(' ').nth(2).unwrap().to_owned();
+        if cursor == "0" {
+            break;
+        }
+        client.send(
+            &added.by_ref().take(45).map(|i| format!("SET {{t}}{i} v\n")).collect::<String>(),
+        );
+    }
+    assert_eq!(found, kept);
+    assert_eq!(client.send("KEYS {t}kept*").matches("kept").count(), 400);
+}
+
+#[test]
+fn a_pattern_with_a_hash_tag_scans_one_slot() {
+    let mut client = TestClient::new();
+    client.send(&(0..300).map(|i| format!("SET other{i} v\n")).collect::<String>());
+    client.check("SET a{t}b v => +OK\nSCAN 0 MATCH a{t}* => *2 $1 0 *1 $5 a{t}b");
+}

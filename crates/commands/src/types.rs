@@ -1,0 +1,34 @@
+//! The one place where commands tell the types of value apart.
+
+use mortise_resp::parse_integer;
+use mortise_store::{Entry, Value};
+
+use crate::Error;
+
+/// Redis keeps a string of up to this length in one allocation with its header.
+const EMBSTR_BYTES: usize = 44;
+
+/// The string under a key, if the key exists. Any other type of value is an error.
+#[inline]
+pub fn string(entry: Option<&Entry>) -> Result<Option<&[u8]>, Error> {
+    match entry.map(Entry::value) {
+        None => Ok(None),
+        Some(Value::String(bytes)) => Ok(Some(bytes)),
+    }
+}
+
+/// As `TYPE` names it.
+pub fn name(entry: &Entry) -> &'static str {
+    match entry.value() {
+        Value::String(_) => "string",
+    }
+}
+
+/// The encoding that Redis would pick if it were given this value whole.
+pub fn encoding(entry: &Entry) -> &'static str {
+    match entry.value() {
+        Value::String(bytes) if parse_integer(bytes).is_some() => "int",
+        Value::String(bytes) if bytes.len() <= EMBSTR_BYTES => "embstr",
+        Value::String(_) => "raw",
+    }
+}
