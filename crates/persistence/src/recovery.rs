@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::catalog::{Catalog, remove_segments_outside};
 use crate::disk::{Access, Dir, Disk, File, FileReader};
 use crate::error::{Error, Result};
-use crate::log::scan::{Chunk, Scanner, Span};
+use crate::log::scan::{Chunk, LogReader, Scanner, Span};
 use crate::log::segment::{self, FIRST_POSITION, Segment};
 use crate::log::{Event, Log};
 use crate::manifest::{
@@ -190,6 +190,14 @@ fn resume_log(catalog: &mut Catalog, scanner: &Scanner, appendonly: bool) -> Res
         }
     }
     catalog.next_number = end.segment + 1;
+    // Pages that only the cache held may have been evicted between the replay and the rewrite.
+    if let Some((first, _)) = scanner.spans.iter().find(|(span, _)| span.number == from.segment)
+        && from != end
+    {
+        let rescan = Scanner::new(&catalog.dir, *first, catalog.next_number, 0)?;
+        let mut reader = LogReader::new(rescan, first.start..scanner.offset);
+        while reader.next_chunk()?.is_some() {}
+    }
     let base = &mut catalog.manifest.current;
     (base.segments.end, base.synced) = (catalog.next_number, scanner.offset);
     let (segments, snapshot_offset) = (base.segments.clone(), base.offset);
@@ -222,7 +230,7 @@ fn start_log(catalog: &mut Catalog, appendonly: bool) -> Result<()> {
 }
 
 fn read_snapshot(file: &File) -> Result<rdb::Reader<FileReader>> {
-    rdb::Reader::new(file.reader(0), &file.path)
+    rdb::Reader::new(file.one_pass_reader(), &file.path)
 }
 
 /// A snapshot from Redis or Valkey starts the stream at zero.

@@ -29,8 +29,9 @@ impl Drop for Turn {
 /// Either [`start`](Self::start) a snapshot of this node's data, or write a peer's RDB file to it
 /// and [`install`](Self::install) that.
 pub struct SnapshotFile {
-    turn: Turn,
+    /// Before `turn`, so that it is closed by the time that removes it.
     file: File,
+    turn: Turn,
     size: u64,
     generation: u64,
     /// A file with a lost write or a failed sync must never be put in place.
@@ -62,7 +63,7 @@ impl SnapshotFile {
     /// Reads what has been written.
     pub fn reader(&self) -> Result<rdb::Reader<FileReader>> {
         self.check_failure()?;
-        rdb::Reader::new(self.file.reader(0), &self.file.path)
+        rdb::Reader::new(self.file.one_pass_reader(), &self.file.path)
     }
 
     /// Checks the file, then atomically makes it all of the node's data and restarts the log at
@@ -84,14 +85,15 @@ impl SnapshotFile {
         self.file.sync()?;
         let fingerprint = Fingerprint::of(&self.file)?;
         let shared = &self.turn.0;
-        // While this is open the rename frees nothing, and so is quick. The old snapshot is never
-        // shrunk in steps, since a backup may be reading it or have a link to it.
-        let replaced = shared.dir.open(SNAPSHOT, Access::Read);
+        // While this is open the rename frees nothing, and so is quick.
+        let replaced = shared.dir.open(SNAPSHOT, Access::Write);
         let kept = shared.with_catalog(|catalog| {
             switch(catalog, fingerprint)?;
             Ok(catalog.kept_segments())
         })?;
-        drop(replaced);
+        if let Ok(replaced) = replaced {
+            replaced.release();
+        }
         let tidied = remove_segments_outside(&shared.dir, kept)
             .and_then(|()| shared.with_catalog(Catalog::remove_unused_manifest));
         if let Err(error) = tidied {
@@ -108,7 +110,7 @@ impl SnapshotFile {
         self.size += count;
         if self.size.is_multiple_of(step) {
             self.file.sync()?;
-            self.file.drop_cache();
+            self.file.drop_cache(self.size);
         }
         Ok(count as usize)
     }

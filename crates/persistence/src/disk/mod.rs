@@ -1,6 +1,7 @@
 //! The little that this crate needs from a file system.
 
 mod named;
+mod orphan;
 mod real;
 #[cfg(feature = "sim")]
 mod sim;
@@ -50,6 +51,8 @@ pub trait DiskFile: Send + Sync {
     fn reserve(&self, from: u64, to: u64) -> io::Result<()>;
     fn truncate(&self, size: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
-    /// A hint that the file's cached pages will not be read.
-    fn drop_cache(&self);
+    /// A hint that the cached pages before `position` will not be read.
+    fn drop_cache(&self, position: u64);
+    /// Whether the file certainly has no name and no other open handle.
+    fn is_orphan(&self) -> bool;
 }

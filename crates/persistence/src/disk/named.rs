@@ -6,6 +6,9 @@ use std::sync::Arc;
 use super::{Access, Disk, DiskFile};
 use crate::error::{Error, Result};
 
+const RELEASE_STEP_BYTES: u64 = 16 << 20;
+const DROP_BEHIND_BYTES: u64 = 8 << 20;
+
 #[derive(Clone)]
 pub(crate) struct Dir(pub Arc<dyn Disk>);
 
@@ -38,9 +41,10 @@ impl Dir {
     }
 
     pub fn remove(&self, name: &str) -> Result<()> {
+        let file = self.open(name, Access::Write);
         match self.0.remove(name) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
-            outcome => self.named("remove", name, outcome),
+            outcome => self.named("remove", name, outcome).map(|()| _ = file.map(File::release)),
         }
     }
 
@@ -76,7 +80,12 @@ impl File {
     }
 
     pub fn reader(&self, position: u64) -> FileReader {
-        FileReader { file: self.clone(), position }
+        FileReader { file: self.clone(), position, drops_cache: false }
+    }
+
+    /// For a file that is read once: it reuses a few pages, rather than filling memory with a copy.
+    pub fn one_pass_reader(&self) -> FileReader {
+        FileReader { drops_cache: true, ..self.reader(0) }
     }
 
     /// Returns fewer than `limit` bytes only where the file ends.
@@ -102,8 +111,18 @@ impl File {
         self.named("sync", self.handle.sync())
     }
 
-    pub fn drop_cache(&self) {
-        self.handle.drop_cache();
+    pub fn drop_cache(&self, position: u64) {
+        self.handle.drop_cache(position);
+    }
+
+    /// Closes a deleted file. A large one is shrunk in steps first, if nobody else can see it,
+    /// since freeing it all at once would hold up the log's syncs.
+    pub fn release(self) {
+        let steps = self.size().unwrap_or(0) / RELEASE_STEP_BYTES;
+        if steps > 0 && self.handle.is_orphan() {
+            // Closing frees whatever an error leaves.
+            let _ = (1..=steps).rev().try_for_each(|step| self.truncate(step * RELEASE_STEP_BYTES));
+        }
     }
 }
 
@@ -111,12 +130,17 @@ impl File {
 pub struct FileReader {
     file: File,
     position: u64,
+    drops_cache: bool,
 }
 
 impl Read for FileReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.file.handle.read_at(buffer, self.position)?;
+        let before = self.position;
         self.position += count as u64;
+        if self.drops_cache && before / DROP_BEHIND_BYTES < self.position / DROP_BEHIND_BYTES {
+            self.file.drop_cache(self.position);
+        }
         Ok(count)
     }
 }

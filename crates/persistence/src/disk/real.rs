@@ -1,5 +1,6 @@
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Seek};
+use std::num::NonZeroU64;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -107,7 +108,11 @@ impl DiskFile for File {
         self.sync_data()
     }
 
-    fn drop_cache(&self) {
-        let _ = fadvise(self, 0, None, Advice::DontNeed);
+    fn drop_cache(&self, position: u64) {
+        let _ = fadvise(self, 0, NonZeroU64::new(position), Advice::DontNeed);
+    }
+
+    fn is_orphan(&self) -> bool {
+        super::orphan::is_orphan(self)
     }
 }

@@ -354,5 +354,9 @@ impl DiskFile for SimFile {
         if fails { Err(Errno::IO.into()) } else { Ok(()) }
     }
 
-    fn drop_cache(&self) {}
+    fn drop_cache(&self, _position: u64) {}
+
+    fn is_orphan(&self) -> bool {
+        Arc::strong_count(&self.inode) == 1
+    }
 }

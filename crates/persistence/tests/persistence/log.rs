@@ -162,6 +162,17 @@ fn a_restart_after_a_failed_sync_really_stores_what_it_replays() {
 }
 
 #[test]
+fn a_start_fails_if_what_it_replayed_is_gone_before_it_is_stored() {
+    let (disk, storage) = start(Fsync::Always);
+    disk.fail_sync_after(0);
+    write(&storage, b"only cached");
+    let (recovery, _) = load(disk.clone()).unwrap();
+    edit(&disk, &segment(1), |bytes| bytes[32..].fill(0));
+    let outcome = recovery.finish(&options(Fsync::Always), |_| {});
+    assert!(matches!(outcome, Err(Error::Damaged { position: 32, .. })));
+}
+
+#[test]
 fn the_log_is_read_and_cut_at_any_batch_boundary() {
     let data = random_bytes(&mut fastrand::Rng::with_seed(1), 12_000);
     for boundary in (0..=data.len()).step_by(200) {

@@ -1,5 +1,6 @@
 //! The log's own threads, with callers that are woken only by its events.
 
+use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 use std::thread;
@@ -102,6 +103,24 @@ fn a_real_directory_round_trips_in_private_files() {
     for file in dir.path().read_dir().unwrap() {
         assert_eq!(file.unwrap().metadata().unwrap().permissions().mode() & 0o777, 0o600);
     }
+}
+
+#[test]
+fn replacing_a_large_snapshot_spares_backups_that_read_it_or_link_to_it() {
+    let dir = tempfile::tempdir().unwrap();
+    let (snapshot, link) = (dir.path().join(SNAPSHOT), dir.path().join("backup"));
+    let node = Node::start(RealDisk::new(dir.path()).unwrap(), without_log());
+    let make_large = || File::create(&snapshot).unwrap().set_len(40 << 20).unwrap();
+
+    make_large();
+    let being_copied = File::open(&snapshot).unwrap();
+    save(&node.storage, b"").unwrap();
+    assert_eq!(being_copied.metadata().unwrap().len(), 40 << 20);
+
+    make_large();
+    fs::hard_link(&snapshot, &link).unwrap();
+    save(&node.storage, b"").unwrap();
+    assert_eq!(link.metadata().unwrap().len(), 40 << 20);
 }
 
 #[test]
