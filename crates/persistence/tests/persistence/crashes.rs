@@ -199,6 +199,7 @@ impl World {
     }
 
     fn reboot(&mut self, power_loss: bool) {
+        self.disk.set_capacity(usize::MAX);
         if power_loss {
             self.disk.power_cycle();
             self.survives_crash = self.survives_power_loss;
@@ -234,10 +235,11 @@ fn acknowledged_batches_survive_repeated_faults_during_work_and_recovery() {
         for _ in 0..8 {
             let soon = [12, 100][world.rng.usize(..2)];
             let when = world.rng.u64(..soon);
-            match world.rng.u8(..5) {
+            match world.rng.u8(..6) {
                 0 => world.disk.fail_sync_after(when / 2),
                 1 => world.disk.fail_write_after(when / 2),
                 2 => {}
+                3 => world.disk.set_capacity(world.disk.used_bytes() + 50 * when as usize),
                 _ => world.disk.crash_after(when),
             }
             let steps = world.rng.usize(..70);
@@ -246,6 +248,24 @@ fn acknowledged_batches_survive_repeated_faults_during_work_and_recovery() {
             world.reboot(power_loss);
         }
         world.start().unwrap();
+    }
+}
+
+#[test]
+fn a_kill_in_a_compaction_then_a_power_loss_in_the_recovery_loses_nothing() {
+    for compaction_step in 0..26 {
+        for (seed, recovery_step) in (0..4).flat_map(|seed| (0..14).map(move |step| (seed, step))) {
+            let (disk, options) = (SimDisk::new(seed), options(Fsync::Always));
+            let (storage, _) = open(&disk, &options).unwrap();
+            write(&storage, b"acknowledged");
+            disk.crash_after(compaction_step);
+            let _ = save(&storage, b"acknowledged");
+            disk.restart();
+            disk.crash_after(recovery_step);
+            let _ = open(&disk, &options);
+            disk.power_cycle();
+            assert_eq!(stored(&disk), b"acknowledged");
+        }
     }
 }
 

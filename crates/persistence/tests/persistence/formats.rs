@@ -54,6 +54,16 @@ fn version_1_opens() {
 }
 
 #[test]
+fn a_header_never_crosses_a_sector() {
+    for (first_payload, second_header) in [(400, 472), (401, 512), (440, 512), (441, 513)] {
+        let (disk, storage) = start(Fsync::Always);
+        write(&storage, &vec![1; first_payload]);
+        write(&storage, b"second");
+        assert_eq!(find(&disk, &segment(1), b"second"), second_header + 40);
+    }
+}
+
+#[test]
 fn an_expiring_key_and_a_dump_payload_are_written_exactly() {
     let (mut entry, mut payload) = (Vec::new(), Vec::new());
     rdb::encode_entry(&mut entry, b"k", Value::String(b"value"), Some(258));
