@@ -36,7 +36,7 @@ impl SlotCall<'_, '_> {
 }
 
 /// Replies with the string that `entry` holds, or with null.
-#[inline]
+#[inline(always)]
 pub fn reply_string(out: &mut Replies, entry: Option<&Entry>) {
     let Some(entry) = entry else { return out.null() };
     match (entry.shared_string(), entry.value()) {

@@ -48,6 +48,16 @@ pub struct Activity {
     pub writes: u64,
     pub hits: u64,
     pub misses: u64,
+    /// Using a key leaves its idle time alone.
+    pub no_touch: bool,
+}
+
+/// Where an entry is, until its table next gains or loses one.
+#[derive(Clone, Copy)]
+pub struct Place {
+    /// Any hash in the entry's segment.
+    pub(crate) hash: KeyHash,
+    pub(crate) cell: usize,
 }
 
 /// Every key given to it must belong to its slot.
@@ -55,12 +65,14 @@ pub struct Db<'a, 'k> {
     guard: &'a mut SlotGuard<'k>,
     now: Now,
     activity: &'a mut Activity,
+    /// Tried before a key is hashed and sought. It may be stale.
+    likely: Option<Place>,
 }
 
 impl<'k> SlotGuard<'k> {
     #[inline]
     pub fn db<'a>(&'a mut self, now: Now, activity: &'a mut Activity) -> Db<'a, 'k> {
-        Db { guard: self, now, activity }
+        Db { guard: self, now, activity, likely: None }
     }
 }
 
@@ -75,12 +87,20 @@ impl Db<'_, '_> {
         self.activity
     }
 
-    /// Looks up a key for its value: a use of the key, and a hit or a miss.
+    /// Says where the key that will be asked for probably is.
     #[inline]
+    pub fn expect(self, likely: Option<Place>) -> Self {
+        Self { likely, ..self }
+    }
+
+    /// Looks up a key for its value: a use of the key, and a hit or a miss.
+    #[inline(always)]
     pub fn read(&mut self, key: &[u8]) -> Option<&Entry> {
-        let now_ms = self.now.unix_ms;
+        let (now_ms, no_touch) = (self.now.unix_ms, self.activity.no_touch);
         let entry = self.count_lookup(key)?;
-        entry.touch(now_ms);
+        if !no_touch {
+            entry.touch(now_ms);
+        }
         Some(entry)
     }
 
@@ -93,9 +113,8 @@ impl Db<'_, '_> {
     /// Looks up a key that is about to be written, which counts as nothing by itself.
     #[inline]
     pub fn peek(&mut self, key: &[u8]) -> Option<&Entry> {
-        let hash = self.guard.keyspace.hash(key);
-        let cell = self.find(hash, key)?;
-        Some(self.guard.slot.table.segment_mut(hash).entry_mut(cell))
+        let place = self.find(key)?;
+        Some(self.entry_at(place))
     }
 
     /// Makes `key` hold a string, whatever it held.
@@ -106,109 +125,125 @@ impl Db<'_, '_> {
             Ttl::Clear => None,
             Ttl::At(expiry) => Some(expiry),
         };
-        let hash = self.guard.keyspace.hash(key);
-        match self.find(hash, key) {
-            Some(cell) => {
-                self.change(hash, cell, |entry| entry.set_string(value, expiry(entry.expiry())))
+        match self.find(key) {
+            Some(place) => {
+                self.change(place, |entry| entry.set_string(value, expiry(entry.expiry())))
             }
-            None => self.add(hash, Entry::string(key, value, expiry(None))),
+            None => self.add(Entry::string(key, value, expiry(None))),
         }
     }
 
     /// Writes into the string at `key`, which is created and padded with zeros as needed, and
     /// returns its new length.
     pub fn write_string(&mut self, key: &[u8], offset: usize, bytes: &[u8]) -> usize {
-        let hash = self.guard.keyspace.hash(key);
-        if let Some(cell) = self.find(hash, key) {
-            return self.change(hash, cell, |entry| entry.write_string(offset, bytes));
+        if let Some(place) = self.find(key) {
+            return self.change(place, |entry| entry.write_string(offset, bytes));
         }
         let mut entry = Entry::string(key, b"", None);
         let len = entry.write_string(offset, bytes);
-        self.add(hash, entry);
+        self.add(entry);
         len
     }
 
     /// Stores `entry` in place of whatever its key held.
     #[inline]
     pub fn insert(&mut self, entry: Entry) {
-        let hash = self.guard.keyspace.hash(entry.key());
-        match self.find(hash, entry.key()) {
-            Some(cell) => self.change(hash, cell, |old| old.replace(entry)),
-            None => self.add(hash, entry),
+        match self.find(entry.key()) {
+            Some(place) => self.change(place, |old| old.replace(entry)),
+            None => self.add(entry),
         }
     }
 
     /// Returns whether the key exists.
     pub fn set_expiry(&mut self, key: &[u8], expiry: Option<u64>) -> bool {
-        let hash = self.guard.keyspace.hash(key);
-        self.find(hash, key)
-            .map(|cell| self.change(hash, cell, |entry| entry.set_expiry(expiry)))
-            .is_some()
+        self.find(key).map(|place| self.change(place, |entry| entry.set_expiry(expiry))).is_some()
     }
 
     pub fn remove(&mut self, key: &[u8]) -> Option<Entry> {
-        let hash = self.guard.keyspace.hash(key);
-        let cell = self.find(hash, key)?;
+        let place = self.find(key)?;
         self.activity.writes += 1;
-        Some(self.take(hash, cell))
+        Some(self.take(place))
     }
 
     #[inline(always)]
     fn count_lookup(&mut self, key: &[u8]) -> Option<&mut Entry> {
-        let hash = self.guard.keyspace.hash(key);
-        let Some(cell) = self.find(hash, key) else {
+        let Some(place) = self.find(key) else {
             self.activity.misses += 1;
             return None;
         };
         self.activity.hits += 1;
-        Some(self.guard.slot.table.segment_mut(hash).entry_mut(cell))
+        Some(self.entry_at(place))
     }
 
-    /// The cell of a key that has not expired.
+    /// The place of a key that has not expired.
     #[inline(always)]
-    fn find(&mut self, hash: KeyHash, key: &[u8]) -> Option<usize> {
-        let segment = self.guard.slot.table.segment_mut(hash);
-        let cell = segment.find(hash, key)?;
-        if self.now.has_expired(segment.entry_mut(cell)) {
-            self.expire(hash, cell);
+    fn find(&mut self, key: &[u8]) -> Option<Place> {
+        let place = match self.likely {
+            Some(place) if self.guard.slot.table.segment(place.hash).holds_at(place.cell, key) => {
+                place
+            }
+            _ => self.seek(key)?,
+        };
+        let now = self.now;
+        if now.has_expired(self.entry_at(place)) {
+            self.expire(place);
             return None;
         }
-        Some(cell)
+        Some(place)
+    }
+
+    fn seek(&mut self, key: &[u8]) -> Option<Place> {
+        let hash = self.guard.keyspace.hash(key);
+        self.likely =
+            self.guard.slot.table.segment(hash).find(hash, key).map(|cell| Place { hash, cell });
+        self.likely
+    }
+
+    #[inline(always)]
+    fn entry_at(&mut self, place: Place) -> &mut Entry {
+        self.guard.slot.table.segment_mut(place.hash).entry_mut(place.cell)
     }
 
     #[cold]
-    fn expire(&mut self, hash: KeyHash, cell: usize) {
+    fn expire(&mut self, place: Place) {
         if self.now.expiry_mode == ExpiryMode::Remove {
-            let entry = self.take(hash, cell);
+            let entry = self.take(place);
             self.activity.expired.push(entry);
         }
     }
 
-    fn take(&mut self, hash: KeyHash, cell: usize) -> Entry {
-        let mut entry = self.guard.slot.table.segment_mut(hash).remove(cell);
+    fn take(&mut self, place: Place) -> Entry {
+        let mut entry = self.guard.slot.table.segment_mut(place.hash).remove(place.cell);
         self.guard.retire(&mut entry);
         self.guard.release_if_empty();
         entry
     }
 
-    #[inline]
-    fn change<T>(&mut self, hash: KeyHash, cell: usize, change: impl FnOnce(&mut Entry) -> T) -> T {
+    #[inline(always)]
+    fn change<T>(
+        &mut self,
+        Place { hash, cell }: Place,
+        change: impl FnOnce(&mut Entry) -> T,
+    ) -> T {
         let slot = &mut *self.guard.slot;
         let entry = slot.table.segment_mut(hash).entry_mut(cell);
         Capture::preserve(&slot.capture, slot.mark, entry);
         let was_volatile = entry.is_volatile();
         let outcome = change(entry);
-        entry.touch(self.now.unix_ms);
+        if !self.activity.no_touch {
+            entry.touch(self.now.unix_ms);
+        }
         let expiry = entry.expiry();
         self.account(hash, was_volatile, expiry);
         outcome
     }
 
-    fn add(&mut self, hash: KeyHash, mut entry: Entry) {
+    fn add(&mut self, mut entry: Entry) {
         assert!(self.now.expiry_mode != ExpiryMode::Hide, "a hidden key may be in the table");
         entry.touch(self.now.unix_ms);
         entry.set_mark(self.guard.slot.mark);
         let (expiry, keyspace) = (entry.expiry(), self.guard.keyspace);
+        let hash = keyspace.hash(entry.key());
         self.guard.slot.table.insert(hash, entry, &keyspace.hasher);
         keyspace.census.keys.add(self.guard.number, 1);
         self.account(hash, false, expiry);

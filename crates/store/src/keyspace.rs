@@ -10,29 +10,28 @@ use mortise_slot_map::SLOT_COUNT;
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::census::Census;
+use crate::db::Place;
 use crate::entry::Entry;
 use crate::hash::{KeyHash, KeyHasher};
-use crate::prefetch::prefetch;
+use crate::prefetch::{CACHE_LINE_BYTES, prefetch};
 use crate::segment::NEVER;
 use crate::snapshot::Capture;
-use crate::sweep::SweepPass;
 use crate::table::Table;
 
-/// The fields that every command uses come first, to share a cache line with the lock.
 #[derive(Default)]
-#[repr(C)]
 pub(crate) struct Slot {
     pub table: Table,
     last_write: u64,
     /// Flipped when a snapshot starts; see [`crate::snapshot`].
     pub mark: bool,
     pub capture: Option<Arc<Capture>>,
-    pub sweep: SweepPass,
 }
 
 #[derive(Default)]
 #[repr(align(64))]
 struct SlotLock(Mutex<Slot>);
+
+const _: () = assert!(size_of::<SlotLock>() == CACHE_LINE_BYTES);
 
 /// All the keys of one node.
 pub struct Keyspace {
@@ -123,10 +122,11 @@ impl SlotGuard<'_> {
         self.slot.table.segment(hash).prefetch_cells(hash);
     }
 
-    /// The second step, once the cells have had time to arrive.
+    /// The second step, once the cells have had time to arrive. Its result is for [`crate::Db::expect`].
     #[inline]
-    pub fn prefetch_entry(&self, hash: KeyHash) {
-        self.slot.table.segment(hash).prefetch_entry(hash);
+    pub fn prefetch_entry(&self, hash: KeyHash) -> Option<Place> {
+        let cell = self.slot.table.segment(hash).prefetch_entry(hash)?;
+        Some(Place { hash, cell })
     }
 
     /// Empties the slot at once, leaving the work of freeing its keys to whoever drops `flushed`.
@@ -136,7 +136,6 @@ impl SlotGuard<'_> {
         census.keys.set(self.number, 0);
         census.volatile.set(self.number, 0);
         census.sweep_at.set(self.number, NEVER);
-        self.slot.sweep = SweepPass::default();
         let table = mem::take(&mut self.slot.table);
         match &self.slot.capture {
             Some(capture) => capture.adopt(table, self.slot.mark),

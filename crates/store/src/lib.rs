@@ -19,7 +19,7 @@ mod table;
 #[cfg(test)]
 mod model_tests;
 
-pub use db::{Activity, Db, ExpiryMode, Now, Ttl};
+pub use db::{Activity, Db, ExpiryMode, Now, Place, Ttl};
 pub use entry::{Entry, SharedString, Value};
 pub use hash::KeyHash;
 pub use keyspace::{AllSlots, Flushed, Keyspace, SlotGuard};

@@ -51,7 +51,11 @@ impl<'a> World<'a> {
         let expiry = (self.rng.u8(..4) == 0).then(|| self.now_ms + self.rng.u64(..3000));
         let now = Now { unix_ms: self.now_ms, expiry_mode: ExpiryMode::Remove };
         let (mut guard, mut activity) = (self.keyspace.lock(slot_of(&key)), Activity::default());
-        let mut db = guard.db(now, &mut activity);
+        // The hint may be right, for another key, or absent.
+        let hinted =
+            if self.rng.bool() { key.clone() } else { self.rng.u16(..1500).to_le_bytes().to_vec() };
+        let likely = guard.prefetch_entry(self.keyspace.hash(&hinted));
+        let mut db = guard.db(now, &mut activity).expect(likely);
         let old =
             self.model.get(&key).filter(|(_, at)| at.is_none_or(|at| at >= now.unix_ms)).cloned();
         let (old_value, old_expiry) = old.clone().unwrap_or_default();
@@ -210,6 +214,13 @@ fn idle_time_runs_from_the_last_use() {
     let (mut guard, mut activity) = (keyspace.lock(0), Activity::default());
     let at = |unix_ms| Now { unix_ms, expiry_mode: ExpiryMode::Remove };
     guard.db(at(10_000), &mut activity).set_string(b"k", b"v", Ttl::Clear);
+    let hundred_days = 100 * 86_400;
+    let idle = guard
+        .db(at(10_000), &mut activity)
+        .inspect(b"k")
+        .unwrap()
+        .idle_seconds(10_000 + 1000 * hundred_days);
+    assert_eq!(u64::from(idle), hundred_days);
     let mut db = guard.db(at(17_000), &mut activity);
     assert_eq!(db.inspect(b"k").unwrap().idle_seconds(17_000), 7);
     assert_eq!(db.read(b"k").unwrap().idle_seconds(17_000), 0);

@@ -12,6 +12,10 @@ use crate::prefetch::prefetch;
 
 /// Cells after the last home, for entries that were pushed past it.
 const TAIL_CELLS: usize = 3;
+/// Ordered cells stay quick when this full. Rounding up to the allocator's next size class leaves a
+/// resized segment about 80% full.
+const MAX_LOAD_PERCENT: u32 = 93;
+const RESIZED_LOAD_PERCENT: usize = 90;
 const CELL_BYTES: usize = size_of::<Option<Entry>>();
 
 /// No expiry is due.
@@ -22,7 +26,7 @@ pub(crate) struct Segment {
     /// When to look for expired keys here.
     pub sweep_at: u64,
     homes: u32,
-    len: u32,
+    len: u16,
     /// How many leading hash bits all its keys share. Tags are the 16 bits after those.
     depth: u8,
 }
@@ -33,7 +37,7 @@ impl Segment {
     }
 
     pub fn len(&self) -> usize {
-        self.len as usize
+        self.len.into()
     }
 
     pub fn depth(&self) -> u8 {
@@ -67,12 +71,17 @@ impl Segment {
         while let Some(Some(entry)) = self.cells.get(cell)
             && entry.tag() == tag
         {
-            if entry.key() == key {
+            if entry.has_key(key) {
                 return Some(cell);
             }
             cell += 1;
         }
         None
+    }
+
+    #[inline]
+    pub fn holds_at(&self, cell: usize, key: &[u8]) -> bool {
+        matches!(self.cells.get(cell), Some(Some(entry)) if entry.has_key(key))
     }
 
     #[inline]
@@ -92,7 +101,7 @@ impl Segment {
 
     /// Adds an entry whose key is not here.
     pub fn insert(&mut self, hash: KeyHash, mut entry: Entry) {
-        if (self.len + 1) * 8 > self.homes * 7 {
+        if (u32::from(self.len) + 1) * 100 > self.homes * MAX_LOAD_PERCENT {
             self.resize(self.len() + 1);
         }
         entry.set_tag(self.tag(hash));
@@ -119,7 +128,7 @@ impl Segment {
             cell += 1;
         }
         self.len -= 1;
-        if self.homes > 16 && self.len * 4 < self.homes {
+        if self.homes > 16 && u32::from(self.len) * 4 < self.homes {
             self.resize(self.len() * 3 / 2);
         }
         removed
@@ -145,7 +154,7 @@ impl Segment {
         let upper = lower.split_off(lower.partition_point(|entry| entry.tag() >> 15 == 0));
         let (depth, sweep_at) = (self.depth + 1, self.sweep_at);
         let [lower, upper] = [lower, upper].map(|mut entries| {
-            let mut half = Self { sweep_at, len: entries.len() as u32, ..Self::new(depth) };
+            let mut half = Self { sweep_at, len: entries.len() as u16, ..Self::new(depth) };
             entries.iter_mut().for_each(|entry| entry.set_tag(half.tag(hasher.hash(entry.key()))));
             entries.sort_by_key(Entry::tag);
             half.lay_out(entries.len(), entries);
@@ -160,9 +169,9 @@ impl Segment {
         self.lay_out(room_for, entries);
     }
 
-    /// Places `entries`, which are in order, in cells that `room_for` of them would fill to 3/4.
+    /// Places `entries`, which are in order, in cells that `room_for` of them leave a little space in.
     fn lay_out(&mut self, room_for: usize, entries: impl IntoIterator<Item = Entry>) {
-        let cell_count = cells_in_class((room_for * 4).div_ceil(3) + TAIL_CELLS);
+        let cell_count = cells_in_class((room_for * 100).div_ceil(RESIZED_LOAD_PERCENT) + TAIL_CELLS);
         self.homes = (cell_count - TAIL_CELLS) as u32;
         let mut cells: Vec<_> = (0..cell_count).map(|_| None).collect();
         let mut next = 0;
@@ -184,14 +193,13 @@ impl Segment {
         prefetch(home.wrapping_add(5));
     }
 
+    /// Returns the cell that the key is most likely in.
     #[inline]
-    pub fn prefetch_entry(&self, hash: KeyHash) {
+    pub fn prefetch_entry(&self, hash: KeyHash) -> Option<usize> {
         let tag = self.tag(hash);
-        if let Some(Some(entry)) = self.cells.get(self.seek(tag))
-            && entry.tag() == tag
-        {
-            entry.prefetch();
-        }
+        let cell = self.seek(tag);
+        self.cells.get(cell)?.as_ref().filter(|entry| entry.tag() == tag)?.prefetch();
+        Some(cell)
     }
 }
 

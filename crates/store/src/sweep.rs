@@ -8,6 +8,7 @@ use crate::entry::Entry;
 use crate::hash::KeyHash;
 use crate::keyspace::{Keyspace, SlotGuard};
 use crate::segment::{NEVER, Segment};
+use crate::table::Table;
 
 /// A segment is read again once one in this many of its volatile keys have expired...
 const STALE_SHARE: usize = 8;
@@ -41,8 +42,10 @@ impl SlotGuard<'_> {
     /// segments to look at.
     pub fn sweep(&mut self, now_ms: u64, activity: &mut Activity) -> bool {
         let already_expired = activity.expired.len();
-        let slot = &mut *self.slot;
-        let (pass, segments) = (&mut slot.sweep, slot.table.segments_mut());
+        let (pass, segments) = match &mut self.slot.table {
+            Table::One(only) => (&mut SweepPass::default(), std::slice::from_mut(only)),
+            Table::Many(directory) => (&mut directory.sweep, &mut directory.segments[..]),
+        };
         for segment in segments.iter_mut().skip(pass.next_segment).take(MAX_SKIPPED_SEGMENTS) {
             let due = segment.sweep_at < now_ms;
             if due {
@@ -69,9 +72,10 @@ impl SlotGuard<'_> {
         let segment = self.slot.table.segment_mut(hash);
         if expiry < segment.sweep_at {
             segment.sweep_at = expiry;
-            let pass = &mut self.slot.sweep;
-            if pass.next_segment > 0 {
-                pass.next_pass_at = pass.next_pass_at.min(expiry);
+            if let Table::Many(directory) = &mut self.slot.table
+                && directory.sweep.next_segment > 0
+            {
+                directory.sweep.next_pass_at = directory.sweep.next_pass_at.min(expiry);
             }
             let slots = &self.keyspace.census.sweep_at;
             slots.set(self.number, slots.get(self.number).min(expiry));

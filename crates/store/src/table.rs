@@ -8,6 +8,7 @@ use std::{mem, slice};
 use crate::entry::Entry;
 use crate::hash::{KeyHash, KeyHasher};
 use crate::segment::Segment;
+use crate::sweep::SweepPass;
 
 /// Splitting this many keys takes some tens of microseconds.
 pub(crate) const MAX_SEGMENT_LEN: usize = if cfg!(test) { 24 } else { 900 };
@@ -23,7 +24,8 @@ pub(crate) struct Directory {
     /// The segment for each value of the leading `depth` hash bits.
     index: Vec<u32>,
     depth: u8,
-    segments: Vec<Segment>,
+    pub segments: Vec<Segment>,
+    pub sweep: SweepPass,
 }
 
 impl Default for Table {
@@ -73,9 +75,12 @@ impl Table {
     #[cold]
     fn split(&mut self, hash: KeyHash, hasher: &KeyHasher) {
         let mut directory = match mem::take(self) {
-            Self::One(only) => {
-                Box::new(Directory { index: vec![0], depth: 0, segments: vec![only] })
-            }
+            Self::One(only) => Box::new(Directory {
+                index: vec![0],
+                depth: 0,
+                segments: vec![only],
+                sweep: SweepPass::default(),
+            }),
             Self::Many(directory) => directory,
         };
         directory.split(hash, hasher);

@@ -81,9 +81,13 @@ impl Executor {
         }
         let loading = server.loading.load(Acquire);
         steps.clear();
-        steps.extend(
-            (0..batch.len()).map(|i| Step::plan(batch.args(i, input), &server.keyspace, loading)),
-        );
+        for index in 0..batch.len() {
+            match Step::plan(batch.args(index, input), &server.keyspace, loading) {
+                // Pushed on its own, the common case is built in place.
+                Step::Slot(step) => steps.push(Step::Slot(step)),
+                other => steps.push(other),
+            }
+        }
 
         session.client.active_at_ms.store(now_ms, Relaxed);
         let mut run =
@@ -157,7 +161,8 @@ impl<'a> Run<'a> {
         let now = Now { unix_ms: self.now_ms, expiry_mode: admission.expiry_mode() };
         self.effects.begin(&admission);
         let mut written_guards = 0u64;
-        for &Member { step, args, guard } in &window.members {
+        for index in 0..window.members.len() {
+            let Member { step, args, guard, likely } = window.next(index);
             let writes = step.command.flags.contains(Flags::WRITE);
             let outcome = match &admission {
                 _ if !routes.is_here(step.slot) => {
@@ -172,7 +177,7 @@ impl<'a> Run<'a> {
                     let (writes_before, logged_before) = (self.activity.writes, self.effects.len());
                     let slot = &mut window.guards[guard];
                     self.session.depends_on = self.session.depends_on.max(slot.last_write());
-                    let db = slot.db(now, self.activity);
+                    let db = slot.db(now, self.activity).expect(likely);
                     let mut call =
                         SlotCall { db, out, limits: &server.limits, effects: self.effects };
                     let outcome = (step.handler)(&mut call, args);

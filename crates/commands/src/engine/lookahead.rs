@@ -34,7 +34,7 @@ impl Lookahead {
             keyspace.try_lock(slot).inspect(|slot| slot.prefetch_cells(hash));
         }
         for (slot, hash) in self.keys.drain(..) {
-            keyspace.try_lock(slot).inspect(|slot| slot.prefetch_entry(hash));
+            keyspace.try_lock(slot).and_then(|slot| slot.prefetch_entry(hash));
         }
     }
 }

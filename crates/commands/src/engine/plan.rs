@@ -24,7 +24,7 @@ pub struct SlotStep {
 }
 
 impl Step {
-    #[inline]
+    #[inline(always)]
     pub fn plan(args: Args<'_>, keyspace: &Keyspace, loading: bool) -> Self {
         if args.is_empty() {
             return Self::Blank;

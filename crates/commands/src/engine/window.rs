@@ -6,7 +6,7 @@
 
 use arrayvec::ArrayVec;
 use mortise_resp::Args;
-use mortise_store::{Keyspace, SlotGuard};
+use mortise_store::{Keyspace, Place, SlotGuard};
 
 use super::BATCH_REQUESTS;
 use super::plan::{SlotStep, Step};
@@ -15,11 +15,16 @@ use crate::command::Flags;
 /// Requests that add up to more than this do not share a window, so slots are held only briefly.
 const MAX_WINDOW_BYTES: usize = 64 * 1024;
 
+/// How many commands ahead entries are prefetched. Spread among other work, their waits cost least.
+const PREFETCH_DISTANCE: usize = 10;
+
+#[derive(Clone, Copy)]
 pub struct Member<'a> {
     pub step: &'a SlotStep,
     pub args: Args<'a>,
     /// Its slot's place in [`Window::guards`].
     pub guard: usize,
+    pub likely: Option<Place>,
 }
 
 #[derive(Default)]
@@ -47,20 +52,30 @@ impl<'a> Window<'a> {
             }
             let Some(guard) = self.lock(keyspace, step.slot) else { break };
             self.guards[guard].prefetch_cells(step.hash);
-            self.members.push(Member { step, args, guard });
+            self.members.push(Member { step, args, guard, likely: None });
             self.request_bytes = request_bytes;
             if alone {
                 break;
             }
         }
-        if self.members.len() > 1 {
-            for member in &self.members {
-                self.guards[member.guard].prefetch_entry(member.step.hash);
-            }
+        (0..PREFETCH_DISTANCE).for_each(|index| self.prefetch_entry(index));
+    }
+
+    /// Call for each member in turn, just before running it.
+    #[inline(always)]
+    pub fn next(&mut self, index: usize) -> Member<'a> {
+        self.prefetch_entry(index + PREFETCH_DISTANCE);
+        self.members[index]
+    }
+
+    #[inline(always)]
+    fn prefetch_entry(&mut self, index: usize) {
+        if let Some(member) = self.members.get_mut(index) {
+            member.likely = self.guards[member.guard].prefetch_entry(member.step.hash);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn lock(&mut self, keyspace: &'a Keyspace, slot: u16) -> Option<usize> {
         let guard = match self.guards.last() {
             None => keyspace.lock(slot),

@@ -7,11 +7,13 @@ use std::mem;
 
 /// The most that one read brings, unless a large request is arriving.
 pub const READ_BYTES: usize = 64 * 1024;
+/// Enough for a connection that has never filled its buffer.
+const SMALL_READ_BYTES: usize = 8 * 1024;
 /// A larger buffer is freed after use.
 const MAX_POOLED_BYTES: usize = 256 * 1024;
 const MAX_POOLED_BUFFERS: usize = 64;
 /// The start of a request that is no longer than this waits in a copy of its own size.
-const MAX_COPIED_BYTES: usize = 8 * 1024;
+const MAX_COPIED_BYTES: usize = 4 * 1024;
 
 #[derive(Default)]
 pub struct Pool(Vec<Vec<u8>>);
@@ -42,6 +44,8 @@ impl Pool {
 pub struct Input {
     buffer: Vec<u8>,
     consumed: usize,
+    /// A read has filled the buffer, so the client sends much at a time.
+    sends_much: bool,
 }
 
 impl Input {
@@ -52,23 +56,25 @@ impl Input {
 
     #[inline]
     pub fn consume(&mut self, count: usize) {
+        self.sends_much |= self.buffer.len() == self.buffer.capacity().max(SMALL_READ_BYTES);
         self.consumed += count;
     }
 
     /// The buffer, with room to read into. It grows with what has arrived, never with what a request claims.
     #[inline]
     pub fn with_room(&mut self, pool: &mut Pool) -> &mut Vec<u8> {
-        if self.buffer.capacity() < READ_BYTES {
+        let wanted = if self.sends_much { READ_BYTES } else { SMALL_READ_BYTES };
+        if self.buffer.capacity() < wanted {
             let mut roomy = Vec::new();
             pool.lend(&mut roomy);
-            roomy.reserve(READ_BYTES);
+            roomy.reserve(wanted);
             roomy.extend_from_slice(self.bytes());
-            *self = Self { buffer: roomy, consumed: 0 };
+            (self.buffer, self.consumed) = (roomy, 0);
         } else if self.consumed >= self.bytes().len() {
             // Moving no more than was consumed keeps the copying linear.
             self.buffer.drain(..mem::take(&mut self.consumed));
         }
-        self.buffer.reserve(READ_BYTES / 4);
+        self.buffer.reserve(wanted / 4);
         &mut self.buffer
     }
 
@@ -77,10 +83,10 @@ impl Input {
     pub fn rest(&mut self, pool: &mut Pool) {
         let left = self.bytes().len();
         let oversized = self.buffer.capacity() > MAX_POOLED_BYTES.max(left * 4);
-        if self.buffer.capacity() >= READ_BYTES && (left <= MAX_COPIED_BYTES || oversized) {
+        if self.buffer.capacity() >= SMALL_READ_BYTES && (left <= MAX_COPIED_BYTES || oversized) {
             let kept = self.bytes().to_vec();
             pool.reclaim(&mut self.buffer);
-            *self = Self { buffer: kept, consumed: 0 };
+            (self.buffer, self.consumed) = (kept, 0);
         }
     }
 }

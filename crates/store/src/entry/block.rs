@@ -1,14 +1,15 @@
 //! The one allocation that holds a key, its expiry and its value.
 //!
 //! ```text
-//! short   flags, key length (1), value length (1)     [expiry (8)]  key  value
-//! long    flags, value length (3), key length (4)     [expiry (8)]  key  value
-//! shared  flags, unused (3), key length (4), pointer  [expiry (8)]  key
+//! short   note, flags and key length (1), value length (1)        [expiry (8)]  key  value
+//! long    note, flags, value length (2), key length (4)           [expiry (8)]  key  value
+//! shared  note, flags, zero (2), key length (4), pointer (8)      [expiry (8)]  key
 //! ```
 //!
 //! Invariant: a `Block` alone owns an allocation of `capacity(shape.len())` bytes, of which the
 //! first `shape.len()` are initialised and laid out as above, where `shape` is what its header
-//! says. The top 16 bits of its address, which are zero in user space, carry a tag instead.
+//! says. Bits of its address that are always zero carry its owner's data instead: a tag in the top
+//! 16, and marks in the bottom 4. The note is one more byte for the owner.
 #![allow(unsafe_code)]
 
 use std::alloc::{self, Layout};
@@ -18,19 +19,22 @@ use std::slice;
 
 use super::SharedString;
 
-const LONG: u8 = 1;
-const SHARED: u8 = 2;
-const EXPIRES: u8 = 4;
+const LONG: u8 = 0x80;
+const EXPIRES: u8 = 0x40;
+/// Only with `LONG`: a short header has its key length in the bits below `EXPIRES`.
+const SHARED: u8 = 0x20;
+const MAX_SHORT_KEY_BYTES: u8 = EXPIRES - 1;
 
 const SHORT_HEADER_BYTES: usize = 3;
 const LONG_HEADER_BYTES: usize = 8;
 const EXPIRY_BYTES: usize = 8;
-const ALIGN: usize = align_of::<SharedString>();
+const ALIGN: usize = 16;
 const ADDRESS_BITS: u32 = 48;
-const ADDRESS_MASK: usize = (1 << ADDRESS_BITS) - 1;
+const ADDRESS_MASK: usize = (1 << ADDRESS_BITS) - ALIGN;
+const MARKS_MASK: usize = ALIGN - 1;
 
 /// The longest value that a block holds in itself.
-pub const MAX_INLINE_BYTES: usize = 64 * 1024 - 1;
+pub const MAX_INLINE_BYTES: usize = u16::MAX as usize;
 
 /// The allocator's size class for `len`: four to each doubling, so a value that grows inside its
 /// class grows in place, and one that is appended to is copied a logarithmic number of times.
@@ -51,7 +55,8 @@ impl Shape {
     #[inline]
     fn inline(key_len: usize, value_len: usize, expires: bool) -> Self {
         assert!(value_len <= MAX_INLINE_BYTES && key_len <= u32::MAX as usize);
-        let form = if key_len.max(value_len) > u8::MAX.into() { LONG } else { 0 };
+        let short = key_len <= MAX_SHORT_KEY_BYTES.into() && value_len <= u8::MAX.into();
+        let form = if short { 0 } else { LONG };
         Self { flags: form | if expires { EXPIRES } else { 0 }, key_len, value_len }
     }
 
@@ -91,8 +96,8 @@ pub enum Contents<'a> {
     Shared(&'a SharedString),
 }
 
-/// Packed, so that a table's cell can be 12 bytes.
-#[repr(C, packed(4))]
+/// Packed, so that a table's cell can be 10 bytes.
+#[repr(C, packed(2))]
 pub struct Block(NonNull<u8>);
 
 // SAFETY: a block owns its bytes, and a `SharedString` is `Send` and `Sync`.
@@ -120,6 +125,7 @@ impl Block {
         // SAFETY: each part is written where `shape` puts it, inside the allocation. The pointer's
         // offset is a multiple of `ALIGN`. Together the writes establish the invariant.
         unsafe {
+            block.set_note(0);
             block.write_header(shape);
             if let Contents::Shared(shared) = contents {
                 start.add(LONG_HEADER_BYTES).cast().write(shared.clone());
@@ -140,10 +146,37 @@ impl Block {
 
     #[inline]
     pub fn set_tag(&mut self, tag: u16) {
+        self.set_spare_bits(usize::MAX << ADDRESS_BITS, usize::from(tag) << ADDRESS_BITS);
+    }
+
+    #[inline]
+    pub fn marks(&self) -> u8 {
+        ({ self.0 }.addr().get() & MARKS_MASK) as u8
+    }
+
+    #[inline]
+    pub fn set_marks(&mut self, marks: u8) {
+        self.set_spare_bits(MARKS_MASK, marks.into());
+    }
+
+    #[inline]
+    fn set_spare_bits(&mut self, mask: usize, bits: usize) {
         self.0 = { self.0 }.map_addr(|address| {
-            let tagged = address.get() & ADDRESS_MASK | usize::from(tag) << ADDRESS_BITS;
-            NonZero::new(tagged).expect("the untagged address is not null")
+            NonZero::new(address.get() & !mask | bits & mask)
+                .expect("the address itself is not null")
         });
+    }
+
+    #[inline]
+    pub fn note(&self) -> u8 {
+        // SAFETY: every shape starts with the note.
+        unsafe { self.address().read() }
+    }
+
+    #[inline]
+    pub fn set_note(&mut self, note: u8) {
+        // SAFETY: every shape starts with the note, and any value is valid.
+        unsafe { self.address().write(note) }
     }
 
     #[inline]
@@ -234,15 +267,16 @@ impl Block {
     fn shape(&self) -> Shape {
         // SAFETY: the invariant puts a header first, and its flags tell its length.
         unsafe {
-            let [flags, key_len, value_len] = self.address().cast::<[u8; 3]>().read();
+            let [_, flags, value_len] = self.address().cast::<[u8; 3]>().read();
             if flags & LONG == 0 {
-                return Shape { flags, key_len: key_len.into(), value_len: value_len.into() };
+                let key_len = (flags & MAX_SHORT_KEY_BYTES).into();
+                return Shape { flags: flags & EXPIRES, key_len, value_len: value_len.into() };
             }
             let header = u64::from_le(self.address().cast::<u64>().read());
             Shape {
                 flags,
                 key_len: (header >> 32) as usize,
-                value_len: (header as u32 >> 8) as usize,
+                value_len: (header as u32 >> 16) as usize,
             }
         }
     }
@@ -251,13 +285,13 @@ impl Block {
     /// The allocation is that of `shape`, and the caller leaves its contents agreeing with it.
     #[inline]
     unsafe fn write_header(&mut self, Shape { flags, key_len, value_len }: Shape) {
-        let long = u64::from(flags) | (value_len as u64) << 8 | (key_len as u64) << 32;
+        let long = u64::from(flags) << 8 | (value_len as u64) << 16 | (key_len as u64) << 32;
         // SAFETY: every shape starts with its header.
         unsafe {
             if flags & LONG == 0 {
-                self.write(0, &[flags, key_len as u8, value_len as u8]);
+                self.write(1, &[flags | key_len as u8, value_len as u8]);
             } else {
-                self.write(0, &long.to_le_bytes());
+                self.write(1, &long.to_le_bytes()[1..]);
             }
         }
     }
@@ -298,7 +332,7 @@ mod tests {
     use super::*;
 
     fn random_bytes(rng: &mut fastrand::Rng) -> Vec<u8> {
-        let near = *rng.choice(&[0, 12, 40, 250, 1020]).unwrap();
+        let near = *rng.choice(&[0, 12, 28, 58, 250, 1020]).unwrap();
         (0..near + rng.usize(..12)).map(|_| rng.u8(..)).collect()
     }
 
@@ -313,8 +347,10 @@ mod tests {
             let contents = shared.as_ref().map_or(Contents::Inline(&value), Contents::Shared);
             let mut block = Block::new(&key, contents, expiry);
             for _ in 0..12 {
-                let tag = rng.u16(..);
+                let (tag, marks, note) = (rng.u16(..), rng.u8(..16), rng.u8(..));
                 block.set_tag(tag);
+                block.set_marks(marks);
+                block.set_note(note);
                 let new_expiry = rng.bool().then(|| rng.u64(..));
                 if block.try_set_expiry(new_expiry) {
                     expiry = new_expiry;
@@ -332,6 +368,7 @@ mod tests {
                     Contents::Inline(bytes) => bytes,
                     Contents::Shared(shared) => shared.as_ref(),
                 };
+                assert_eq!((block.marks(), block.note()), (marks, note), "seed {seed}");
                 let expected = (tag, &key[..], &value[..], expiry);
                 assert_eq!(
                     (block.tag(), block.key(), held, block.expiry()),

@@ -31,22 +31,23 @@ pub enum Value<'a> {
     String(&'a [u8]),
 }
 
-/// The LRU or LFU clock.
+/// The LRU or LFU clock has 24 bits: 16 in the entry, and the top 8 in its block's note.
 const CLOCK_MASK: u32 = (1 << 24) - 1;
-/// The key has an expiry.
-const VOLATILE: u32 = 1 << 24;
-/// Equal to its slot's mark unless a running snapshot has yet to see the entry.
-const MARK: u32 = 1 << 25;
-/// Two bits: how many cache lines after its first the block reaches into, up to three.
-const EXTRA_LINES_SHIFT: u32 = 26;
 
-/// Twelve bytes, which a table holds directly.
+/// The block's marks, which are read without following its pointer. This one: the key has an expiry.
+const VOLATILE: u8 = 1;
+/// Equal to its slot's mark unless a running snapshot has yet to see the entry.
+const MARK: u8 = 2;
+/// Two bits: how many cache lines after its first the block reaches into, up to three.
+const EXTRA_LINES_SHIFT: u8 = 2;
+
+/// Ten bytes, which a table holds directly.
 pub struct Entry {
     block: Block,
-    bits: u32,
+    clock_low: u16,
 }
 
-const _: () = assert!(size_of::<Option<Entry>>() == 12);
+const _: () = assert!(size_of::<Option<Entry>>() == 10);
 
 impl Entry {
     /// `expiry` is in Unix milliseconds, as everywhere in the store.
@@ -71,16 +72,32 @@ impl Entry {
     }
 
     #[inline]
-    fn new(block: Block) -> Self {
+    fn new(mut block: Block) -> Self {
         let reach = block.address().addr() % CACHE_LINE_BYTES + block.size() - 1;
-        let extra_lines = (reach / CACHE_LINE_BYTES).min(3) as u32;
+        let extra_lines = (reach / CACHE_LINE_BYTES).min(3) as u8;
         let volatile = if block.expiry().is_some() { VOLATILE } else { 0 };
-        Self { block, bits: extra_lines << EXTRA_LINES_SHIFT | volatile }
+        block.set_marks(extra_lines << EXTRA_LINES_SHIFT | volatile);
+        Self { block, clock_low: 0 }
     }
 
     #[inline]
     pub fn key(&self) -> &[u8] {
         self.block.key()
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_key(&self, key: &[u8]) -> bool {
+        /// Two overlapping chunks cover a key of up to twice their size, without a call to `memcmp`.
+        fn ends<const N: usize>(key: &[u8]) -> Option<(&[u8; N], &[u8; N])> {
+            key.first_chunk().zip(key.last_chunk())
+        }
+        let own = self.key();
+        own.len() == key.len()
+            && match key.len() {
+                8..=16 => ends::<8>(own) == ends::<8>(key),
+                17..=32 => ends::<16>(own) == ends::<16>(key),
+                _ => own == key,
+            }
     }
 
     #[inline]
@@ -107,7 +124,7 @@ impl Entry {
     pub fn idle_seconds(&self, now_ms: u64) -> u32 {
         // Another thread's "now" may be a little ahead, which must not read as 194 days.
         const SKEW_SECONDS: u32 = 60;
-        (clock(now_ms).wrapping_sub(self.bits).wrapping_add(SKEW_SECONDS) & CLOCK_MASK)
+        (clock(now_ms).wrapping_sub(self.clock()).wrapping_add(SKEW_SECONDS) & CLOCK_MASK)
             .saturating_sub(SKEW_SECONDS)
     }
 
@@ -160,31 +177,43 @@ impl Entry {
     #[inline]
     pub(crate) fn replace(&mut self, mut new: Self) {
         new.set_tag(self.tag());
-        new.bits = new.bits & !(CLOCK_MASK | MARK) | self.bits & (CLOCK_MASK | MARK);
+        new.set_mark(self.mark());
+        new.set_clock(self.clock());
         *self = new;
     }
 
     #[inline]
     pub(crate) fn touch(&mut self, now_ms: u64) {
-        // Skipping the store keeps a hot key's cache line clean.
-        if self.bits & CLOCK_MASK != clock(now_ms) {
-            self.bits = self.bits & !CLOCK_MASK | clock(now_ms);
+        self.set_clock(clock(now_ms));
+    }
+
+    #[inline]
+    fn clock(&self) -> u32 {
+        u32::from(self.block.note()) << 16 | u32::from(self.clock_low)
+    }
+
+    #[inline]
+    fn set_clock(&mut self, clock: u32) {
+        self.clock_low = clock as u16;
+        // Skipping the store keeps the block's cache line clean.
+        if self.block.note() != (clock >> 16) as u8 {
+            self.block.set_note((clock >> 16) as u8);
         }
     }
 
     #[inline]
     pub(crate) fn is_volatile(&self) -> bool {
-        self.bits & VOLATILE != 0
+        self.block.marks() & VOLATILE != 0
     }
 
     #[inline]
     pub(crate) fn mark(&self) -> bool {
-        self.bits & MARK != 0
+        self.block.marks() & MARK != 0
     }
 
     #[inline]
     pub(crate) fn set_mark(&mut self, mark: bool) {
-        self.bits = self.bits & !MARK | if mark { MARK } else { 0 };
+        self.block.set_marks(self.block.marks() & !MARK | if mark { MARK } else { 0 });
     }
 
     /// Sixteen bits of the key's hash, by which its segment orders it.
@@ -200,7 +229,7 @@ impl Entry {
 
     #[inline]
     pub(crate) fn prefetch(&self) {
-        let extra_lines = (self.bits >> EXTRA_LINES_SHIFT & 3) as usize;
+        let extra_lines = usize::from(self.block.marks() >> EXTRA_LINES_SHIFT);
         // A fixed count, some of them repeats, is cheaper than a branch that cannot be predicted.
         for line in 0..4 {
             prefetch(self.block.address().wrapping_add(line.min(extra_lines) * CACHE_LINE_BYTES));
@@ -211,4 +240,22 @@ impl Entry {
 #[inline]
 fn clock(now_ms: u64) -> u32 {
     (now_ms / 1000) as u32 & CLOCK_MASK
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_byte_of_a_key_counts() {
+        for len in 0..40 {
+            let key = vec![7; len];
+            let entry = Entry::string(&key, b"", None);
+            assert!(entry.has_key(&key) && !entry.has_key(&vec![7; len + 1]));
+            for changed in 0..len {
+                let other: Vec<u8> = (0..len).map(|at| 7 + u8::from(at == changed)).collect();
+                assert!(!entry.has_key(&other), "byte {changed} of {len}");
+            }
+        }
+    }
 }
