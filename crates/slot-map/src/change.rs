@@ -1,0 +1,260 @@
+//! The only ways in which a slot map changes.
+//!
+//! A proposer that hears no answer sends its change again, and the first copy may still arrive
+//! much later. So a change that is already in effect succeeds and does nothing, and one that takes
+//! or frees something names the epoch that its proposer saw: if anything was freed since, it is
+//! refused as [`Refusal::Stale`]. A late copy therefore never undoes what came after it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Address, Council, Node, NodeId, Seat, Shard, ShardId, SlotSet, Topology};
+
+/// Keeps a slot map within one bus frame.
+pub const MAX_NODES: usize = 4096;
+/// Leaves an epoch room to rise for ever, and to be sent as a signed integer.
+pub const MAX_CONFIG_EPOCH: u64 = 1 << 62;
+const FORGOTTEN_NODES_KEPT: usize = 128;
+
+/// Part of the Raft log's format: add variants at the end.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Change {
+    /// Adds a node as the master of a new shard.
+    Join {
+        newcomer: Newcomer,
+        seen_epoch: u64,
+    },
+    /// Removes a node and frees its slots.
+    Forget {
+        seat: Seat,
+    },
+    SetAddress {
+        seat: Seat,
+        address: Address,
+    },
+    AddSlots {
+        node: NodeId,
+        slots: SlotSet,
+        seen_epoch: u64,
+    },
+    RemoveSlots {
+        node: NodeId,
+        slots: SlotSet,
+        seen_epoch: u64,
+    },
+    /// Gives a lone node's shard its first epoch.
+    SetConfigEpoch {
+        node: NodeId,
+        epoch: u64,
+    },
+}
+
+/// What a lone node brings to the cluster that it joins.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Newcomer {
+    pub node: NodeId,
+    pub address: Address,
+    pub shard: ShardId,
+    pub shard_epoch: u64,
+    pub slots: SlotSet,
+}
+
+/// Why a change was not made. Where Redis has the same refusal, the text is that of Redis.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum Refusal {
+    #[error("The slot map changed meanwhile")]
+    Stale,
+    #[error("Unknown node {0}")]
+    UnknownNode(NodeId),
+    #[error("Slot {0} is already busy")]
+    SlotBusy(u16),
+    #[error("The cluster already has a node or shard with this id")]
+    IdTaken,
+    #[error("A cluster has at most {MAX_NODES} nodes")]
+    Full,
+    #[error("The last node of a cluster cannot leave it")]
+    LastNode,
+    #[error("The user can assign a config epoch only when the node does not know any other node.")]
+    NotLone,
+    #[error("Node config epoch is already non-zero")]
+    EpochAlreadySet,
+    #[error("Invalid config epoch specified: {0}")]
+    EpochTooLarge(u64),
+}
+
+impl Topology {
+    /// Makes `change` and raises the epoch, or leaves the map exactly as it was.
+    pub fn apply(&mut self, change: &Change) -> Result<(), Refusal> {
+        match change {
+            Change::Join { newcomer, seen_epoch } => self.join(newcomer, *seen_epoch),
+            Change::Forget { seat } => self.forget(*seat),
+            Change::SetAddress { seat, address } => self.set_address(*seat, *address),
+            Change::AddSlots { node, slots, seen_epoch } => {
+                self.add_slots(*node, slots, *seen_epoch)
+            }
+            Change::RemoveSlots { node, slots, seen_epoch } => {
+                self.remove_slots(*node, slots, *seen_epoch)
+            }
+            Change::SetConfigEpoch { node, epoch } => self.set_config_epoch(*node, *epoch),
+        }
+    }
+
+    /// Records the Raft group, so that nodes outside it learn of it with the map.
+    pub fn set_council(&mut self, council: Council) {
+        if self.council != council {
+            self.council = council;
+            self.epoch += 1;
+            self.drop_departed();
+        }
+    }
+
+    /// How `node` would enter another cluster.
+    pub fn newcomer(&self, node: NodeId) -> Option<Newcomer> {
+        let (&Node { address, shard, .. }, own) = (self.nodes.get(&node)?, self.shard_of(node)?);
+        Some(Newcomer { node, address, shard, shard_epoch: own.epoch, slots: own.slots.clone() })
+    }
+
+    fn join(&mut self, newcomer: &Newcomer, seen_epoch: u64) -> Result<(), Refusal> {
+        let &Newcomer { node, address, shard, shard_epoch, ref slots } = newcomer;
+        if self.nodes.get(&node).is_some_and(|known| known.shard == shard) {
+            return Ok(());
+        }
+        self.check_fresh(seen_epoch)?;
+        if self.nodes.contains_key(&node) || self.shards.contains_key(&shard) {
+            return Err(Refusal::IdTaken);
+        }
+        if self.nodes.len() >= MAX_NODES {
+            return Err(Refusal::Full);
+        }
+        // A node that was alone for a while may have passed the limit on what can be configured.
+        let epoch = shard_epoch.min(MAX_CONFIG_EPOCH);
+        self.take(slots)?;
+        self.epoch = epoch.max(self.epoch + 1);
+        self.nodes.insert(node, Node { address, shard, seat_number: self.epoch, leaving: false });
+        let (slots, released) = (slots.clone(), SlotSet::default());
+        self.shards.insert(shard, Shard { epoch, master: node, slots, released });
+        self.forgotten.retain(|&id| id != node);
+        Ok(())
+    }
+
+    fn forget(&mut self, seat: Seat) -> Result<(), Refusal> {
+        let is_last = self.members().count() == 1;
+        let Some(node) = self.seated(seat).filter(|node| !node.leaving) else { return Ok(()) };
+        if is_last {
+            return Err(Refusal::LastNode);
+        }
+        node.leaving = true;
+        self.shards.retain(|_, shard| shard.master != seat.node);
+        if self.forgotten.len() >= FORGOTTEN_NODES_KEPT {
+            self.forgotten.pop_front();
+        }
+        self.forgotten.push_back(seat.node);
+        self.epoch += 1;
+        self.freed_at = self.epoch;
+        self.drop_departed();
+        Ok(())
+    }
+
+    fn set_address(&mut self, seat: Seat, address: Address) -> Result<(), Refusal> {
+        let node = self.seated(seat).ok_or(Refusal::UnknownNode(seat.node))?;
+        if node.address != address {
+            node.address = address;
+            self.epoch += 1;
+        }
+        Ok(())
+    }
+
+    fn add_slots(&mut self, node: NodeId, slots: &SlotSet, seen_epoch: u64) -> Result<(), Refusal> {
+        let missing = slots.without(&self.shard_mut(node)?.slots);
+        if missing.is_empty() {
+            return Ok(());
+        }
+        self.check_fresh(seen_epoch)?;
+        self.take(&missing)?;
+        self.edit_shard(node, |shard| shard.slots = shard.slots.union(&missing))
+    }
+
+    fn remove_slots(
+        &mut self,
+        node: NodeId,
+        slots: &SlotSet,
+        seen_epoch: u64,
+    ) -> Result<(), Refusal> {
+        let held = slots.intersection(&self.shard_mut(node)?.slots);
+        if held.is_empty() {
+            return Ok(());
+        }
+        self.check_fresh(seen_epoch)?;
+        self.edit_shard(node, |shard| {
+            shard.slots = shard.slots.without(&held);
+            shard.released = shard.released.union(&held);
+        })?;
+        self.freed_at = self.epoch;
+        Ok(())
+    }
+
+    fn set_config_epoch(&mut self, node: NodeId, epoch: u64) -> Result<(), Refusal> {
+        if epoch > MAX_CONFIG_EPOCH {
+            return Err(Refusal::EpochTooLarge(epoch));
+        }
+        if !self.is_lone() {
+            return Err(Refusal::NotLone);
+        }
+        let shard = self.shard_mut(node)?;
+        if shard.epoch == epoch {
+            return Ok(());
+        }
+        if shard.epoch != 0 {
+            return Err(Refusal::EpochAlreadySet);
+        }
+        shard.epoch = epoch;
+        self.epoch = epoch.max(self.epoch + 1);
+        Ok(())
+    }
+
+    fn check_fresh(&self, seen_epoch: u64) -> Result<(), Refusal> {
+        if seen_epoch < self.freed_at { Err(Refusal::Stale) } else { Ok(()) }
+    }
+
+    /// Checks that `slots` are free, and ends their former owners' claim to hold current keys.
+    fn take(&mut self, slots: &SlotSet) -> Result<(), Refusal> {
+        if let Some(slot) = slots.intersection(&self.assigned()).first() {
+            return Err(Refusal::SlotBusy(slot));
+        }
+        for shard in self.shards.values_mut().filter(|shard| !shard.released.is_empty()) {
+            shard.released = shard.released.without(slots);
+        }
+        Ok(())
+    }
+
+    fn edit_shard(&mut self, node: NodeId, edit: impl FnOnce(&mut Shard)) -> Result<(), Refusal> {
+        let (epoch, is_lone) = (self.epoch + 1, self.is_lone());
+        let shard = self.shard_mut(node)?;
+        edit(shard);
+        // Tools assign slots first, and then expect to find the config epoch still unset.
+        if !is_lone {
+            shard.epoch = epoch;
+        }
+        self.epoch = epoch;
+        Ok(())
+    }
+
+    fn shard_mut(&mut self, node: NodeId) -> Result<&mut Shard, Refusal> {
+        let shard = self.nodes.get(&node).and_then(|node| self.shards.get_mut(&node.shard));
+        shard.ok_or(Refusal::UnknownNode(node))
+    }
+
+    fn seated(&mut self, seat: Seat) -> Option<&mut Node> {
+        self.nodes.get_mut(&seat.node).filter(|node| node.seat_number == seat.number)
+    }
+
+    fn drop_departed(&mut self) {
+        let (before, Council { voters, learners, .. }) = (self.nodes.len(), &self.council);
+        self.nodes.retain(|id, node| !node.leaving || voters.contains(id) || learners.contains(id));
+        if self.nodes.len() < before {
+            self.freed_at = self.epoch;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;
