@@ -1,1 +1,22 @@
-//! The openraft adapter and its durable log.
+//! The one openraft adapter: a Raft group that agrees on the slot map.
+//!
+//! No openraft type leaves this crate. It reaches other nodes through a [`Transport`] and its files
+//! through a [`Disk`], takes time from tokio and randomness from a seed, so a simulation can run
+//! it unchanged.
+
+pub mod codec;
+mod disk;
+mod group;
+mod log;
+mod machine;
+mod network;
+pub mod records;
+mod steering;
+mod types;
+
+pub use disk::{Disk, FileDisk, MemoryDisk};
+pub use group::{Consensus, Unavailable};
+pub use network::{Rpc, RpcReply, Transport};
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,160 @@
+//! A directory of small files, real or simulated.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::{self, BoxFuture};
+use parking_lot::Mutex;
+
+type Io<T> = BoxFuture<'static, io::Result<T>>;
+
+/// Every write is durable once its future is ready. Callers write to a file one at a time.
+pub trait Disk: Send + Sync + 'static {
+    fn list(&self) -> Io<Vec<String>>;
+    /// `None` if there is no such file.
+    fn read(&self, name: &str) -> Io<Option<Vec<u8>>>;
+    /// A crash leaves either the old contents or the new.
+    fn replace(&self, name: &str, bytes: Vec<u8>) -> Io<()>;
+    /// A crash may leave any part of `bytes`.
+    fn append(&self, name: &str, bytes: Vec<u8>) -> Io<()>;
+    fn remove(&self, name: &str) -> Io<()>;
+}
+
+/// Does its I/O on tokio's blocking threads, so that a slow disk delays no heartbeat.
+pub struct FileDisk {
+    dir: PathBuf,
+}
+
+impl FileDisk {
+    /// Creates `dir` inside `parent` if it is missing.
+    pub fn open(parent: &Path, dir: &str) -> io::Result<Self> {
+        let dir = parent.join(dir);
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(&dir)?;
+        File::open(parent)?.sync_all()?;
+        Ok(Self { dir })
+    }
+
+    fn run<T: Send + 'static>(
+        &self,
+        name: &str,
+        work: impl FnOnce(&Path, PathBuf) -> io::Result<T> + Send + 'static,
+    ) -> Io<T> {
+        let (dir, path) = (self.dir.clone(), self.dir.join(name));
+        async move { tokio::task::spawn_blocking(move || work(&dir, path)).await? }.boxed()
+    }
+}
+
+impl Disk for FileDisk {
+    fn list(&self) -> Io<Vec<String>> {
+        self.run("", |dir, _| {
+            let name = |entry: fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
+            fs::read_dir(dir)?.map(|entry| entry.map(name)).collect()
+        })
+    }
+
+    fn read(&self, name: &str) -> Io<Option<Vec<u8>>> {
+        self.run(name, |_, path| match fs::read(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            result => result.map(Some),
+        })
+    }
+
+    fn replace(&self, name: &str, bytes: Vec<u8>) -> Io<()> {
+        self.run(name, move |dir, path| {
+            let draft = path.with_added_extension("tmp");
+            let mut file = OpenOptions::new()
+                .write(true)
+                .create(true)
+                .truncate(true)
+                .mode(0o600)
+                .open(&draft)?;
+            file.write_all(&bytes)?;
+            file.sync_all()?;
+            fs::rename(draft, path)?;
+            File::open(dir)?.sync_all()
+        })
+    }
+
+    fn append(&self, name: &str, bytes: Vec<u8>) -> Io<()> {
+        self.run(name, move |_, path| {
+            let mut file = OpenOptions::new().append(true).open(path)?;
+            file.write_all(&bytes)?;
+            file.sync_data()
+        })
+    }
+
+    fn remove(&self, name: &str) -> Io<()> {
+        self.run(name, |_, path| fs::remove_file(path))
+    }
+}
+
+/// A disk for simulations, whose power can be cut in the middle of a chosen write.
+#[derive(Clone, Default)]
+pub struct MemoryDisk(Arc<Mutex<Platter>>);
+
+#[derive(Default)]
+struct Platter {
+    files: BTreeMap<String, Vec<u8>>,
+    writes_left: Option<usize>,
+    is_dead: bool,
+}
+
+impl MemoryDisk {
+    /// Lets `writes` more writes through. The next is torn, and all later ones fail.
+    pub fn cut_power_after(&self, writes: usize) {
+        self.0.lock().writes_left = Some(writes);
+    }
+
+    pub fn has_lost_power(&self) -> bool {
+        self.0.lock().is_dead
+    }
+
+    /// The same files on a working disk, out of reach of whoever still holds this one.
+    pub fn reboot(&self) -> Self {
+        let mut old = self.0.lock();
+        old.is_dead = true;
+        Self(Arc::new(Mutex::new(Platter { files: old.files.clone(), ..Platter::default() })))
+    }
+
+    /// `write` is told whether it gets to finish.
+    fn write(&self, write: impl FnOnce(&mut BTreeMap<String, Vec<u8>>, bool)) -> Io<()> {
+        let platter = &mut *self.0.lock();
+        if !platter.is_dead {
+            platter.is_dead = platter.writes_left == Some(0);
+            platter.writes_left = platter.writes_left.map(|left| left.saturating_sub(1));
+            write(&mut platter.files, !platter.is_dead);
+        }
+        let result = if platter.is_dead { Err(io::Error::other("no power")) } else { Ok(()) };
+        future::ready(result).boxed()
+    }
+}
+
+impl Disk for MemoryDisk {
+    fn list(&self) -> Io<Vec<String>> {
+        future::ok(self.0.lock().files.keys().cloned().collect()).boxed()
+    }
+
+    fn read(&self, name: &str) -> Io<Option<Vec<u8>>> {
+        future::ok(self.0.lock().files.get(name).cloned()).boxed()
+    }
+
+    fn replace(&self, name: &str, bytes: Vec<u8>) -> Io<()> {
+        self.write(|files, finishes| files.extend(finishes.then(|| (name.to_owned(), bytes))))
+    }
+
+    fn append(&self, name: &str, bytes: Vec<u8>) -> Io<()> {
+        self.write(|files, finishes| {
+            let written = if finishes { bytes.len() } else { bytes.len() / 2 };
+            files.entry(name.to_owned()).or_default().extend(&bytes[..written]);
+        })
+    }
+
+    fn remove(&self, name: &str) -> Io<()> {
+        self.write(|files, finishes| files.retain(|kept, _| !finishes || kept != name))
+    }
+}

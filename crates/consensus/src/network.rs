@@ -1,0 +1,225 @@
+//! Raft's messages: how they are sent over a [`Transport`], and how they are answered.
+
+use std::io;
+use std::mem;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use mortise_slot_map::{NodeId, Seat};
+use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
+use openraft::network::RPCOption;
+use openraft::raft::{
+    AppendEntriesRequest, AppendError, AppendResult, SnapshotResponse, TransferLeaderRequest,
+    TransferLeaderResponse, VoteRequest, VoteResponse,
+};
+use openraft::{RaftNetworkFactory, RaftNetworkV2};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::machine::parse_snapshot;
+use crate::types::{LogId, Raft, Snapshot, Types, Vote};
+
+/// openraft suggests one heartbeat interval, which a single slow fsync would overrun.
+const RPC_DEADLINE: Duration = Duration::from_secs(1);
+const SNAPSHOT_CHUNK_BYTES: usize = if cfg!(test) { 100 } else { 512 * 1024 };
+
+/// Carries an [`Rpc`] to [`Consensus::handle`](crate::Consensus::handle) on another node.
+pub trait Transport: Send + Sync + 'static {
+    /// The future may be dropped at any point, and its reply must not then reach a later call.
+    fn call(&self, to: NodeId, rpc: Rpc) -> BoxFuture<'_, io::Result<RpcReply>>;
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Rpc {
+    seat_number: u64,
+    ask: Ask,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RpcReply(Answer);
+
+#[derive(Debug, Serialize, Deserialize)]
+enum Ask {
+    Append(AppendEntriesRequest<Types>),
+    Vote(VoteRequest<Types>),
+    PreVote(VoteRequest<Types>),
+    TransferLeader(TransferLeaderRequest<Types>),
+    Snapshot(Chunk),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Chunk {
+    vote: Vote,
+    offset: usize,
+    bytes: Vec<u8>,
+    is_last: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+enum Answer {
+    Appended(Option<LogId>),
+    Conflict(LogId),
+    HigherVote(Vote),
+    Vote(VoteResponse<Types>),
+    TransferLeader(TransferLeaderResponse<Types>),
+    ChunkTaken,
+    SnapshotInstalled(Vote),
+}
+
+/// The receiving side.
+pub(crate) struct Inbox {
+    seat_number: u64,
+    /// The part of a snapshot that has arrived. Its checksum catches a mix of two transfers.
+    snapshot: Mutex<Vec<u8>>,
+}
+
+impl Inbox {
+    pub fn new(seat: Seat) -> Self {
+        Self { seat_number: seat.number, snapshot: Mutex::default() }
+    }
+
+    pub async fn answer(&self, raft: &Raft, rpc: Rpc) -> Option<RpcReply> {
+        if rpc.seat_number != self.seat_number {
+            return None;
+        }
+        Some(RpcReply(match rpc.ask {
+            Ask::Append(request) => match raft.append_entries(request).await.ok()? {
+                Ok(matched) => Answer::Appended(matched),
+                Err(AppendError::Conflict { log_id, .. }) => Answer::Conflict(log_id),
+                Err(AppendError::HigherVote(vote)) => Answer::HigherVote(vote),
+            },
+            Ask::Vote(request) => Answer::Vote(raft.vote(request).await.ok()?),
+            Ask::PreVote(request) => Answer::Vote(raft.pre_vote(request).await.ok()?),
+            Ask::TransferLeader(request) => {
+                Answer::TransferLeader(raft.handle_transfer_leader(request).await.ok()?)
+            }
+            Ask::Snapshot(chunk) => self.take_chunk(raft, chunk).await?,
+        }))
+    }
+
+    async fn take_chunk(&self, raft: &Raft, chunk: Chunk) -> Option<Answer> {
+        let whole = {
+            let mut received = self.snapshot.lock();
+            received.truncate(chunk.offset);
+            if received.len() != chunk.offset {
+                return None;
+            }
+            received.extend(chunk.bytes);
+            if !chunk.is_last {
+                return Some(Answer::ChunkTaken);
+            }
+            mem::take(&mut *received)
+        };
+        let installed = raft.install_full_snapshot(chunk.vote, parse_snapshot(&whole).ok()?);
+        Some(Answer::SnapshotInstalled(installed.await.ok()?.vote))
+    }
+}
+
+pub(crate) struct Network(pub Arc<dyn Transport>);
+
+impl RaftNetworkFactory<Types> for Network {
+    type Network = Peer;
+
+    async fn new_client(&mut self, number: u64, node: &NodeId) -> Peer {
+        Peer { transport: self.0.clone(), seat: Seat { number, node: *node } }
+    }
+}
+
+pub(crate) struct Peer {
+    transport: Arc<dyn Transport>,
+    seat: Seat,
+}
+
+impl Peer {
+    async fn ask(&self, ask: Ask) -> Result<Answer, Unreachable<Types>> {
+        let call = self.transport.call(self.seat.node, Rpc { seat_number: self.seat.number, ask });
+        match tokio::time::timeout(RPC_DEADLINE, call).await {
+            Ok(Ok(RpcReply(answer))) => Ok(answer),
+            Ok(Err(error)) => Err(Unreachable::new(&error)),
+            Err(elapsed) => Err(Unreachable::new(&elapsed)),
+        }
+    }
+
+    async fn canvass(&self, ask: Ask) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        match self.ask(ask).await? {
+            Answer::Vote(response) => Ok(response),
+            _ => Err(wrong_answer().into()),
+        }
+    }
+}
+
+fn wrong_answer() -> Unreachable<Types> {
+    Unreachable::from_string("the answer does not fit the question")
+}
+
+impl RaftNetworkV2<Types> for Peer {
+    type SnapshotData = Vec<u8>;
+
+    async fn append_entries(
+        &mut self,
+        request: AppendEntriesRequest<Types>,
+        _: RPCOption,
+    ) -> Result<AppendResult<Types>, RPCError<Types>> {
+        match self.ask(Ask::Append(request)).await? {
+            Answer::Appended(matched) => Ok(Ok(matched)),
+            Answer::Conflict(log_id) => Ok(Err(AppendError::Conflict { log_id, hint: None })),
+            Answer::HigherVote(vote) => Ok(Err(AppendError::HigherVote(vote))),
+            _ => Err(wrong_answer().into()),
+        }
+    }
+
+    async fn vote(
+        &mut self,
+        request: VoteRequest<Types>,
+        _: RPCOption,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        self.canvass(Ask::Vote(request)).await
+    }
+
+    async fn pre_vote(
+        &mut self,
+        request: VoteRequest<Types>,
+        _: RPCOption,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        self.canvass(Ask::PreVote(request)).await
+    }
+
+    async fn transfer_leader(
+        &mut self,
+        request: TransferLeaderRequest<Types>,
+        _: RPCOption,
+    ) -> Result<TransferLeaderResponse<Types>, RPCError<Types>> {
+        match self.ask(Ask::TransferLeader(request)).await? {
+            Answer::TransferLeader(response) => Ok(response),
+            _ => Err(wrong_answer().into()),
+        }
+    }
+
+    async fn full_snapshot(
+        &mut self,
+        vote: Vote,
+        snapshot: Snapshot,
+        cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
+        _: RPCOption,
+    ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
+        let send = async {
+            let mut offset = 0;
+            for bytes in snapshot.snapshot.chunks(SNAPSHOT_CHUNK_BYTES) {
+                let is_last = offset + bytes.len() == snapshot.snapshot.len();
+                let chunk = Chunk { vote, offset, bytes: bytes.to_vec(), is_last };
+                match self.ask(Ask::Snapshot(chunk)).await? {
+                    Answer::ChunkTaken => offset += bytes.len(),
+                    Answer::SnapshotInstalled(vote) => return Ok(SnapshotResponse { vote }),
+                    _ => break,
+                }
+            }
+            Err(wrong_answer().into())
+        };
+        tokio::select! {
+            biased;
+            closed = cancel => Err(closed.into()),
+            sent = send => sent,
+        }
+    }
+}

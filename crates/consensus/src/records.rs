@@ -1,0 +1,81 @@
+//! The layout of every control-plane file: a header, then checksummed records.
+
+use std::io;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::codec::{self, invalid};
+
+const VERSION: u8 = 1;
+/// The payload's length, its checksum, and a checksum of those eight bytes.
+const RECORD_HEADER_BYTES: usize = 12;
+
+/// A kind of file, named by the bytes that it starts with.
+#[derive(Clone, Copy, Debug)]
+pub struct Format(pub &'static [u8; 7]);
+
+impl Format {
+    /// A file that holds one record.
+    pub fn encode(self, value: &impl Serialize) -> Vec<u8> {
+        [&self.0[..], &[VERSION], &record(value)].concat()
+    }
+
+    /// Reads a file that is only ever replaced whole.
+    pub fn decode<T: DeserializeOwned>(self, file: &[u8]) -> io::Result<T> {
+        match split_record(self.body(file)?) {
+            Some((payload, [])) => codec::decode(payload),
+            _ => Err(invalid("its checksum does not match")),
+        }
+    }
+
+    /// Reads a file that was created with one record, and had each later one synced before the
+    /// next was written. Only the last can be torn, then: it is left out.
+    pub(crate) fn decode_appended<T: DeserializeOwned>(self, file: &[u8]) -> io::Result<Vec<T>> {
+        let (mut rest, mut values) = (self.body(file)?, Vec::new());
+        while let Some((payload, after)) = split_record(rest) {
+            values.push(codec::decode(payload)?);
+            rest = after;
+        }
+        if values.is_empty() || (1..rest.len()).any(|at| split_record(&rest[at..]).is_some()) {
+            return Err(invalid(format!("it is damaged at byte {}", file.len() - rest.len())));
+        }
+        Ok(values)
+    }
+
+    fn body(self, file: &[u8]) -> io::Result<&[u8]> {
+        match file.strip_prefix(self.0) {
+            Some([VERSION, body @ ..]) => Ok(body),
+            Some([version, ..]) => Err(invalid(format!(
+                "it has format version {version}, and this release reads version {VERSION}"
+            ))),
+            _ => Err(invalid("it does not start with the expected header")),
+        }
+    }
+}
+
+pub(crate) fn record(value: &impl Serialize) -> Vec<u8> {
+    let payload = codec::encode(value);
+    let length = u32::try_from(payload.len()).expect("control-plane state is far below 4 GiB");
+    let header = [length.to_le_bytes(), checksum(&payload)].concat();
+    [&header[..], &checksum(&header), &payload].concat()
+}
+
+/// The payload of the intact record that starts `bytes`, and what follows it.
+fn split_record(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (header, rest) = bytes.split_first_chunk::<RECORD_HEADER_BYTES>()?;
+    if checksum(&header[..8]) != header[8..] {
+        return None;
+    }
+    let length = u32::from_le_bytes(*header.first_chunk()?);
+    rest.split_at_checked(length as usize).filter(|(payload, _)| checksum(payload) == header[4..8])
+}
+
+fn checksum(bytes: &[u8]) -> [u8; 4] {
+    crc_fast::crc32_iscsi(bytes).to_le_bytes()
+}
+
+/// Adds the file's name to an error about its contents.
+pub fn in_file(name: &str) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("{name}: {error}"))
+}

@@ -1,0 +1,152 @@
+//! Whole groups in memory, on tokio's paused clock.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use mortise_slot_map::{NodeId, Seat};
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{CLUSTER, add_slot, first_map, seat, seats};
+use crate::{Consensus, Disk, MemoryDisk, Rpc, RpcReply, Transport, Unavailable, codec};
+
+#[derive(Default)]
+struct Group {
+    running: Mutex<BTreeMap<NodeId, Arc<Consensus>>>,
+    disks: Mutex<BTreeMap<Seat, MemoryDisk>>,
+}
+
+impl Transport for Group {
+    fn call(&self, to: NodeId, rpc: Rpc) -> BoxFuture<'_, io::Result<RpcReply>> {
+        async move {
+            sleep(Duration::from_millis(1)).await;
+            let node = self.running.lock().get(&to).cloned().ok_or(io::ErrorKind::NotConnected)?;
+            let reply = node.handle(codec::decode(&codec::encode(&rpc))?).await;
+            codec::decode(&codec::encode(&reply.ok_or(io::ErrorKind::NotConnected)?))
+        }
+        .boxed()
+    }
+}
+
+impl Group {
+    /// Node 0 leads, and the others have been started but not added.
+    async fn found(nodes: u8, seed: u64) -> Arc<Self> {
+        let group = Arc::new(Self::default());
+        for n in 0..nodes {
+            group.start(seat(n), seed * 10 + u64::from(n)).await;
+        }
+        group.node(0).found(&first_map()).await.unwrap();
+        group
+    }
+
+    async fn start(self: &Arc<Self>, seat: Seat, seed: u64) {
+        let old = self.disks.lock().get(&seat).map(MemoryDisk::reboot);
+        let disk = old.clone().unwrap_or_default();
+        if old.is_none() {
+            Consensus::create_files(&disk, CLUSTER, seat).await.unwrap();
+        }
+        self.disks.lock().insert(seat, disk.clone());
+        let node = Consensus::start(Arc::new(disk), self.clone(), CLUSTER, seat, seed).await;
+        self.running.lock().insert(seat.node, Arc::new(node.unwrap()));
+    }
+
+    async fn kill(&self, n: u8) {
+        let node = self.running.lock().remove(&seat(n).node).unwrap();
+        node.stop().await;
+    }
+
+    fn node(&self, n: u8) -> Arc<Consensus> {
+        self.running.lock()[&seat(n).node].clone()
+    }
+
+    /// Tries `attempt` on each node in turn until it succeeds on one.
+    async fn on_any<T>(&self, attempt: impl AsyncFn(&Consensus) -> Option<T>) -> T {
+        for _ in 0..1000 {
+            let nodes: Vec<_> = self.running.lock().values().cloned().collect();
+            for node in nodes {
+                if let Ok(Some(done)) = timeout(Duration::from_millis(100), attempt(&node)).await {
+                    return done;
+                }
+            }
+            sleep(Duration::from_millis(10)).await;
+        }
+        panic!("the group made no progress");
+    }
+
+    async fn set_voters(&self, wanted: &[u8]) {
+        let wanted = seats(wanted);
+        self.on_any(async |node| {
+            let is_done = node.steer(&wanted).await;
+            let council = node.read().await.ok()?.council().clone();
+            let sit = council.voters == wanted.iter().map(|seat| seat.node).collect();
+            (is_done && sit && council.learners.is_empty()).then_some(())
+        })
+        .await;
+    }
+
+    async fn add_slot(&self, slot: u16) {
+        let (outcome, map) =
+            self.on_any(async |node| node.propose(add_slot(slot)).await.ok()).await;
+        assert_eq!((outcome, map.assigned()), (Ok(()), (0..=slot).into()));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_dead_leader_is_replaced_well_within_the_failover_budget() {
+    for seed in 0..20 {
+        let group = Group::found(3, seed).await;
+        group.set_voters(&[0, 1, 2]).await;
+        group.add_slot(0).await;
+        let elsewhere = Err(Unavailable::NotLeader(Some(seat(0).node)));
+        assert_eq!(group.node(1).propose(add_slot(9)).await, elsewhere);
+
+        let killed_at = Instant::now();
+        group.kill(0).await;
+        group.add_slot(1).await;
+        assert!(killed_at.elapsed() < Duration::from_millis(1300), "seed {seed}");
+        let map = group.on_any(async |node| node.read().await.ok()).await;
+        assert_ne!(map.council().leader, seat(0).node);
+        group.kill(1).await;
+        group.kill(2).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_snapshot_bounds_the_log_and_brings_newcomers_up_to_date() {
+    let group = Group::found(4, 0).await;
+    for slot in 0..300 {
+        group.add_slot(slot).await;
+    }
+    let disk = group.disks.lock()[&seat(0)].clone();
+    let log = disk.read(&format!("raft-{CLUSTER}-0.log")).await.unwrap().unwrap();
+    assert!(log.len() < 3000, "the log has {} bytes", log.len());
+
+    group.set_voters(&[1, 2, 3]).await;
+    for n in 0..4 {
+        group.kill(n).await;
+    }
+    for n in [1, 3] {
+        group.start(seat(n), n.into()).await;
+    }
+    group.add_slot(300).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_voter_that_returns_empty_in_a_new_seat_makes_no_majority() {
+    let group = Group::found(3, 0).await;
+    group.set_voters(&[0, 1, 2]).await;
+    group.kill(1).await;
+    group.kill(2).await;
+    group.start(Seat { number: 7, ..seat(1) }, 0).await;
+
+    let leader = group.node(0);
+    let proposed = timeout(Duration::from_secs(10), leader.propose(add_slot(0))).await;
+    assert!(!matches!(proposed, Ok(Ok(_))));
+    assert!(!matches!(timeout(Duration::from_secs(10), leader.read()).await, Ok(Ok(_))));
+    group.start(seat(2), 0).await;
+    group.add_slot(0).await;
+}
