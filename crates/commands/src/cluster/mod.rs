@@ -1,16 +1,89 @@
 //! The `CLUSTER` commands.
 
-use crate::command::Command;
+mod changes;
+mod control;
+mod reports;
+mod slot_keys;
+mod stale_keys;
 
-pub const COMMANDS: &[Command] = &[];
+#[cfg(test)]
+mod tests;
 
-/// The control plane, as commands see it.
-pub trait ClusterControl: Send + Sync {}
+pub use control::{ClusterControl, ClusterView, Failure, LocalMap, Pending, Request, standalone};
+use mortise_resp::Args;
+pub use stale_keys::StaleKeys;
 
-/// The control plane of a node in a unit test or benchmark.
-#[doc(hidden)]
-pub fn standalone() -> std::sync::Arc<dyn ClusterControl> {
-    struct Standalone;
-    impl ClusterControl for Standalone {}
-    std::sync::Arc::new(Standalone)
+use crate::call::NodeCall;
+use crate::command::{Command, Flags, NodeHandler, Tip};
+use crate::error::Outcome;
+
+pub const COMMANDS: &[Command] = &[
+    Command::container("cluster", SUBCOMMANDS).docs("", "Shows and changes the cluster."),
+    Command::node("asking", 1, accept)
+        .flags(&[Flags::FAST])
+        .docs("", "Says that the next command follows an ASK redirect."),
+    Command::node("readonly", 1, accept)
+        .flags(&[Flags::LOADING, Flags::STALE, Flags::FAST])
+        .docs("", "Lets a replica answer this connection's reads."),
+    Command::node("readwrite", 1, accept)
+        .flags(&[Flags::LOADING, Flags::STALE, Flags::FAST])
+        .docs("", "Undoes READONLY."),
+];
+
+const SUBCOMMANDS: &[Command] = &[
+    change("cluster|addslots", -3, changes::add_slots)
+        .docs("slot ...", "Gives unassigned slots to this node."),
+    change("cluster|addslotsrange", -4, changes::add_slot_ranges)
+        .docs("<start end> ...", "Gives ranges of unassigned slots to this node."),
+    Command::node("cluster|countkeysinslot", 3, slot_keys::count)
+        .flags(&[Flags::STALE])
+        .docs("slot", "Counts this node's keys in a slot."),
+    change("cluster|delslots", -3, changes::remove_slots)
+        .docs("slot ...", "Gives up slots of this node."),
+    change("cluster|delslotsrange", -4, changes::remove_slot_ranges)
+        .docs("<start end> ...", "Gives up ranges of this node's slots."),
+    change("cluster|forget", 3, changes::forget)
+        .docs("node-id", "Removes another node from the cluster, and frees its slots."),
+    Command::node("cluster|getkeysinslot", 4, slot_keys::list)
+        .flags(&[Flags::STALE])
+        .tips(&[Tip::Nondeterministic])
+        .docs("slot count", "Lists some of this node's keys in a slot."),
+    Command::help("cluster|help"),
+    report("cluster|info", reports::info).docs("", "Sums up the state of the cluster."),
+    Command::node("cluster|keyslot", 3, slot_keys::key_slot)
+        .flags(&[Flags::STALE])
+        .docs("key-name", "Returns the slot of a key."),
+    change("cluster|meet", -4, changes::meet)
+        .docs("ip port [bus-port]", "Puts this node and another in one cluster."),
+    report("cluster|myid", reports::my_id).tips(&[]).docs("", "Returns this node's id."),
+    report("cluster|myshardid", reports::my_shard_id).docs("", "Returns this node's shard id."),
+    report("cluster|nodes", reports::nodes).docs("", "Describes each node on a line of text."),
+    Command::node("cluster|reset", -2, changes::reset)
+        .flags(&[Flags::ADMIN, Flags::NOSCRIPT, Flags::STALE])
+        .docs("[HARD | SOFT]", "Leaves the cluster and drops all slots; HARD takes a new id."),
+    change("cluster|set-config-epoch", 3, changes::set_config_epoch)
+        .docs("epoch", "Sets the first epoch of a lone node's shard."),
+    report("cluster|shards", reports::shards).docs("", "Lists each shard's slots and nodes."),
+    report("cluster|slots", reports::slots).docs("", "Lists each range of slots with its node."),
+];
+
+const fn change(name: &'static str, arity: i32, handler: NodeHandler) -> Command {
+    Command::node(name, arity, handler).flags(&[
+        Flags::ADMIN,
+        Flags::STALE,
+        Flags::NO_ASYNC_LOADING,
+    ])
+}
+
+/// Clients discover the cluster with these, so a node answers them even while it loads its data.
+const fn report(name: &'static str, handler: NodeHandler) -> Command {
+    Command::node(name, 2, handler)
+        .flags(&[Flags::LOADING, Flags::STALE])
+        .tips(&[Tip::Nondeterministic])
+}
+
+/// These commands only affect replicas and slots being imported, so a master just accepts them.
+fn accept(call: &mut NodeCall, _: Args) -> Outcome {
+    call.out.ok();
+    Ok(())
 }

@@ -1,26 +1,155 @@
-//! The control plane.
+//! The control plane: gossip, Raft and the slot map, on a thread of their own.
+//!
+//! ```text
+//! Control   lives as long as the node: takes commands (admin, meeting) and bus requests (server)
+//! Session   one stay in one cluster: the stored map, Raft, gossip (detector), and a Bus to peers
+//! World     sockets, files, randomness and the wall clock; a simulation supplies its own
+//! ```
+//!
+//! A lone node is a cluster of one. Joining and resetting both replace the session, and take effect
+//! with one atomic write of the node file.
 
-use std::sync::Arc;
+mod admin;
+mod bus;
+mod control;
+mod detector;
+mod gathering;
+mod leader;
+mod meeting;
+mod server;
+mod session;
+mod stored;
+mod upkeep;
+mod wire;
+mod world;
+
+#[cfg(test)]
+mod simulation;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+use std::{io, thread};
 
 use arc_swap::ArcSwap;
-use mortise_commands::cluster::ClusterControl;
-use mortise_slot_map::{Route, Routes};
+use mortise_commands::cluster::{ClusterControl, ClusterView, Failure, LocalMap, Pending, Request};
+use mortise_slot_map::{Address, Routes};
+use parking_lot::Mutex;
+use tokio::runtime::{self, Handle};
+use tokio::sync::oneshot;
 
-use crate::config::Config;
+use self::control::{Control, Settings};
+use self::world::RealWorld;
+use crate::config::{BUS_PORT_OFFSET, Config};
+
+const DIRECTORY: &str = "cluster";
 
 #[derive(Debug, thiserror::Error)]
-pub enum ClusterError {}
+pub enum ClusterError {
+    #[error(
+        "port {} is already in use on {}; the cluster bus needs it, as it is {BUS_PORT_OFFSET} \
+         above the client port, so choose another with --port",
+        .0.port(),
+        .0.ip()
+    )]
+    PortInUse(SocketAddr),
+    #[error("cannot listen on {address} for the cluster bus: {cause}")]
+    Listen { address: SocketAddr, cause: io::Error },
+    #[error("cannot use the cluster state in {path:?}: {cause}")]
+    State { path: PathBuf, cause: io::Error },
+    #[error("cannot start the control thread: {0}")]
+    Thread(#[from] io::Error),
+}
 
-pub struct Cluster;
+/// The handle through which other threads reach the control plane.
+pub struct Cluster {
+    control: Arc<Control>,
+    runtime: Handle,
+    thread: Mutex<Option<(oneshot::Sender<()>, thread::JoinHandle<()>)>>,
+}
 
+/// Returns once the bus listens and `routes` holds the stored slot map.
 pub fn start(config: &Config, routes: Arc<ArcSwap<Routes>>) -> Result<Arc<Cluster>, ClusterError> {
-    let route = if config.bootstrap { Route::Here } else { Route::Unassigned };
-    routes.store(Arc::new(Routes::from_fn(|_| route.clone())));
-    Ok(Arc::new(Cluster))
+    let at = |port| SocketAddr::new(config.bind, port);
+    let settings = Settings {
+        address: Address { client: at(config.port), bus: at(config.bus_port()) },
+        bootstrap: config.bootstrap,
+        node_timeout: config.cluster_node_timeout.into(),
+        routes,
+    };
+    let dir = config.dir.clone();
+    let runtime =
+        runtime::Builder::new_current_thread().enable_all().thread_name("control-disk").build()?;
+    let handle = runtime.handle().clone();
+    let ((started, starting), (stop, stopping)) = (mpsc::channel(), oneshot::channel());
+    let thread = thread::Builder::new().name("control".into()).spawn(move || {
+        runtime.block_on(async {
+            let opened = open(settings, dir).await;
+            let control = opened.as_ref().ok().cloned();
+            if let (Ok(()), Some(control)) = (started.send(opened), control) {
+                // A dropped handle is a request to stop too.
+                stopping.await.ok();
+                control.stop().await;
+            }
+        });
+    })?;
+    let control = starting.recv().map_err(io::Error::other)??;
+    Ok(Arc::new(Cluster { control, runtime: handle, thread: Mutex::new(Some((stop, thread))) }))
+}
+
+async fn open(settings: Settings, dir: PathBuf) -> Result<Arc<Control>, ClusterError> {
+    let address = settings.address.bus;
+    let listener =
+        tokio::net::TcpListener::bind(address).await.map_err(|cause| match cause.kind() {
+            io::ErrorKind::AddrInUse => ClusterError::PortInUse(address),
+            _ => ClusterError::Listen { address, cause },
+        })?;
+    let in_state = |cause| ClusterError::State { path: dir.join(DIRECTORY), cause };
+    let disk = mortise_consensus::FileDisk::open(&dir, DIRECTORY).map_err(in_state)?;
+    let world = RealWorld { listener, disk: Arc::new(disk) };
+    Control::start(Arc::new(world), settings).await.map_err(in_state)
 }
 
 impl Cluster {
-    pub fn stop(&self) {}
+    /// Closes the bus, and waits for the control thread to end.
+    pub fn stop(&self) {
+        if let Some((stop, thread)) = self.thread.lock().take() {
+            drop(stop);
+            thread.join().expect("a panic ends the process");
+        }
+    }
+
+    /// `work` runs to its end even if the client that asked for it leaves.
+    fn run<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T, Failure>> + Send + 'static,
+    ) -> Pending<T> {
+        let task = self.runtime.spawn(work);
+        Box::pin(async { task.await.unwrap_or(Err(Failure::Unconfirmed)) })
+    }
 }
 
-impl ClusterControl for Cluster {}
+impl ClusterControl for Cluster {
+    fn map(&self) -> LocalMap {
+        self.control.session().local_map()
+    }
+
+    fn view(&self) -> ClusterView {
+        self.control.session().view()
+    }
+
+    fn catch_up(&self) -> Pending<LocalMap> {
+        let control = self.control.clone();
+        self.run(async move { control.catch_up().await })
+    }
+
+    fn submit(&self, request: Request) -> Pending<()> {
+        let control = self.control.clone();
+        self.run(async move { control.submit(request).await })
+    }
+
+    fn set_node_timeout(&self, timeout: Duration) {
+        *self.control.settings.node_timeout.lock() = timeout;
+    }
+}

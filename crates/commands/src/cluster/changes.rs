@@ -1,0 +1,176 @@
+//! The commands that change the cluster. Each replies once its change is committed.
+
+use std::net::{IpAddr, SocketAddr};
+use std::ops::RangeInclusive;
+
+use mortise_resp::{Args, Value, parse_integer};
+use mortise_slot_map::{BUS_PORT_OFFSET, NodeId, Refusal, SLOT_COUNT, SlotSet};
+
+use super::slot_keys::slot_number;
+use super::{Failure, Request, stale_keys};
+use crate::Error;
+use crate::args::{integer, keyword};
+use crate::call::NodeCall;
+use crate::error::Outcome;
+
+/// Slots in the order in which a command named them, which decides the error that it gets.
+struct Named(Vec<RangeInclusive<u16>>);
+
+impl Named {
+    fn singly(args: Args) -> Result<Self, Error> {
+        args.from(2)
+            .map(|word| slot(word).map(|slot| slot..=slot))
+            .collect::<Result<_, _>>()
+            .map(Self)
+    }
+
+    fn in_ranges(args: Args, command: &str) -> Result<Self, Error> {
+        if args.len() % 2 == 1 {
+            return Err(Error::arity(command));
+        }
+        let range = |at: usize| match (slot(&args[at])?, slot(&args[at + 1])?) {
+            (start, end) if start <= end => Ok(start..=end),
+            (start, end) => Err(Error::new(format!(
+                "ERR start slot number {start} is greater than end slot number {end}"
+            ))),
+        };
+        (2..args.len()).step_by(2).map(range).collect::<Result<_, _>>().map(Self)
+    }
+
+    /// The slots, unless one is named twice or `objection` finishes a sentence about it.
+    fn check(&self, objection: impl Fn(u16) -> Option<&'static str>) -> Result<SlotSet, Error> {
+        let mut seen = vec![false; SLOT_COUNT];
+        for slot in self.0.iter().cloned().flatten() {
+            let is_repeat = std::mem::replace(&mut seen[usize::from(slot)], true);
+            if let Some(fault) = objection(slot).or(is_repeat.then_some("specified multiple times"))
+            {
+                return Err(Error::new(format!("ERR Slot {slot} {fault}")));
+            }
+        }
+        Ok(self.0.iter().cloned().collect())
+    }
+}
+
+fn slot(word: &[u8]) -> Result<u16, Error> {
+    parse_integer(word)
+        .and_then(slot_number)
+        .ok_or(Error::fixed("ERR Invalid or out of range slot"))
+}
+
+pub fn add_slots(call: &mut NodeCall, args: Args) -> Outcome {
+    add(call, Named::singly(args)?)
+}
+
+pub fn add_slot_ranges(call: &mut NodeCall, args: Args) -> Outcome {
+    add(call, Named::in_ranges(args, "cluster|addslotsrange")?)
+}
+
+pub fn remove_slots(call: &mut NodeCall, args: Args) -> Outcome {
+    remove(call, Named::singly(args)?)
+}
+
+pub fn remove_slot_ranges(call: &mut NodeCall, args: Args) -> Outcome {
+    remove(call, Named::in_ranges(args, "cluster|delslotsrange")?)
+}
+
+fn add(call: &mut NodeCall, named: Named) -> Outcome {
+    let server = call.server.clone();
+    call.defer(async move {
+        loop {
+            let map = server.cluster.catch_up().await?;
+            let assigned = map.topology.assigned();
+            let slots = named.check(|slot| assigned.contains(slot).then_some("is already busy"))?;
+            stale_keys::clear(&server, &slots.without(&map.topology.current_slots(map.me))).await?;
+            match server.cluster.submit(Request::AddSlots { slots, seen: map.topology }).await {
+                Err(Failure::Refused(Refusal::Stale)) => {}
+                added => return Ok(added.map(|()| Value::ok())?),
+            }
+        }
+    });
+    Ok(())
+}
+
+/// Only the owner can give a slot up, because it must stop serving before another node may start.
+fn remove(call: &mut NodeCall, named: Named) -> Outcome {
+    let cluster = call.server.cluster.clone();
+    call.defer(async move {
+        let map = cluster.catch_up().await?;
+        let (assigned, own) = (map.topology.assigned(), map.topology.shard_of(map.me));
+        let slots = named.check(|slot| match own {
+            Some(own) if own.slots.contains(slot) => None,
+            _ if assigned.contains(slot) => Some("belongs to another node; send this to its owner"),
+            _ => Some("is already unassigned"),
+        })?;
+        cluster.submit(Request::RemoveSlots(slots)).await?;
+        Ok(Value::ok())
+    });
+    Ok(())
+}
+
+pub fn meet(call: &mut NodeCall, args: Args) -> Outcome {
+    at_most(args, 5)?;
+    let port = |kind: &str, word: &[u8]| {
+        let before = format!("ERR Invalid {kind} port specified: ");
+        parse_integer(word).ok_or_else(|| Error::quoting(&before, word, ""))
+    };
+    let client_port = port("base", &args[3])?;
+    let bus_port = match args.get(4) {
+        Some(word) => port("bus", word)?,
+        None => client_port.saturating_add(BUS_PORT_OFFSET.into()),
+    };
+    let ip = parse::<IpAddr>(&args[2]).filter(|ip| !ip.is_unspecified());
+    let (Some(ip), Ok(1..), Ok(bus_port @ 1..)) =
+        (ip, u16::try_from(client_port), u16::try_from(bus_port))
+    else {
+        let after = format!(":{client_port}");
+        return Err(Error::quoting("ERR Invalid node address specified: ", &args[2], &after));
+    };
+    submit(call, Request::Meet { bus: SocketAddr::new(ip.to_canonical(), bus_port) })
+}
+
+pub fn set_config_epoch(call: &mut NodeCall, args: Args) -> Outcome {
+    let epoch = integer(&args[2])?;
+    let invalid = |_| Error::new(format!("ERR Invalid config epoch specified: {epoch}"));
+    submit(call, Request::SetConfigEpoch(u64::try_from(epoch).map_err(invalid)?))
+}
+
+pub fn forget(call: &mut NodeCall, args: Args) -> Outcome {
+    let unknown = || Error::quoting("ERR Unknown node ", &args[2], "");
+    let node = parse::<NodeId>(&args[2]).ok_or_else(unknown)?;
+    if node == call.server.cluster.map().me {
+        return Err(Error::fixed("ERR I tried hard but I can't forget myself..."));
+    }
+    submit(call, Request::Forget(node))
+}
+
+pub fn reset(call: &mut NodeCall, args: Args) -> Outcome {
+    at_most(args, 3)?;
+    let keeps_id = match args.get(2).map(keyword).as_deref() {
+        None | Some(b"SOFT") => true,
+        Some(b"HARD") => false,
+        Some(_) => return Err(Error::SYNTAX),
+    };
+    if call.server.keyspace.key_count() > 0 {
+        let refusal = "ERR CLUSTER RESET can't be called with master nodes containing keys";
+        return Err(Error::fixed(refusal));
+    }
+    submit(call, Request::Reset { keeps_id })
+}
+
+fn submit(call: &mut NodeCall, request: Request) -> Outcome {
+    let submitted = call.server.cluster.submit(request);
+    call.defer(async { Ok(submitted.await.map(|()| Value::ok())?) });
+    Ok(())
+}
+
+fn parse<T: std::str::FromStr>(word: &[u8]) -> Option<T> {
+    str::from_utf8(word).ok()?.parse().ok()
+}
+
+fn at_most(args: Args, words: usize) -> Outcome {
+    if args.len() <= words {
+        return Ok(());
+    }
+    let before = "ERR unknown subcommand or wrong number of arguments for '";
+    Err(Error::quoting(before, &args[1], "'. Try CLUSTER HELP."))
+}

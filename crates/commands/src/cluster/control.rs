@@ -1,0 +1,140 @@
+//! The control plane, as commands see it.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mortise_gossip::{Health, PeerStatus};
+use mortise_slot_map::{Address, ClusterId, NodeId, Refusal, ShardId, SlotSet, Topology};
+
+use crate::Error;
+
+pub type Pending<T> = Pin<Box<dyn Future<Output = Result<T, Failure>> + Send>>;
+
+pub trait ClusterControl: Send + Sync {
+    /// The map that this node routes by. Cheap, and never waits.
+    fn map(&self) -> LocalMap;
+
+    /// The map and what this node knows of the others. It needs no quorum either.
+    fn view(&self) -> ClusterView;
+
+    /// The map, once it has every change that was committed before this call.
+    fn catch_up(&self) -> Pending<LocalMap>;
+
+    /// Completes once the change is committed and this node routes by it.
+    fn submit(&self, request: Request) -> Pending<()>;
+
+    fn set_node_timeout(&self, timeout: Duration);
+}
+
+#[derive(Clone, Debug)]
+pub struct LocalMap {
+    pub me: NodeId,
+    pub topology: Arc<Topology>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ClusterView {
+    pub map: LocalMap,
+    pub peers: BTreeMap<NodeId, PeerStatus>,
+    pub voters_are_settled: bool,
+}
+
+impl ClusterView {
+    pub(super) fn status(&self, node: NodeId) -> PeerStatus {
+        self.peers.get(&node).copied().unwrap_or_default()
+    }
+
+    pub(super) fn health(&self, node: NodeId) -> Health {
+        self.status(node).health
+    }
+}
+
+#[derive(Debug)]
+pub enum Request {
+    Meet {
+        bus: SocketAddr,
+    },
+    /// Refused as [`Refusal::Stale`] if a slot may have had another owner since the map `seen`.
+    AddSlots {
+        slots: SlotSet,
+        seen: Arc<Topology>,
+    },
+    RemoveSlots(SlotSet),
+    SetConfigEpoch(u64),
+    Forget(NodeId),
+    Reset {
+        keeps_id: bool,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Failure {
+    #[error("ERR {0}")]
+    Refused(#[from] Refusal),
+    #[error("CLUSTERDOWN No Raft quorum can be reached; nothing was changed")]
+    NoQuorum,
+    #[error(
+        "CLUSTERDOWN No Raft quorum can be reached; CLUSTER RESET HARD leaves the cluster without one"
+    )]
+    NoQuorumToLeave,
+    #[error("ERR The change was not confirmed in time, and may still take effect")]
+    Unconfirmed,
+    #[error("ERR Both nodes are already in clusters of several nodes, which cannot be merged")]
+    BothFormed,
+    #[error("ERR This node joins or admits others only when started with --bootstrap no")]
+    Bootstrapped,
+    #[error("ERR The other node joins or admits others only when started with --bootstrap no")]
+    OtherBootstrapped,
+    #[error("ERR This node listens on loopback, so it can only meet a loopback address")]
+    BeyondLoopback,
+    #[error("ERR Cannot store the cluster state: {0}")]
+    Disk(String),
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::Disk(error.to_string())
+    }
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        Self::new(failure.to_string())
+    }
+}
+
+/// A control plane whose view never changes, as if it had lost its quorum.
+impl ClusterControl for ClusterView {
+    fn map(&self) -> LocalMap {
+        self.map.clone()
+    }
+
+    fn view(&self) -> ClusterView {
+        self.clone()
+    }
+
+    fn catch_up(&self) -> Pending<LocalMap> {
+        Box::pin(async { Err(Failure::NoQuorum) })
+    }
+
+    fn submit(&self, _: Request) -> Pending<()> {
+        Box::pin(async { Err(Failure::NoQuorum) })
+    }
+
+    fn set_node_timeout(&self, _: Duration) {}
+}
+
+/// The control plane of a node in a unit test or benchmark.
+#[doc(hidden)]
+pub fn standalone() -> Arc<dyn ClusterControl> {
+    let (me, at) = (NodeId::default(), |port| ([127, 0, 0, 1], port).into());
+    let address = Address { client: at(6379), bus: at(16379) };
+    let topology =
+        Topology::found(ClusterId([0; 16]), me, address, ShardId([0; 20]), SlotSet::all());
+    let map = LocalMap { me, topology: topology.into() };
+    Arc::new(ClusterView { map, peers: BTreeMap::new(), voters_are_settled: true })
+}

@@ -1,0 +1,150 @@
+//! What the cluster looks like from this node, in the layouts that clients parse.
+
+use std::ops::RangeInclusive;
+
+use mortise_gossip::Health;
+use mortise_resp::{Args, Value};
+use mortise_slot_map::{Node, NodeId, SLOT_COUNT, Shard};
+
+use super::ClusterView;
+use crate::Error;
+use crate::call::NodeCall;
+use crate::error::Outcome;
+
+pub fn my_id(call: &mut NodeCall, _: Args) -> Outcome {
+    call.out.bulk(call.server.cluster.map().me.to_string().as_bytes());
+    Ok(())
+}
+
+pub fn my_shard_id(call: &mut NodeCall, _: Args) -> Outcome {
+    let map = call.server.cluster.map();
+    let node = map.topology.nodes().get(&map.me);
+    let node = node.ok_or(Error::fixed("ERR This node is leaving its cluster"))?;
+    call.out.bulk(node.shard.to_string().as_bytes());
+    Ok(())
+}
+
+pub fn info(call: &mut NodeCall, _: Args) -> Outcome {
+    let view = call.server.cluster.view();
+    let (map, council) = (&view.map.topology, view.map.topology.council());
+    let shards = || map.shards().values().filter(|shard| !shard.slots.is_empty());
+    let [ok, suspected, failed] =
+        [Health::Healthy, Health::Suspected, Health::Failed].map(|health| {
+            let affected = shards().filter(|shard| view.health(shard.master) == health);
+            affected.map(|shard| shard.slots.len()).sum::<usize>()
+        });
+    let state = if ok + suspected == SLOT_COUNT { "ok" } else { "fail" };
+    let leader = Some(council.leader).filter(|&leader| view.health(leader) == Health::Healthy);
+    let voters: Vec<_> = council.voters.iter().map(NodeId::to_string).collect();
+    let fields = [
+        ("state", state.to_owned()),
+        ("slots_assigned", (ok + suspected + failed).to_string()),
+        ("slots_ok", ok.to_string()),
+        ("slots_pfail", suspected.to_string()),
+        ("slots_fail", failed.to_string()),
+        ("known_nodes", map.members().count().to_string()),
+        ("size", shards().count().to_string()),
+        ("current_epoch", map.epoch().to_string()),
+        ("my_epoch", map.shard_of(view.map.me).map_or(0, |shard| shard.epoch).to_string()),
+        ("raft_leader", leader.map(|id| id.to_string()).unwrap_or_default()),
+        ("raft_voters", voters.join(",")),
+        ("raft_settled", u8::from(view.voters_are_settled).to_string()),
+    ];
+    let text = fields.map(|(name, value)| format!("cluster_{name}:{value}\r\n")).concat();
+    call.out.verbatim(text.as_bytes());
+    Ok(())
+}
+
+pub fn nodes(call: &mut NodeCall, _: Args) -> Outcome {
+    let view = call.server.cluster.view();
+    let shown =
+        view.map.topology.nodes().iter().filter(|(id, node)| !node.leaving || **id == view.map.me);
+    let text: String = shown.map(|(&id, node)| node_line(&view, id, node)).collect();
+    call.out.verbatim(text.as_bytes());
+    Ok(())
+}
+
+fn node_line(view: &ClusterView, id: NodeId, node: &Node) -> String {
+    let (status, shard) = (view.status(id), view.map.topology.shard_of(id));
+    let (client, bus_port) = (node.address.client, node.address.bus.port());
+    let myself = if id == view.map.me { "myself," } else { "" };
+    let (health, link) = match status.health {
+        Health::Healthy => ("", "connected"),
+        Health::Suspected => (",fail?", "disconnected"),
+        Health::Failed => (",fail", "disconnected"),
+    };
+    let ranges = shard.into_iter().flat_map(|shard| shard.slots.ranges());
+    let slots: String = ranges
+        .map(|range| match range.into_inner() {
+            (first, last) if first == last => format!(" {first}"),
+            (first, last) => format!(" {first}-{last}"),
+        })
+        .collect();
+    format!(
+        "{id} {}:{}@{bus_port} {myself}master{health} - {} {} {} {link}{slots}\n",
+        client.ip(),
+        client.port(),
+        status.ping_sent_ms,
+        status.pong_received_ms,
+        shard.map_or(0, |shard| shard.epoch),
+    )
+}
+
+/// A failed shard stays listed: some clients reject a map with holes.
+pub fn slots(call: &mut NodeCall, _: Args) -> Outcome {
+    let map = call.server.cluster.map().topology;
+    let mut ranges = Vec::new();
+    for shard in map.shards().values() {
+        let Some(node) = map.nodes().get(&shard.master) else { continue };
+        ranges.extend(shard.slots.ranges().map(|range| (range, shard.master, node.address.client)));
+    }
+    ranges.sort_by_key(|(range, ..)| *range.start());
+    call.out.array(ranges.len());
+    for (range, id, address) in ranges {
+        let [first, last] = bounds(range);
+        let master = vec![
+            Value::bulk(address.ip().to_string()),
+            Value::Integer(address.port().into()),
+            Value::bulk(id.to_string()),
+            Value::Map(Vec::new()),
+        ];
+        call.out.value(&Value::Array(vec![first, last, Value::Array(master)]));
+    }
+    Ok(())
+}
+
+pub fn shards(call: &mut NodeCall, _: Args) -> Outcome {
+    let view = call.server.cluster.view();
+    let map = &view.map.topology;
+    let describe = |shard: &Shard| {
+        let id = shard.master;
+        // Offsets are not gossiped, so a node knows only its own.
+        let offset = if id == view.map.me { call.server.journal.end() } else { 0 };
+        let health = if view.health(id) == Health::Failed { "fail" } else { "online" };
+        let master = map.nodes().get(&id).map(|node| {
+            let address = node.address.client;
+            Value::fields([
+                ("id", Value::bulk(id.to_string())),
+                ("port", Value::Integer(address.port().into())),
+                ("ip", Value::bulk(address.ip().to_string())),
+                ("endpoint", Value::bulk(address.ip().to_string())),
+                ("role", Value::bulk("master")),
+                ("replication-offset", Value::Integer(offset as i64)),
+                ("health", Value::bulk(health)),
+            ])
+        });
+        Value::fields([
+            ("slots", Value::Array(shard.slots.ranges().flat_map(bounds).collect())),
+            ("nodes", Value::Array(master.into_iter().collect())),
+        ])
+    };
+    let mut shards: Vec<_> = map.shards().values().collect();
+    shards.sort_by_key(|shard| shard.slots.first().unwrap_or(u16::MAX));
+    let reply = Value::Array(shards.into_iter().map(describe).collect());
+    call.out.value(&reply);
+    Ok(())
+}
+
+fn bounds(range: RangeInclusive<u16>) -> [Value; 2] {
+    [range.start(), range.end()].map(|&slot| Value::Integer(slot.into()))
+}

@@ -1,0 +1,139 @@
+//! The part of the control plane that outlives any one cluster.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use futures_util::FutureExt;
+use mortise_consensus::Consensus;
+use mortise_slot_map::{Address, ClusterId, NodeId, Routes, Seat, ShardId, SlotSet, Topology};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, watch};
+use tokio::task::JoinSet;
+
+use super::gathering::Gathering;
+use super::session::Session;
+use super::stored::Stored;
+use super::world::World;
+use super::{admin, meeting, server};
+
+pub struct Settings {
+    pub address: Address,
+    /// A new node owns every slot, and no node joins or admits another.
+    pub bootstrap: bool,
+    pub node_timeout: Mutex<Duration>,
+    /// Where the data path looks up each slot.
+    pub routes: Arc<ArcSwap<Routes>>,
+}
+
+pub struct Control {
+    pub world: Arc<dyn World>,
+    pub settings: Arc<Settings>,
+    sessions: watch::Sender<Arc<Session>>,
+    /// Held by whoever sets an intent, pursues one or replaces the session.
+    pub turn: tokio::sync::Mutex<()>,
+    /// The last map of the previous cluster, for nodes that left it too but have not heard so.
+    pub former_map: Mutex<Option<Arc<Topology>>>,
+    pub gathering: Mutex<Gathering>,
+    pub gathering_changed: Notify,
+    tasks: Mutex<JoinSet<()>>,
+}
+
+/// A new cluster of one, under a new id unless one is given.
+fn alone(
+    world: &dyn World,
+    address: Address,
+    id: Option<NodeId>,
+    slots: SlotSet,
+) -> io::Result<Stored> {
+    let node = id.unwrap_or(NodeId(world.random()?));
+    let (cluster, shard) = (ClusterId(world.random()?), ShardId(world.random()?));
+    let map = Arc::new(Topology::found(cluster, node, address, shard, slots));
+    Ok(Stored { seat: Seat { number: 0, node }, map, intent: None })
+}
+
+impl Control {
+    pub async fn start(world: Arc<dyn World>, settings: Settings) -> io::Result<Arc<Self>> {
+        let settings = Arc::new(settings);
+        let session = match Stored::load(&*world.disk()).await? {
+            Some(stored) => Session::open(world.clone(), settings.clone(), stored).await?,
+            None => {
+                let slots = if settings.bootstrap { SlotSet::all() } else { SlotSet::default() };
+                let stored = alone(&*world, settings.address, None, slots)?;
+                Session::create(world.clone(), settings.clone(), stored, None).await?
+            }
+        };
+        session.begin();
+        let control = Arc::new(Self {
+            world,
+            settings,
+            sessions: watch::Sender::new(session),
+            turn: ().into(),
+            former_map: Mutex::default(),
+            gathering: Mutex::default(),
+            gathering_changed: Notify::new(),
+            tasks: Mutex::default(),
+        });
+        control.settle_in().await;
+        let mut tasks = control.tasks.lock();
+        tasks.spawn(server::run(control.clone()));
+        tasks.spawn(meeting::run(control.clone()));
+        tasks.spawn(meeting::note_arrivals(control.clone()));
+        tasks.spawn(admin::finish_duties(control.clone()));
+        drop(tasks);
+        Ok(control)
+    }
+
+    pub async fn stop(&self) {
+        *self.tasks.lock() = JoinSet::new();
+        self.session().end().await;
+    }
+
+    pub fn session(&self) -> Arc<Session> {
+        self.sessions.borrow().clone()
+    }
+
+    /// Waits until what is stored meets `condition`, in this session or a later one.
+    pub async fn wait_until(&self, condition: impl Fn(&Stored) -> bool) -> Stored {
+        let mut sessions = self.sessions.subscribe();
+        loop {
+            let mut stored = sessions.borrow_and_update().stored.subscribe();
+            tokio::select! {
+                biased;
+                _ = sessions.changed() => {}
+                Ok(met) = stored.wait_for(&condition) => return met.clone(),
+            }
+        }
+    }
+
+    /// Becomes a lone node without slots.
+    pub async fn start_alone(&self, keeps_id: bool) -> io::Result<()> {
+        self.gathering.lock().clear();
+        let id = keeps_id.then(|| self.session().seat.node);
+        self.switch(alone(&*self.world, self.settings.address, id, SlotSet::default())?).await
+    }
+
+    /// Replaces the session. The caller holds the turn, and does not drop this future.
+    pub async fn switch(&self, stored: Stored) -> io::Result<()> {
+        let (world, settings, old) = (self.world.clone(), self.settings.clone(), self.session());
+        let new = Session::create(world, settings, stored, Some(&old)).boxed().await?;
+        old.end().await;
+        *self.former_map.lock() = Some(old.map());
+        new.begin();
+        self.sessions.send_replace(new);
+        self.settle_in().await;
+        Ok(())
+    }
+
+    async fn settle_in(&self) {
+        let session = self.session();
+        let (seat, map) = (session.seat, session.map());
+        let (cluster, nodes) = (map.cluster(), map.nodes().len());
+        tracing::info!(node = %seat.node, %cluster, nodes, "in a cluster");
+        if let Err(error) = Consensus::remove_other_files(&*self.world.disk(), cluster, seat).await
+        {
+            tracing::warn!(%error, "cannot remove the Raft files of an earlier cluster");
+        }
+    }
+}

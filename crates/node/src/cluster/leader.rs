@@ -1,0 +1,176 @@
+//! Getting a question to the Raft leader, wherever it is.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::io;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use mortise_commands::cluster::Failure;
+use mortise_consensus::Unavailable;
+use mortise_gossip::Health;
+use mortise_slot_map::{Change, NodeId};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use super::bus::Bus;
+use super::session::Session;
+use super::stored::Intent;
+use super::wire::{Body, Decision, Question, Response};
+
+/// How long one node gets to answer.
+pub const ANSWER_TIME: Duration = Duration::from_secs(2);
+pub const RETRY_PAUSE: Duration = Duration::from_millis(25);
+/// Besides the voters, in case the map is so old that all of those have changed.
+const OTHERS_ASKED: usize = 5;
+
+/// Why there is no decision. A proposed change may have been made all the same.
+#[derive(Debug)]
+pub enum Undecided {
+    NoLeader,
+    /// Every other node has left the cluster, so there will never be one.
+    Deserted,
+    /// The decision could not be stored.
+    Disk(io::Error),
+}
+
+impl From<Undecided> for Failure {
+    fn from(undecided: Undecided) -> Self {
+        match undecided {
+            Undecided::NoLeader | Undecided::Deserted => Self::Unconfirmed,
+            Undecided::Disk(error) => error.into(),
+        }
+    }
+}
+
+/// Asks the likely leaders once each, in the order given by `rank`, and follows their hints.
+async fn search<F: Future<Output = io::Result<Response>>>(
+    bus: &Bus,
+    me: NodeId,
+    rank: impl Fn(NodeId) -> u8,
+    ask: impl Fn(NodeId) -> F,
+) -> Result<Decision, Undecided> {
+    let map = bus.map();
+    let council = map.council();
+    let mut others: Vec<_> = map.nodes().keys().filter(|id| !council.voters.contains(id)).collect();
+    others.sort_by_cached_key(|&&node| rank(node));
+    let likely = [&council.leader].into_iter().chain(&council.voters);
+    let mut queue: VecDeque<_> =
+        likely.chain(others.into_iter().take(OTHERS_ASKED)).copied().collect();
+    queue.make_contiguous().sort_by_key(|&node| rank(node));
+
+    let (mut asked, mut strangers) = (BTreeSet::new(), BTreeSet::new());
+    while let Some(node) = queue.pop_front() {
+        if !asked.insert(node) {
+            continue;
+        }
+        match timeout(ANSWER_TIME, ask(node)).await {
+            Ok(Ok(Response::Decided(decision))) => return Ok(decision),
+            Ok(Ok(Response::NotLeader { leader, map, moved })) => {
+                bus.learn_second_hand(&map, moved);
+                leader.into_iter().for_each(|leader| queue.push_front(leader));
+            }
+            Ok(Ok(Response::Stranger)) => drop(strangers.insert(node)),
+            Ok(Ok(Response::Departed(map))) => {
+                bus.learn(&map);
+                strangers.insert(node);
+            }
+            _ => {}
+        }
+    }
+    let is_deserted = bus.map().nodes().keys().all(|node| *node == me || strangers.contains(node));
+    Err(if is_deserted && !strangers.is_empty() {
+        Undecided::Deserted
+    } else {
+        Undecided::NoLeader
+    })
+}
+
+/// Repeats `attempt` for as long as it only lacks a leader.
+async fn persist<F: Future<Output = Result<Decision, Undecided>>>(
+    deadline: Instant,
+    attempt: impl Fn() -> F,
+) -> Result<Decision, Undecided> {
+    let attempts = async {
+        loop {
+            match attempt().await {
+                Err(Undecided::NoLeader) => sleep(RETRY_PAUSE).await,
+                decided => return decided,
+            }
+        }
+    };
+    timeout_at(deadline, attempts).await.unwrap_or(Err(Undecided::NoLeader))
+}
+
+/// Proposes `change` to a cluster that `me` is not part of.
+pub async fn propose_abroad(
+    bus: &Bus,
+    me: NodeId,
+    change: Change,
+    deadline: Instant,
+) -> Result<Decision, Undecided> {
+    let ask = |node| bus.call(node, Body::Ask(Question::Propose(change.clone())));
+    persist(deadline, || search(bus, me, |_| 0, ask)).await
+}
+
+impl Session {
+    /// Has the leader decide `question`. By the time this returns, the node routes by the result.
+    pub async fn decide(
+        &self,
+        question: Question,
+        deadline: Instant,
+    ) -> Result<Decision, Undecided> {
+        // Boxed, or every caller's future would nest all of openraft's.
+        let decided = persist(deadline, || self.search_once(&question).boxed()).await;
+        // Even a search that fails may turn up a newer map.
+        let newest = decided.as_ref().map_or(self.bus.map(), |decision| decision.map.clone());
+        self.adopt(newest).await.map_err(Undecided::Disk)?;
+        decided
+    }
+
+    async fn search_once(&self, question: &Question) -> Result<Decision, Undecided> {
+        let (me, followed) = (self.seat.node, self.consensus.leader());
+        let rank = |node| match self.detector.health(node) {
+            Health::Healthy if Some(node) == followed => 0,
+            Health::Healthy => 1,
+            _ => 2,
+        };
+        let ask = |node| async move {
+            if node == me {
+                return Ok(self.answer(question.clone()).await);
+            }
+            self.bus.call(node, Body::Ask(question.clone())).await
+        };
+        let (mut stored, known) = (self.stored.subscribe(), self.map().council().leader);
+        tokio::select! {
+            biased;
+            decided = search(&self.bus, me, rank, ask) => decided,
+            // There is no point in waiting for a frozen leader once it has a successor.
+            _ = stored.wait_for(|now| now.map.council().leader != known) => Err(Undecided::NoLeader),
+        }
+    }
+
+    /// This node's own answer to a question for the leader.
+    pub async fn answer(&self, question: Question) -> Response {
+        let decided = match question {
+            Question::Read => self.consensus.read().await.map(|map| (Ok(()), map)),
+            Question::Propose(Change::Join { .. }) if self.is_dissolving() => {
+                return Response::Busy;
+            }
+            Question::Propose(change) => self.consensus.propose(change).await,
+        };
+        match decided {
+            Ok((outcome, map)) => Response::Decided(Decision { outcome, map }),
+            Err(Unavailable::Unknown) => Response::Busy,
+            Err(Unavailable::NotLeader(leader)) => {
+                let (map, moved) = (self.map(), self.bus.moved());
+                Response::NotLeader { leader: leader.or(Some(map.council().leader)), map, moved }
+            }
+        }
+    }
+
+    /// Whether this is a cluster of one that is about to be given up.
+    fn is_dissolving(&self) -> bool {
+        let stored = self.stored.borrow();
+        stored.map.is_lone()
+            && matches!(stored.intent, Some(Intent::Join(_) | Intent::Leave { .. }))
+    }
+}

@@ -1,0 +1,106 @@
+//! The listening side of the bus.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mortise_slot_map::{Change, ClusterId, MAX_NODES, NodeId};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use super::control::Control;
+use super::detector::LINK_IDLE_TIME;
+use super::leader::ANSWER_TIME;
+use super::stored::Intent;
+use super::wire::{self, Body, Contact, Frame, Question, Response};
+use super::world::Connection;
+
+const MAX_CONNECTIONS: usize = 2 * MAX_NODES;
+const FIRST_FRAME_TIME: Duration = Duration::from_secs(5);
+/// Accepting fails when the process is out of descriptors, and would fail again at once.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+pub async fn run(control: Arc<Control>) {
+    let mut connections = JoinSet::new();
+    loop {
+        let accepted = control.world.accept().await;
+        while connections.try_join_next().is_some() {}
+        match accepted {
+            Ok(connection) if connections.len() < MAX_CONNECTIONS => {
+                let control = control.clone();
+                connections.spawn(async move {
+                    let Err(error) = serve(&control, connection).await;
+                    if error.kind() == io::ErrorKind::InvalidData {
+                        tracing::warn!(%error, "closed a bus connection");
+                    }
+                });
+            }
+            Ok(_) => {}
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a bus connection");
+                sleep(ACCEPT_PAUSE).await;
+            }
+        }
+    }
+}
+
+async fn serve(
+    control: &Control,
+    mut connection: Connection,
+) -> io::Result<std::convert::Infallible> {
+    let mut patience = FIRST_FRAME_TIME;
+    loop {
+        let response = match timeout(patience, wire::read(&mut connection)).await?? {
+            Frame::Greeting(card) => Some(control.answer_greeting(card)),
+            Frame::Letter { cluster, from, to, body } => {
+                let answer = answer_letter(control, cluster, from, to, body);
+                timeout(ANSWER_TIME, answer).await.unwrap_or(Some(Response::Busy))
+            }
+        };
+        if let Some(response) = response {
+            timeout(patience, wire::write(&mut connection, &wire::encode(&response))).await??;
+        }
+        // Longer than the other side waits, so that it is the one to close an idle link.
+        patience = 2 * LINK_IDLE_TIME;
+    }
+}
+
+async fn answer_letter(
+    control: &Control,
+    cluster: ClusterId,
+    from: Contact,
+    to: NodeId,
+    body: Body,
+) -> Option<Response> {
+    let session = control.session();
+    let is_for_me = to == session.seat.node;
+    if !is_for_me || cluster != session.map().cluster() {
+        // A cluster can admit this node, and call it, before this node has heard the news.
+        let intent = &session.stored.borrow().intent;
+        let is_joining = matches!(intent, Some(Intent::Join(map)) if map.cluster() == cluster);
+        let former = control.former_map.lock().clone().filter(|map| map.cluster() == cluster);
+        return match (body, former) {
+            (Body::Gossip(_), _) if is_for_me && is_joining => None,
+            _ if is_for_me && is_joining => Some(Response::Busy),
+            (Body::Ask(_), Some(map)) if map.seat(to).is_some() => Some(Response::Departed(map)),
+            _ => Some(Response::Stranger),
+        };
+    }
+    session.bus.heard_from(from);
+    Some(match body {
+        Body::Gossip(message) => {
+            session.detector.receive(from.node, message);
+            return None;
+        }
+        Body::Raft(rpc) => {
+            session.consensus.handle(rpc).await.map_or(Response::Busy, Response::Raft)
+        }
+        Body::FetchMap => Response::Map(session.map()),
+        Body::Ask(Question::Propose(Change::Join { .. }))
+            if control.settings.bootstrap && session.map().is_lone() =>
+        {
+            Response::Stranger
+        }
+        Body::Ask(question) => session.answer(question).await,
+    })
+}

@@ -1,0 +1,173 @@
+//! One stay of this node in one cluster.
+
+use std::io;
+use std::sync::{Arc, Weak};
+
+use mortise_commands::cluster::{ClusterView, LocalMap};
+use mortise_consensus::Consensus;
+use mortise_gossip::Health;
+use mortise_slot_map::{Seat, Topology};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use super::bus::Bus;
+use super::control::Settings;
+use super::detector::Detector;
+use super::stored::{Intent, Stored};
+use super::wire::Contact;
+use super::world::World;
+use super::{detector, upkeep};
+
+pub struct Session {
+    pub seat: Seat,
+    pub settings: Arc<Settings>,
+    pub bus: Arc<Bus>,
+    pub consensus: Consensus,
+    pub detector: Detector,
+    /// Always what the node file holds: the node acts on nothing that a restart would take back.
+    pub stored: watch::Sender<Stored>,
+    world: Arc<dyn World>,
+    /// Held while the node file is written. False once it belongs to the next session.
+    owns_file: tokio::sync::Mutex<bool>,
+    tasks: Mutex<JoinSet<()>>,
+    this: Weak<Self>,
+}
+
+impl Session {
+    /// Opens the seat's Raft files. The session affects nothing else until [`Self::begin`].
+    pub async fn open(
+        world: Arc<dyn World>,
+        settings: Arc<Settings>,
+        stored: Stored,
+    ) -> io::Result<Arc<Self>> {
+        let (seat, seed) = (stored.seat, u64::from_le_bytes(world.random()?));
+        let me = Contact { node: seat.node, bus: settings.address.bus };
+        let bus = Arc::new(Bus::new(world.clone(), me, stored.map.clone()));
+        let consensus =
+            Consensus::start(world.disk(), bus.clone(), stored.map.cluster(), seat, seed).await?;
+        Ok(Arc::new_cyclic(|this| Self {
+            seat,
+            settings,
+            bus,
+            consensus,
+            detector: Detector::new(world.clone(), seat.node, seed),
+            stored: watch::Sender::new(stored),
+            world,
+            owns_file: true.into(),
+            tasks: Mutex::default(),
+            this: this.clone(),
+        }))
+    }
+
+    /// Takes a seat for the first time, and makes it the one that the node file names, in place of
+    /// `previous`. A crash or an error leaves the file naming one of the two, with its log whole.
+    pub async fn create(
+        world: Arc<dyn World>,
+        settings: Arc<Settings>,
+        stored: Stored,
+        previous: Option<&Self>,
+    ) -> io::Result<Arc<Self>> {
+        let disk = world.disk();
+        Consensus::create_files(&*disk, stored.map.cluster(), stored.seat).await?;
+        let session = Self::open(world, settings, stored.clone()).await?;
+        let commit = async {
+            if stored.map.is_lone() {
+                session.consensus.found(&stored.map).await?;
+            }
+            let Some(previous) = previous else { return stored.save(&*disk).await };
+            let mut owns_file = previous.owns_file.lock().await;
+            stored.save(&*disk).await?;
+            *owns_file = false;
+            Ok(())
+        };
+        if let Err(error) = commit.await {
+            session.end().await;
+            return Err(error);
+        }
+        Ok(session)
+    }
+
+    /// Starts routing by this session's map, and keeping it up to date.
+    pub fn begin(self: &Arc<Self>) {
+        self.act_on_map();
+        let mut tasks = self.tasks.lock();
+        tasks.spawn(detector::run(self.clone()));
+        tasks.spawn(upkeep::follow_log(self.clone()));
+        tasks.spawn(upkeep::steer_voters(self.clone()));
+        tasks.spawn(upkeep::announce_address(self.clone()));
+        tasks.spawn(upkeep::report_failure(self.clone()));
+    }
+
+    pub async fn end(&self) {
+        *self.tasks.lock() = JoinSet::new();
+        self.consensus.stop().await;
+    }
+
+    pub fn contact(&self) -> Contact {
+        Contact { node: self.seat.node, bus: self.settings.address.bus }
+    }
+
+    pub fn map(&self) -> Arc<Topology> {
+        self.stored.borrow().map.clone()
+    }
+
+    pub fn local_map(&self) -> LocalMap {
+        LocalMap { me: self.seat.node, topology: self.map() }
+    }
+
+    pub fn view(&self) -> ClusterView {
+        let map = self.local_map();
+        let voters_are_settled =
+            map.topology.voters_are_settled(|node| self.detector.is_gone(node));
+        ClusterView { map, peers: self.detector.statuses(), voters_are_settled }
+    }
+
+    /// Stores `map` and routes by it, if it is newer than the one held.
+    pub async fn adopt(&self, map: Arc<Topology>) -> io::Result<()> {
+        self.update(|stored| {
+            if map.supersedes(&stored.map) {
+                stored.map = map;
+            }
+        })
+        .await
+    }
+
+    pub async fn set_intent(&self, intent: Option<Intent>) -> io::Result<()> {
+        self.update(|stored| stored.intent = intent).await
+    }
+
+    async fn update(&self, edit: impl FnOnce(&mut Stored) + Send + 'static) -> io::Result<()> {
+        let this = self.this.upgrade().expect("a session is only ever reached through its Arc");
+        // A task of its own, so that a caller who gives up does not leave a write running unlocked.
+        let task = tokio::spawn(async move {
+            let owns_file = this.owns_file.lock().await;
+            let mut stored = this.stored.borrow().clone();
+            edit(&mut stored);
+            if *owns_file && stored != *this.stored.borrow() {
+                stored.save(&*this.world.disk()).await?;
+                this.stored.send_replace(stored);
+                this.act_on_map();
+            }
+            Ok(())
+        });
+        task.await?
+    }
+
+    fn act_on_map(&self) {
+        let map = self.map();
+        self.bus.learn(&map);
+        self.detector.set_map(&map);
+        self.publish_routes();
+    }
+
+    pub fn publish_routes(&self) {
+        let stored = self.stored.borrow();
+        let has_failed = |node| self.detector.health(node) == Health::Failed;
+        let routes = stored.map.routes(self.seat.node, &stored.withheld(), has_failed);
+        // An equal table would only cost the I/O threads their cached copy.
+        if routes != **self.settings.routes.load() {
+            self.settings.routes.store(Arc::new(routes));
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! The node file: who this node is, the newest map that it has acted on, and what it was doing.
+
+use std::io;
+use std::sync::Arc;
+
+use mortise_consensus::Disk;
+use mortise_consensus::records::{Format, in_file};
+use mortise_slot_map::{Seat, SlotSet, Topology};
+use serde::{Deserialize, Serialize};
+
+const NAME: &str = "node";
+const FORMAT: Format = Format(b"MRTSNOD");
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stored {
+    pub seat: Seat,
+    pub map: Arc<Topology>,
+    pub intent: Option<Intent>,
+}
+
+/// A change that may be committed without this node hearing of it. It is stored before it is
+/// proposed, and pursued across restarts until its outcome is known. Add variants at the end.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Intent {
+    /// Enter the cluster that had this map. Meanwhile the node admits nobody to its own.
+    Join(Arc<Topology>),
+    /// Give up these slots. They are not served meanwhile, as another node may own them already.
+    Release(SlotSet),
+    /// Leave the cluster and start alone. Nothing is served meanwhile.
+    Leave { keeps_id: bool },
+}
+
+impl Stored {
+    pub async fn load(disk: &dyn Disk) -> io::Result<Option<Self>> {
+        disk.read(NAME).await?.map(|file| FORMAT.decode(&file)).transpose().map_err(in_file(NAME))
+    }
+
+    pub async fn save(&self, disk: &dyn Disk) -> io::Result<()> {
+        disk.replace(NAME, FORMAT.encode(self)).await
+    }
+
+    /// The stored intent; a node that has been forgotten leaves without needing one.
+    pub fn duty(&self) -> Option<Intent> {
+        let node = self.map.nodes().get(&self.seat.node);
+        let is_member =
+            node.is_some_and(|node| node.seat_number == self.seat.number && !node.leaving);
+        match &self.intent {
+            Some(Intent::Leave { .. }) => self.intent.clone(),
+            _ if !is_member => Some(Intent::Leave { keeps_id: true }),
+            intent => intent.clone(),
+        }
+    }
+
+    /// The slots not to serve even if the map says that they are this node's.
+    pub fn withheld(&self) -> SlotSet {
+        match self.duty() {
+            Some(Intent::Release(slots)) => slots,
+            Some(Intent::Leave { .. }) => SlotSet::all(),
+            Some(Intent::Join(_)) | None => SlotSet::default(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use mortise_slot_map::{Address, ClusterId, NodeId, ShardId};
+
+    use super::*;
+
+    #[test]
+    fn version_1_keeps_its_bytes() {
+        let golden = hex::decode(include_str!("node-v1.hex").replace('\n', "")).unwrap();
+        let (node, at) = (NodeId([1; 20]), |port| ([127, 0, 0, 1], port).into());
+        let address = Address { client: at(7000), bus: at(17000) };
+        let map =
+            Topology::found(ClusterId([0xcc; 16]), node, address, ShardId([2; 20]), SlotSet::all());
+        let intent = Some(Intent::Release((5..=9).into()));
+        let stored = Stored { seat: Seat { number: 0, node }, map: map.into(), intent };
+        assert_eq!(hex::encode(FORMAT.encode(&stored)), hex::encode(&golden));
+        assert_eq!(FORMAT.decode::<Stored>(&golden).unwrap(), stored);
+    }
+}

@@ -1,0 +1,72 @@
+//! What a session does without being asked.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use mortise_slot_map::Change;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::leader::{ANSWER_TIME, RETRY_PAUSE};
+use super::session::Session;
+use super::stored::Stored;
+use super::wire::Question;
+
+/// Between attempts at something that needs a quorum or a working disk.
+pub const SLOW_RETRY: Duration = Duration::from_millis(500);
+
+/// Adopts each map that this node's own Raft log arrives at.
+pub async fn follow_log(session: Arc<Session>) {
+    let mut applied = session.consensus.applied();
+    loop {
+        let map = applied.borrow_and_update().clone();
+        if let Some(map) = map
+            && let Err(error) = session.adopt(map).await
+        {
+            tracing::error!(%error, "cannot store the slot map");
+            sleep(SLOW_RETRY).await;
+        } else if applied.changed().await.is_err() {
+            return;
+        }
+    }
+}
+
+/// While this node leads, keeps the voters the wanted ones.
+pub async fn steer_voters(session: Arc<Session>) {
+    let mut applied = session.consensus.applied();
+    loop {
+        let map = applied.borrow_and_update().clone();
+        let mut pause = SLOW_RETRY;
+        if let Some(map) = map.filter(|map| map.council().leader == session.seat.node) {
+            let wanted = map.wanted_voters(|node| session.detector.is_gone(node));
+            if timeout(ANSWER_TIME, session.consensus.steer(&wanted)).await != Ok(true) {
+                pause = RETRY_PAUSE;
+            }
+        }
+        if let Ok(Err(_)) = timeout(pause, applied.changed()).await {
+            return;
+        }
+    }
+}
+
+/// Commits this node's address whenever the map has another, as after a restart on a new port.
+pub async fn announce_address(session: Arc<Session>) {
+    let (seat, address) = (session.seat, session.settings.address);
+    let mut stored = session.stored.subscribe();
+    let is_wrong =
+        |now: &Stored| now.map.nodes().get(&seat.node).is_some_and(|node| node.address != address);
+    while stored.wait_for(is_wrong).await.is_ok() {
+        let question = Question::Propose(Change::SetAddress { seat, address });
+        if let Err(why) = session.decide(question, Instant::now() + ANSWER_TIME).await {
+            tracing::warn!(?why, "this node's new address is not in the slot map yet");
+        }
+        sleep(SLOW_RETRY).await;
+    }
+}
+
+pub async fn report_failure(session: Arc<Session>) {
+    let why = session.consensus.failure().await;
+    tracing::error!(
+        why,
+        "Raft has stopped; this node serves its slots but cannot vote until restarted"
+    );
+}

@@ -1,0 +1,55 @@
+use super::*;
+
+#[test]
+fn a_key_is_served_by_its_owner_and_redirected_by_the_rest() {
+    let cluster = Cluster::start(3, &[]);
+    let (owner, other) = (cluster.owner("foo"), &cluster.nodes[0]);
+    ok(owner, "SET foo 1");
+    assert_eq!(other.run("GET foo").error(), format!("MOVED 12182 {}", owner.address()));
+    for command in ["READONLY", "READWRITE", "ASKING"] {
+        ok(other, command);
+    }
+
+    assert!(other.run("CLUSTER DELSLOTS 12182").error().contains("belongs to another node"));
+    ok(owner, "CLUSTER DELSLOTS 12182");
+    assert_eq!(owner.run("GET foo").error(), "CLUSTERDOWN Hash slot not served");
+    assert_eq!(info(owner, "state"), "fail");
+    wait_for_error(other, "foo", "CLUSTERDOWN Hash slot not served");
+    ok(owner, "SET a still-served");
+}
+
+#[test]
+fn slot_changes_are_checked_against_the_whole_cluster() {
+    let Cluster { nodes } = Cluster::start(2, &[]);
+    ok(&nodes[0], "CLUSTER DELSLOTSRANGE 0 9 20 29");
+    for (command, error) in [
+        ("ADDSLOTS 9 10", "Slot 10 is already busy"),
+        ("ADDSLOTSRANGE 0 5 5 9", "Slot 5 specified multiple times"),
+        ("DELSLOTS 16383 20", "Slot 20 is already unassigned"),
+    ] {
+        assert_eq!(nodes[1].run(&format!("CLUSTER {command}")).error(), format!("ERR {error}"));
+    }
+    assert_eq!(info(&nodes[1], "slots_assigned"), "16364");
+
+    let mut rivals = [nodes[0].connect(), nodes[1].connect()];
+    rivals.iter_mut().for_each(|rival| rival.send(&["CLUSTER", "ADDSLOTS", "0"]));
+    let replies = rivals.map(|mut rival| rival.reply());
+    assert!(replies.contains(&Value::ok()));
+    assert!(replies.contains(&Value::Error("ERR Slot 0 is already busy".into())), "{replies:?}");
+}
+
+#[test]
+fn keys_outlive_a_released_slot_only_until_another_node_owns_it() {
+    let cluster = Cluster::start(2, &[]);
+    let (owner, other) = (cluster.owner("foo"), &cluster.nodes[0]);
+    ok(owner, "SET foo old");
+    ok(owner, "CLUSTER DELSLOTS 12182");
+    ok(owner, "CLUSTER ADDSLOTS 12182");
+    assert_eq!(owner.run("GET foo").text(), "old");
+
+    ok(owner, "CLUSTER DELSLOTS 12182");
+    ok(other, "CLUSTER ADDSLOTS 12182");
+    ok(other, "CLUSTER DELSLOTS 12182");
+    ok(owner, "CLUSTER ADDSLOTS 12182");
+    assert_eq!(owner.run("GET foo"), Value::Null);
+}
