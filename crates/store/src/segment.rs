@@ -171,7 +171,8 @@ impl Segment {
 
     /// Places `entries`, which are in order, in cells that `room_for` of them leave a little space in.
     fn lay_out(&mut self, room_for: usize, entries: impl IntoIterator<Item = Entry>) {
-        let cell_count = cells_in_class((room_for * 100).div_ceil(RESIZED_LOAD_PERCENT) + TAIL_CELLS);
+        let cell_count =
+            cells_in_class((room_for * 100).div_ceil(RESIZED_LOAD_PERCENT) + TAIL_CELLS);
         self.homes = (cell_count - TAIL_CELLS) as u32;
         let mut cells: Vec<_> = (0..cell_count).map(|_| None).collect();
         let mut next = 0;

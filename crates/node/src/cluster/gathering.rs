@@ -23,8 +23,8 @@ pub const MEETING_TIME: Duration = Duration::from_secs(10);
 pub enum Relation {
     /// They are in one cluster already.
     Fellow,
-    /// One of them has been forgotten by their cluster, and will soon be alone.
-    Parting,
+    /// One of them is entering or leaving the other's cluster, and a map has yet to show it.
+    InFlux,
     BothLone,
     /// This node is alone, and joins the other's cluster.
     Host,
@@ -40,7 +40,7 @@ pub fn relation(me: NodeId, own: &Topology, card: &Card) -> Result<Relation, Fai
         return Ok(if is_member(me) && is_member(other) {
             Relation::Fellow
         } else {
-            Relation::Parting
+            Relation::InFlux
         });
     }
     let relation = match (own.is_lone(), theirs.is_lone()) {
@@ -49,8 +49,13 @@ pub fn relation(me: NodeId, own: &Topology, card: &Card) -> Result<Relation, Fai
         (true, false) => Relation::Host,
         (false, true) => Relation::Guest,
     };
-    if own.seat(other).or(theirs.seat(me)).is_some() {
-        return Err(Refusal::IdTaken.into());
+    if let Some(listed) = own.nodes().get(&other) {
+        // A card can be overtaken by its sender's join.
+        let has_joined = theirs.shards().contains_key(&listed.shard);
+        return Ok(if has_joined { Relation::Fellow } else { Relation::InFlux });
+    }
+    if theirs.seat(me).is_some() {
+        return Ok(Relation::InFlux);
     }
     match own.assigned().intersection(&theirs.assigned()).first() {
         Some(slot) => Err(Refusal::SlotBusy(slot).into()),
@@ -128,5 +133,36 @@ impl Gathering {
                 party.lowest.node == card.from.node && card.lowest.node == card.from.node;
             is_agreed && now - party.quiet_since >= QUIET_TIME
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use mortise_slot_map::{Address, Change, ClusterId, ShardId};
+
+    use super::*;
+
+    /// Node `n` in its `life`th cluster of one, claiming slot `n`.
+    fn lone(n: u8, life: u8) -> Card {
+        let from = Contact { node: NodeId([n; 20]), bus: ([127, 0, 0, 1], n.into()).into() };
+        let (address, tag) = (Address { client: from.bus, bus: from.bus }, n + 10 * life);
+        let slots = (n.into()..=n.into()).into();
+        let map =
+            Topology::found(ClusterId([tag; 16]), from.node, address, ShardId([tag; 20]), slots);
+        Card { from, map: map.into(), lowest: from, patience: MEETING_TIME }
+    }
+
+    #[test]
+    fn a_map_or_card_that_lags_is_no_reason_to_give_up() {
+        let (mut host, guest, after_reset) = (lone(1, 0), lone(2, 0), lone(2, 1));
+        let newcomer = guest.map.newcomer(guest.from.node).unwrap();
+        let join = Change::Join { newcomer, seen_epoch: 0 };
+        std::sync::Arc::make_mut(&mut host.map).apply(&join).unwrap();
+
+        let seen_by = |own: &Card, other| relation(own.from.node, &own.map, other);
+        assert_eq!(seen_by(&host, &guest), Ok(Relation::Fellow));
+        assert_eq!(seen_by(&guest, &host), Ok(Relation::InFlux));
+        assert_eq!(seen_by(&host, &after_reset), Ok(Relation::InFlux));
+        assert_eq!(seen_by(&after_reset, &host), Ok(Relation::InFlux));
     }
 }
