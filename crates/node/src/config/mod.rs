@@ -10,10 +10,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 pub use file::{SettingsTable, read_toml};
+pub use mortise_slot_map::BUS_PORT_OFFSET;
 pub use settings::{Change, Config, SETTINGS, Setting};
-
-/// The cluster bus listens this far above the client port.
-pub const BUS_PORT_OFFSET: u16 = 10000;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {
