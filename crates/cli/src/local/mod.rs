@@ -43,7 +43,7 @@ pub async fn run_in_foreground(plan: &Plan) -> Result<()> {
     let running = async {
         bring_up(plan, Lifetime::Attached, &mut started).await?;
         say("Ctrl-C stops every node.");
-        report_exits(&mut started).await
+        report_exits(plan, &mut started).await
     };
     let outcome = tokio::select! {
         Err(error) = running => Err(error),
@@ -113,12 +113,16 @@ async fn bring_up<'a>(
 }
 
 /// The others carry on when a node exits: seeing that is one reason to run a local cluster.
-async fn report_exits(started: &mut [Started<'_>]) -> Result<Infallible> {
+async fn report_exits(plan: &Plan, started: &mut [Started<'_>]) -> Result<Infallible> {
     let exits = started.iter_mut().map(async |started| (started.node, started.child.wait().await));
     let mut exits: FuturesUnordered<_> = exits.collect();
     while let Some((node, status)) = exits.next().await {
         let (port, status, log) = (node.port, status?, node.log_path());
         say(format!("The node on port {port} stopped ({status}); see {}.", log.display()));
+    }
+    // A node that was restarted is no longer a child of this process.
+    while let Some(node) = recorded_nodes(plan).find(|node| node.is_running()) {
+        node.stopped().await;
     }
     bail!("every node has stopped")
 }
