@@ -4,5 +4,6 @@ pub mod peers;
 #[path = "../system/support/mod.rs"]
 pub mod support;
 
+mod clients;
 mod differential;
 mod rdb;

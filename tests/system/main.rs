@@ -2,6 +2,8 @@
 
 pub mod support;
 
+mod cli_admin;
+mod cli_local;
 mod cli_serve;
 mod cluster;
 mod commands;
