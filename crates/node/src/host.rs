@@ -3,6 +3,7 @@
 mod usage;
 
 use std::sync::Arc;
+use std::time::Instant;
 use std::{env, process};
 
 use arc_swap::ArcSwap;
@@ -26,6 +27,7 @@ pub struct NodeHost {
     pub configuring: Mutex<()>,
     pub shutdown: mpsc::UnboundedSender<Shutdown>,
     pub runtime: Handle,
+    pub started: Instant,
 }
 
 impl Host for NodeHost {
@@ -49,6 +51,9 @@ impl Host for NodeHost {
                 fields.set("os", format_args!("{} {}", env::consts::OS, env::consts::ARCH));
                 fields.set("process_id", process::id());
                 fields.set("tcp_port", config.port);
+                let uptime = self.started.elapsed().as_secs();
+                fields.set("uptime_in_seconds", uptime);
+                fields.set("uptime_in_days", uptime / 86_400);
                 fields.set("threads", config.threads);
             }
             "clients" => fields.set("maxclients", config.maxclients),

@@ -3,6 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Instant;
 
 use arc_swap::ArcSwap;
 use mortise_commands::{Clients, Limits, NoJournal, Server};
@@ -39,6 +40,7 @@ pub fn serve(config: Config) -> Result<(), NodeError> {
         configuring: ().into(),
         shutdown,
         runtime: Handle::current(),
+        started: Instant::now(),
     };
     let server = Arc::new(Server {
         keyspace: Arc::new(Keyspace::new(random_seed()?)),

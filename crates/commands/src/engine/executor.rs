@@ -160,6 +160,7 @@ impl<'a> Run<'a> {
         let admission = server.journal.admit(window.request_bytes);
         let now = Now { unix_ms: self.now_ms, expiry_mode: admission.expiry_mode() };
         self.effects.begin(&admission);
+        self.activity.no_touch = self.session.no_touch;
         let mut written_guards = 0u64;
         for index in 0..window.members.len() {
             let Member { step, args, guard, likely } = window.next(index);

@@ -1,5 +1,7 @@
 //! Facts about keys.
 
+use std::mem;
+
 use mortise_resp::{Args, Value};
 use mortise_store::Entry;
 
@@ -12,8 +14,11 @@ pub fn exists(call: &mut SlotCall, args: Args) -> Outcome {
     Ok(())
 }
 
+/// Counts as a use even under `CLIENT NO-TOUCH`.
 pub fn touch(call: &mut SlotCall, args: Args) -> Outcome {
+    let no_touch = mem::take(&mut call.db.activity().no_touch);
     call.out.integer(args.from(1).filter(|key| call.db.read(key).is_some()).count() as i64);
+    call.db.activity().no_touch = no_touch;
     Ok(())
 }
 

@@ -99,10 +99,16 @@ fn looking_at_a_key_is_not_a_use_of_it() {
          OBJECT ENCODING k => $3 int
          OBJECT REFCOUNT k => :1
          OBJECT FREQ none => $-1
+         CLIENT NO-TOUCH ON => +OK
+         INCR k => :13
+         GET k => $2 13
          OBJECT IDLETIME k => :7
          TOUCH k {k}none => :1
          OBJECT IDLETIME k => :0",
     );
+    client.now_ms += 2000;
+    let replies = client.send("GET k\nOBJECT IDLETIME k\nRESET\nGET k\nOBJECT IDLETIME k");
+    assert_eq!(replies, "$2 13 :2 +RESET $2 13 :0");
 }
 
 #[test]

@@ -1,3 +1,6 @@
+use mortise_resp::{Replies, encode_command};
+
+use crate::Executor;
 use crate::testing::TestClient;
 
 #[test]
@@ -148,6 +151,26 @@ fn effects_depend_on_neither_the_clock_nor_rounding() {
          APPEND k 0 => APPEND k 0
          SET k 1 PXAT 5 => DEL k",
     );
+}
+
+#[test]
+fn common_commands_allocate_nothing_once_their_entries_exist() {
+    let mut client = TestClient::new();
+    client.journal.bytes.lock().reserve(4096);
+    let commands = "SET n 10 EX 50,INCR n,EXPIRE n 60 GT,TTL n,GETEX n PX 70,GET n,SETEX n 9 10,\
+        MSET {t}a 1 {t}b 2,APPEND {t}a 0,SET {t}b 3,MGET {t}a {t}b,EXISTS {t}a {t}c,DEL {t}c";
+    let mut input = Vec::new();
+    for command in commands.split(',') {
+        encode_command(&mut input, &command.split(' ').collect::<Vec<_>>());
+    }
+    let (mut executor, mut out) = (Executor::default(), Replies::default());
+    let mut run = || {
+        let progress = executor.run(&client.server, &mut client.session, &input, &mut out, 1);
+        assert_eq!(progress.consumed, input.len());
+        out.advance(out.len());
+    };
+    run();
+    assert_eq!(allocation_counter::measure(run).count_total, 0);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The limits on what clients may leave in their buffers, each and all together.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use mortise_commands::{Client, Clients};
@@ -42,11 +43,15 @@ impl ClientMemory {
             return Err("client-query-buffer-limit");
         }
         if grew && total > config.maxmemory_clients {
-            match clients.list().iter().max_by_key(|other| held_bytes(other)) {
+            let evictable = |other: &&Arc<Client>| {
+                !other.no_evict.load(Relaxed) && held_bytes(other) >= UNIT_BYTES
+            };
+            match clients.list().iter().filter(evictable).max_by_key(|other| held_bytes(other)) {
                 Some(largest) if largest.id != client.id => {
                     tracing::warn!(client = %largest.address, "closing the largest client, over maxmemory-clients");
                     largest.disconnect();
                 }
+                _ if client.no_evict.load(Relaxed) => {}
                 _ => return Err("maxmemory-clients"),
             }
         }
