@@ -14,18 +14,21 @@ use mortise_resp::Args;
 pub use stale_keys::StaleKeys;
 
 use crate::call::NodeCall;
-use crate::command::{Command, Flags, NodeHandler, Tip};
+use crate::command::{Categories, Command, Flags, NodeHandler, Tip};
 use crate::error::Outcome;
 
 pub const COMMANDS: &[Command] = &[
     Command::container("cluster", SUBCOMMANDS).docs("", "Shows and changes the cluster."),
     Command::node("asking", 1, accept)
+        .categories(Categories::CONNECTION)
         .flags(&[Flags::FAST])
         .docs("", "Says that the next command follows an ASK redirect."),
     Command::node("readonly", 1, accept)
+        .categories(Categories::CONNECTION)
         .flags(&[Flags::LOADING, Flags::STALE, Flags::FAST])
         .docs("", "Lets a replica answer this connection's reads."),
     Command::node("readwrite", 1, accept)
+        .categories(Categories::CONNECTION)
         .flags(&[Flags::LOADING, Flags::STALE, Flags::FAST])
         .docs("", "Undoes READONLY."),
 ];
