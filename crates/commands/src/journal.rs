@@ -3,7 +3,7 @@
 use std::pin::Pin;
 
 use mortise_resp::encode_command;
-use mortise_store::{Activity, ExpiryMode};
+use mortise_store::{Activity, Entry, ExpiryMode};
 
 use crate::Error;
 
@@ -105,9 +105,16 @@ impl Effects {
     }
 
     /// A command sees keys expire before it acts, so their removal goes first.
-    #[inline]
+    #[inline(always)]
     pub fn log_expired(&mut self, activity: &mut Activity) {
-        while let Some(entry) = activity.expired.pop() {
+        if !activity.expired.is_empty() {
+            self.log_removals(&mut activity.expired);
+        }
+    }
+
+    #[cold]
+    fn log_removals(&mut self, expired: &mut Vec<Entry>) {
+        for entry in expired.drain(..) {
             self.expired_keys += 1;
             if self.logged {
                 encode_command(&mut self.bytes, &[b"DEL", entry.key()]);

@@ -34,16 +34,17 @@ pub static FAMILIES: &[Family] = &[
 
 /// Several times the number of commands, so that a lookup rarely reads a second cell.
 const INDEX_CELLS: usize = 2048;
-const MAX_NAME_BYTES: usize = 32;
+const DIGEST_BYTES: usize = 7;
 
-static INDEX: LazyLock<[Option<&Command>; INDEX_CELLS]> = LazyLock::new(|| {
+static INDEX: LazyLock<[Option<(u64, &Command)>; INDEX_CELLS]> = LazyLock::new(|| {
     let mut index = [None; INDEX_CELLS];
     for command in all() {
-        let mut cell = home(command.name.as_bytes());
+        let digest = digest(command.name.as_bytes());
+        let mut cell = home(digest);
         while index[cell].is_some() {
             cell = (cell + 1) % INDEX_CELLS;
         }
-        index[cell] = Some(command);
+        index[cell] = Some((digest, command));
     }
     index
 });
@@ -80,21 +81,27 @@ pub fn categories_of(command: &Command) -> Categories {
     .fold(command.categories, |all, (_, implied)| all | implied)
 }
 
+/// A name's length and its first seven bytes in lower case: all there is to most names.
 #[inline]
-fn home(name: &[u8]) -> usize {
-    name.iter().fold(0usize, |hash, byte| hash.wrapping_mul(33) ^ usize::from(byte | 0x20))
-        % INDEX_CELLS
+fn digest(name: &[u8]) -> u64 {
+    let lower = name.iter().take(DIGEST_BYTES).map(|byte| u64::from(byte.to_ascii_lowercase()));
+    lower.fold(0, |digest, byte| digest << 8 | byte) << 8 | name.len().min(255) as u64
 }
 
 #[inline]
+fn home(digest: u64) -> usize {
+    (digest.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - INDEX_CELLS.ilog2())) as usize
+}
+
+#[inline(always)]
 pub fn find(name: &[u8]) -> Option<&'static Command> {
-    if name.len() > MAX_NAME_BYTES {
-        return None;
-    }
-    let mut cell = home(name);
+    let wanted = digest(name);
+    let mut cell = home(wanted);
     loop {
-        let command = INDEX[cell]?;
-        if command.name.as_bytes().eq_ignore_ascii_case(name) {
+        let (digest, command) = INDEX[cell]?;
+        if digest == wanted
+            && (name.len() <= DIGEST_BYTES || command.name.as_bytes().eq_ignore_ascii_case(name))
+        {
             return Some(command);
         }
         cell = (cell + 1) % INDEX_CELLS;

@@ -17,23 +17,25 @@ pub fn parse_integer(text: &[u8]) -> Option<i64> {
 }
 
 /// Appends a line such as `$12\r\n`.
-#[inline]
+#[inline(always)]
 pub(crate) fn put_line(out: &mut Vec<u8>, kind: u8, number: i64) {
     match u8::try_from(number) {
         Ok(n @ 0..10) => out.extend_from_slice(&[kind, b'0' + n, b'\r', b'\n']),
         Ok(n @ 10..100) => {
             out.extend_from_slice(&[kind, b'0' + n / 10, b'0' + n % 10, b'\r', b'\n'])
         }
-        _ => {
-            out.push(kind);
-            out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
-            out.extend_from_slice(b"\r\n");
-        }
+        _ => put_long_line(out, kind, number),
     }
 }
 
+fn put_long_line(out: &mut Vec<u8>, kind: u8, number: i64) {
+    out.push(kind);
+    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+    out.extend_from_slice(b"\r\n");
+}
+
 /// Appends a bulk string.
-#[inline]
+#[inline(always)]
 pub(crate) fn put_bulk(out: &mut Vec<u8>, bytes: &[u8]) {
     // One reservation, or the line end after a large string would double the buffer.
     out.reserve(bytes.len() + 32);

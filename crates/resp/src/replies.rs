@@ -66,7 +66,7 @@ impl Replies {
         put_line(&mut self.open, b':', number);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn bulk(&mut self, bytes: &[u8]) {
         put_bulk(&mut self.open, bytes);
         if self.open.len() >= CHUNK_BYTES {

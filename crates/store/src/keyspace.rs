@@ -13,7 +13,7 @@ use crate::census::Census;
 use crate::db::Place;
 use crate::entry::Entry;
 use crate::hash::{KeyHash, KeyHasher};
-use crate::prefetch::{CACHE_LINE_BYTES, prefetch};
+use crate::prefetch::{CACHE_LINE_BYTES, Intent, prefetch};
 use crate::segment::NEVER;
 use crate::snapshot::Capture;
 use crate::table::Table;
@@ -74,7 +74,7 @@ impl Keyspace {
 
     #[inline]
     pub fn prefetch_slot(&self, number: u16) {
-        prefetch(self.slots.as_ptr().wrapping_add(number.into()));
+        prefetch(self.slots.as_ptr().wrapping_add(number.into()), Intent::Write);
     }
 
     /// Counts keys that have expired and are not yet removed, as Redis does.
@@ -123,9 +123,9 @@ impl SlotGuard<'_> {
     }
 
     /// The second step, once the cells have had time to arrive. Its result is for [`crate::Db::expect`].
-    #[inline]
-    pub fn prefetch_entry(&self, hash: KeyHash) -> Option<Place> {
-        let cell = self.slot.table.segment(hash).prefetch_entry(hash)?;
+    #[inline(always)]
+    pub fn prefetch_entry(&self, hash: KeyHash, intent: Intent) -> Option<Place> {
+        let cell = self.slot.table.segment(hash).prefetch_entry(hash, intent)?;
         Some(Place { hash, cell })
     }
 

@@ -23,5 +23,6 @@ pub use db::{Activity, Db, ExpiryMode, Now, Place, Ttl};
 pub use entry::{Entry, SharedString, Value};
 pub use hash::KeyHash;
 pub use keyspace::{AllSlots, Flushed, Keyspace, SlotGuard};
+pub use prefetch::Intent;
 pub use scan::Cursor;
 pub use snapshot::{Snapshot, SnapshotSink};

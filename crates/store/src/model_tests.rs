@@ -54,7 +54,7 @@ impl<'a> World<'a> {
         // The hint may be right, for another key, or absent.
         let hinted =
             if self.rng.bool() { key.clone() } else { self.rng.u16(..1500).to_le_bytes().to_vec() };
-        let likely = guard.prefetch_entry(self.keyspace.hash(&hinted));
+        let likely = guard.prefetch_entry(self.keyspace.hash(&hinted), Intent::Write);
         let mut db = guard.db(now, &mut activity).expect(likely);
         let old =
             self.model.get(&key).filter(|(_, at)| at.is_none_or(|at| at >= now.unix_ms)).cloned();

@@ -1,20 +1,32 @@
 //! Asks the CPU to start loading a cache line. A batch of lookups then waits for memory once.
 #![allow(unsafe_code)]
 
-/// A hint only: any address is allowed, and nothing is read that the program can see.
-#[inline(always)]
-pub(crate) fn prefetch<T>(address: *const T) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: SSE is part of x86-64, and a prefetch never faults.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(address.cast());
-    }
-    #[cfg(target_arch = "aarch64")]
-    // SAFETY: a prefetch never faults and changes no state.
-    unsafe {
-        std::arch::asm!("prfm pldl1keep, [{0}]", in(reg) address, options(nostack, readonly, preserves_flags));
-    }
+pub(crate) const CACHE_LINE_BYTES: usize = 64;
+
+/// A line that will be written is taken from other cores' caches, rather than shared with them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Intent {
+    Read,
+    Write,
 }
 
-pub(crate) const CACHE_LINE_BYTES: usize = 64;
+/// A hint only: any address is allowed, and nothing is read that the program can see.
+#[inline(always)]
+pub(crate) fn prefetch<T>(address: *const T, intent: Intent) {
+    macro_rules! hint {
+        ($instruction:literal) => {
+            // SAFETY: a prefetch never faults and changes no state.
+            unsafe { std::arch::asm!($instruction, in(reg) address.addr(), options(nostack, nomem, preserves_flags)) }
+        };
+    }
+    #[cfg(target_arch = "x86_64")]
+    match intent {
+        Intent::Read => hint!("prefetcht0 [{}]"),
+        Intent::Write => hint!("prefetchw [{}]"),
+    }
+    #[cfg(target_arch = "aarch64")]
+    match intent {
+        Intent::Read => hint!("prfm pldl1keep, [{}]"),
+        Intent::Write => hint!("prfm pstl1keep, [{}]"),
+    }
+}

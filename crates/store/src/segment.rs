@@ -8,7 +8,7 @@ use std::mem;
 
 use crate::entry::{Entry, capacity};
 use crate::hash::{KeyHash, KeyHasher};
-use crate::prefetch::prefetch;
+use crate::prefetch::{Intent, prefetch};
 
 /// Cells after the last home, for entries that were pushed past it.
 const TAIL_CELLS: usize = 3;
@@ -16,6 +16,8 @@ const TAIL_CELLS: usize = 3;
 /// resized segment about 80% full.
 const MAX_LOAD_PERCENT: u32 = 93;
 const RESIZED_LOAD_PERCENT: usize = 90;
+/// This many cells from a home hold most keys, and lie in two cache lines.
+const NEAR_CELLS: usize = 7;
 const CELL_BYTES: usize = size_of::<Option<Entry>>();
 
 /// No expiry is due.
@@ -190,16 +192,28 @@ impl Segment {
     #[inline]
     pub fn prefetch_cells(&self, hash: KeyHash) {
         let home = self.cells.as_ptr().wrapping_add(self.home(self.tag(hash)));
-        prefetch(home);
-        prefetch(home.wrapping_add(5));
+        prefetch(home, Intent::Read);
+        prefetch(home.wrapping_add(NEAR_CELLS - 1), Intent::Read);
+    }
+
+    /// The first cell with `tag` among those nearest its home. Nothing here branches on what the cells
+    /// hold, so the CPU goes on to the next keys while this one's memory is on its way.
+    #[inline(always)]
+    fn near_home(&self, tag: u16) -> Option<usize> {
+        let first = self.home(tag).min(self.cells.len().checked_sub(NEAR_CELLS)?);
+        let near = self.cells[first..].first_chunk::<NEAR_CELLS>()?;
+        let has_tag = |cell: &Option<Entry>| cell.as_ref().map_or(0, Entry::tag) == tag;
+        let matches =
+            (0..NEAR_CELLS).fold(0u32, |matches, at| matches | u32::from(has_tag(&near[at])) << at);
+        (matches != 0).then(|| first + matches.trailing_zeros() as usize)
     }
 
     /// Returns the cell that the key is most likely in.
-    #[inline]
-    pub fn prefetch_entry(&self, hash: KeyHash) -> Option<usize> {
+    #[inline(always)]
+    pub fn prefetch_entry(&self, hash: KeyHash, intent: Intent) -> Option<usize> {
         let tag = self.tag(hash);
-        let cell = self.seek(tag);
-        self.cells.get(cell)?.as_ref().filter(|entry| entry.tag() == tag)?.prefetch();
+        let cell = self.near_home(tag).unwrap_or_else(|| self.seek(tag));
+        self.cells.get(cell)?.as_ref().filter(|entry| entry.tag() == tag)?.prefetch_for(intent);
         Some(cell)
     }
 }

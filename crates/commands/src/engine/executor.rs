@@ -4,7 +4,7 @@ use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use mortise_resp::{Args, Batch, Replies};
+use mortise_resp::{Batch, Replies};
 use mortise_slot_map::Route;
 use mortise_store::{Activity, Now};
 
@@ -50,6 +50,8 @@ pub struct Executor {
 struct Run<'a> {
     server: &'a Arc<Server>,
     session: &'a mut Session,
+    batch: &'a Batch,
+    input: &'a [u8],
     activity: &'a mut Activity,
     effects: &'a mut Effects,
     now_ms: u64,
@@ -90,13 +92,22 @@ impl Executor {
         }
 
         session.client.active_at_ms.store(now_ms, Relaxed);
-        let mut run =
-            Run { server, session, activity, effects, now_ms, done: 0, status: Status::Ready };
+        let mut run = Run {
+            server,
+            session,
+            batch,
+            input,
+            activity,
+            effects,
+            now_ms,
+            done: 0,
+            status: Status::Ready,
+        };
         while run.done < steps.len() && matches!(run.status, Status::Ready) {
-            let requests = (run.done..steps.len()).map(|i| (&steps[i], batch.args(i, input)));
+            let steps = &steps[run.done..];
             match run.session.reply_mode {
-                ReplyMode::On => run.advance(requests, out),
-                _ => run.advance_muted(requests, out),
+                ReplyMode::On => run.advance(steps, out),
+                _ => run.advance_muted(steps, out),
             }
         }
         run.count(steps);
@@ -107,15 +118,10 @@ impl Executor {
 impl<'a> Run<'a> {
     /// Runs the first request, and with it as many as can share its window.
     #[inline]
-    fn advance(
-        &mut self,
-        requests: impl Iterator<Item = (&'a Step, Args<'a>)> + Clone,
-        out: &mut Replies,
-    ) {
-        let (step, args) = requests.clone().next().expect("a request is left");
-        match step {
-            Step::Slot(_) => return self.run_window(requests, out),
-            Step::Node(command, handler) => return self.run_node(command, *handler, args, out),
+    fn advance(&mut self, steps: &'a [Step], out: &mut Replies) {
+        match &steps[0] {
+            Step::Slot(_) => return self.run_window(steps, out),
+            Step::Node(command, handler) => return self.run_node(command, *handler, out),
             Step::Refused(error) => self.fail(error, out),
             Step::Blank => {}
         }
@@ -124,15 +130,11 @@ impl<'a> Run<'a> {
 
     /// Runs one request under `CLIENT REPLY OFF` or `SKIP`.
     #[cold]
-    fn advance_muted(
-        &mut self,
-        requests: impl Iterator<Item = (&'a Step, Args<'a>)> + Clone,
-        out: &mut Replies,
-    ) {
+    fn advance_muted(&mut self, steps: &'a [Step], out: &mut Replies) {
         let (mode, done) = (self.session.reply_mode, self.done);
         let mut unsent = Replies::default();
         (unsent.protocol, unsent.limit_bytes) = (out.protocol, 0);
-        self.advance(requests.take(1), &mut unsent);
+        self.advance(&steps[..1], &mut unsent);
         out.protocol = unsent.protocol;
         if let Status::Deferred { muted, .. } = &mut self.status {
             *muted = true;
@@ -148,23 +150,19 @@ impl<'a> Run<'a> {
     }
 
     #[inline]
-    fn run_window(
-        &mut self,
-        requests: impl Iterator<Item = (&'a Step, Args<'a>)>,
-        out: &mut Replies,
-    ) {
+    fn run_window(&mut self, steps: &'a [Step], out: &mut Replies) {
         let server = &**self.server;
         let mut window = Window::default();
-        window.open(&server.keyspace, requests);
+        window.open(&server.keyspace, steps);
         let routes = server.routes.load();
         let admission = server.journal.admit(window.request_bytes);
         let now = Now { unix_ms: self.now_ms, expiry_mode: admission.expiry_mode() };
         self.effects.begin(&admission);
         self.activity.no_touch = self.session.no_touch;
         let mut written_guards = 0u64;
-        for index in 0..window.members.len() {
-            let Member { step, args, guard, likely } = window.next(index);
-            let writes = step.command.flags.contains(Flags::WRITE);
+        for &Member { step, guard, likely } in &window.members {
+            let args = self.batch.args(self.done, self.input);
+            let writes = step.flags.contains(Flags::WRITE);
             let outcome = match &admission {
                 _ if !routes.is_here(step.slot) => {
                     Err(redirect(step.slot, routes.route(step.slot)))
@@ -203,14 +201,8 @@ impl<'a> Run<'a> {
         }
     }
 
-    fn run_node(
-        &mut self,
-        command: &'static Command,
-        handler: NodeHandler,
-        args: Args<'_>,
-        out: &mut Replies,
-    ) {
-        let journal = &self.server.journal;
+    fn run_node(&mut self, command: &'static Command, handler: NodeHandler, out: &mut Replies) {
+        let (journal, args) = (&self.server.journal, self.batch.args(self.done, self.input));
         *self.session.client.last_command.lock() = Some(command);
         let now = Now { unix_ms: self.now_ms, expiry_mode: mortise_store::ExpiryMode::Hide };
         let mut call =

@@ -2,7 +2,7 @@
 
 use mortise_resp::{Batch, Limits, RequestParser};
 use mortise_slot_map::key_slot;
-use mortise_store::{KeyHash, Keyspace};
+use mortise_store::{Intent, KeyHash, Keyspace};
 
 /// A connection with more input than this fills a window by itself.
 const MAX_INPUT_BYTES: usize = 512;
@@ -34,7 +34,7 @@ impl Lookahead {
             keyspace.try_lock(slot).inspect(|slot| slot.prefetch_cells(hash));
         }
         for (slot, hash) in self.keys.drain(..) {
-            keyspace.try_lock(slot).and_then(|slot| slot.prefetch_entry(hash));
+            keyspace.try_lock(slot).and_then(|slot| slot.prefetch_entry(hash, Intent::Read));
         }
     }
 }

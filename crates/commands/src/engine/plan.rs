@@ -18,6 +18,8 @@ pub enum Step {
 pub struct SlotStep {
     pub command: &'static Command,
     pub handler: SlotHandler,
+    pub flags: Flags,
+    pub request_bytes: u32,
     pub slot: u16,
     /// Of the first key.
     pub hash: KeyHash,
@@ -45,7 +47,15 @@ impl Step {
                 if !one_key && command.keys_of(args).skip(1).any(|other| key_slot(other) != slot) {
                     return Self::Refused(Error::CROSS_SLOT);
                 }
-                Self::Slot(SlotStep { command, handler, slot, hash: keyspace.hash(key) })
+                let (flags, request_bytes) = (command.flags, args.encoded().len() as u32);
+                Self::Slot(SlotStep {
+                    command,
+                    handler,
+                    flags,
+                    request_bytes,
+                    slot,
+                    hash: keyspace.hash(key),
+                })
             }
             Handler::Node(handler) => Self::Node(command, handler),
             Handler::None => Self::Refused(Error::arity(command.name)),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 pub(crate) use block::capacity;
 use block::{Block, Contents, MAX_INLINE_BYTES};
 
-use crate::prefetch::{CACHE_LINE_BYTES, prefetch};
+use crate::prefetch::{CACHE_LINE_BYTES, Intent, prefetch};
 
 /// A large string. Replies, copies and snapshots share it; a writer copies it first if they do.
 #[derive(Clone)]
@@ -194,8 +194,10 @@ impl Entry {
 
     #[inline]
     fn set_clock(&mut self, clock: u32) {
-        self.clock_low = clock as u16;
-        // Skipping the store keeps the block's cache line clean.
+        // Skipping a store keeps a cache line clean, and so shared between cores.
+        if self.clock_low != clock as u16 {
+            self.clock_low = clock as u16;
+        }
         if self.block.note() != (clock >> 16) as u8 {
             self.block.set_note((clock >> 16) as u8);
         }
@@ -229,11 +231,18 @@ impl Entry {
 
     #[inline]
     pub(crate) fn prefetch(&self) {
+        self.prefetch_for(Intent::Read);
+    }
+
+    #[inline(always)]
+    pub(crate) fn prefetch_for(&self, intent: Intent) {
         let extra_lines = usize::from(self.block.marks() >> EXTRA_LINES_SHIFT);
-        // A fixed count, some of them repeats, is cheaper than a branch that cannot be predicted.
-        for line in 0..4 {
-            prefetch(self.block.address().wrapping_add(line.min(extra_lines) * CACHE_LINE_BYTES));
-        }
+        let fetch =
+            |line| prefetch(self.block.address().wrapping_add(line * CACHE_LINE_BYTES), intent);
+        // Whether a small block crosses a line is chance, and a repeat is cheaper than a wrong branch.
+        fetch(0);
+        fetch(extra_lines);
+        (1..extra_lines).for_each(fetch);
     }
 }
 
