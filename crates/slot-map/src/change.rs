@@ -4,6 +4,13 @@
 //! much later. So a change that is already in effect succeeds and does nothing, and one that takes
 //! or frees something names the epoch that its proposer saw: if anything was freed since, it is
 //! refused as [`Refusal::Stale`]. A late copy therefore never undoes what came after it.
+//!
+//! [`Change::SetInSync`] and [`Change::Promote`] are strict compare-and-sets instead: a repeat is
+//! stale, and the map that comes with the refusal tells its proposer what happened.
+
+mod roles;
+
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +30,7 @@ pub enum Change {
         newcomer: Newcomer,
         seen_epoch: u64,
     },
-    /// Removes a node and frees its slots.
+    /// Removes a replica, or a master without replicas, whose slots it frees.
     Forget {
         seat: Seat,
     },
@@ -45,6 +52,26 @@ pub enum Change {
     SetConfigEpoch {
         node: NodeId,
         epoch: u64,
+    },
+    /// Replaces the in-sync set of a shard that is still at `epoch`. Even an equal set raises the
+    /// epoch, which fences the proposals that are under way.
+    SetInSync {
+        shard: ShardId,
+        epoch: u64,
+        in_sync: BTreeSet<NodeId>,
+    },
+    /// Makes a replica the master of a shard that is still at `epoch`, with nobody in sync.
+    Promote {
+        shard: ShardId,
+        epoch: u64,
+        node: NodeId,
+    },
+    /// Makes a replica, or a master without slots or replicas, a replica in `shard`. It is stale
+    /// if the shard that the node leaves has changed since the map's `seen_epoch`.
+    Replicate {
+        seat: Seat,
+        shard: ShardId,
+        seen_epoch: u64,
     },
 }
 
@@ -79,6 +106,14 @@ pub enum Refusal {
     EpochAlreadySet,
     #[error("Invalid config epoch specified: {0}")]
     EpochTooLarge(u64),
+    #[error("Node {0} is not a replica in this shard")]
+    NotReplica(NodeId),
+    #[error("Slots can only be assigned to or removed from a master")]
+    NotMaster,
+    #[error("To set a master the node must be empty and without assigned slots.")]
+    NotEmpty,
+    #[error("Node {0} is a master with replicas: fail over to one of them, or move them first")]
+    HasReplicas(NodeId),
 }
 
 impl Topology {
@@ -95,6 +130,13 @@ impl Topology {
                 self.remove_slots(*node, slots, *seen_epoch)
             }
             Change::SetConfigEpoch { node, epoch } => self.set_config_epoch(*node, *epoch),
+            Change::SetInSync { shard, epoch, in_sync } => {
+                self.set_in_sync(*shard, *epoch, in_sync)
+            }
+            Change::Promote { shard, epoch, node } => self.promote(*shard, *epoch, *node),
+            Change::Replicate { seat, shard, seen_epoch } => {
+                self.replicate(*seat, *shard, *seen_epoch)
+            }
         }
     }
 
@@ -130,8 +172,7 @@ impl Topology {
         self.take(slots)?;
         self.epoch = epoch.max(self.epoch + 1);
         self.nodes.insert(node, Node { address, shard, seat_number: self.epoch, leaving: false });
-        let (slots, released) = (slots.clone(), SlotSet::default());
-        self.shards.insert(shard, Shard { epoch, master: node, slots, released });
+        self.shards.insert(shard, Shard::new(epoch, node, slots.clone()));
         self.forgotten.retain(|&id| id != node);
         Ok(())
     }
@@ -142,8 +183,9 @@ impl Topology {
         if is_last {
             return Err(Refusal::LastNode);
         }
-        node.leaving = true;
-        self.shards.retain(|_, shard| shard.master != seat.node);
+        let shard = node.shard;
+        self.leave_shard(seat.node, shard)?;
+        self.nodes.entry(seat.node).and_modify(|node| node.leaving = true);
         if self.forgotten.len() >= FORGOTTEN_NODES_KEPT {
             self.forgotten.pop_front();
         }
@@ -238,9 +280,11 @@ impl Topology {
         Ok(())
     }
 
+    /// The shard that `node` is the master of.
     fn shard_mut(&mut self, node: NodeId) -> Result<&mut Shard, Refusal> {
         let shard = self.nodes.get(&node).and_then(|node| self.shards.get_mut(&node.shard));
-        shard.ok_or(Refusal::UnknownNode(node))
+        let shard = shard.ok_or(Refusal::UnknownNode(node))?;
+        if shard.master == node { Ok(shard) } else { Err(Refusal::NotMaster) }
     }
 
     fn seated(&mut self, seat: Seat) -> Option<&mut Node> {

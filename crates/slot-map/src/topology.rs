@@ -50,6 +50,14 @@ pub struct Shard {
     pub slots: SlotSet,
     /// Slots that it gave up and nobody has owned since, so that its keys in them are current.
     pub released: SlotSet,
+    /// The replicas that hold every write that the master has acknowledged.
+    pub in_sync: BTreeSet<NodeId>,
+}
+
+impl Shard {
+    pub(crate) fn new(epoch: u64, master: NodeId, slots: SlotSet) -> Self {
+        Self { epoch, master, slots, released: SlotSet::default(), in_sync: BTreeSet::new() }
+    }
 }
 
 /// The Raft group, as of the last committed entry.
@@ -87,13 +95,12 @@ impl Topology {
         slots: SlotSet,
     ) -> Self {
         let node = Node { address, shard, seat_number: 0, leaving: false };
-        let first = Shard { epoch: 0, master: founder, slots, released: SlotSet::default() };
         Self {
             cluster,
             epoch: 0,
             freed_at: 0,
             nodes: [(founder, node)].into(),
-            shards: [(shard, first)].into(),
+            shards: [(shard, Shard::new(0, founder, slots))].into(),
             council: Council { leader: founder, voters: [founder].into(), ..Council::default() },
             forgotten: VecDeque::new(),
         }
@@ -142,6 +149,16 @@ impl Topology {
         self.shards.get(&self.nodes.get(&node)?.shard)
     }
 
+    pub fn is_master(&self, node: NodeId) -> bool {
+        self.shard_of(node).is_some_and(|shard| shard.master == node)
+    }
+
+    /// The members of `shard` other than its master, in sync or not.
+    pub fn replicas(&self, shard: ShardId) -> impl Iterator<Item = NodeId> {
+        let members = self.members().filter(move |(_, node)| node.shard == shard);
+        members.map(|(id, _)| id).filter(|&id| !self.is_master(id))
+    }
+
     pub fn was_forgotten(&self, node: NodeId) -> bool {
         self.forgotten.contains(&node)
     }
@@ -175,10 +192,12 @@ impl Topology {
             };
             shard.slots.iter().for_each(|slot| routes[usize::from(slot)] = route.clone());
         }
+        let own = self.shard_of(me).map(|shard| shard.slots.without(withheld));
         Routes::from_fn(|slot| match &routes[usize::from(slot)] {
             Route::Here if withheld.contains(slot) => Route::Down,
             route => route.clone(),
         })
+        .with_my_shard(&own.unwrap_or_default())
     }
 }
 

@@ -24,7 +24,7 @@ impl Topology {
             seat: Seat { number: node.seat_number, node: id },
             shard: node.shard,
             host: node.address.bus.ip(),
-            is_master: self.shard_of(id).is_some_and(|shard| shard.master == id),
+            is_master: self.is_master(id),
             is_gone: is_gone(id),
             is_voter: self.council.voters.contains(&id),
             is_leader: self.council.leader == id,

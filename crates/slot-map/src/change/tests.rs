@@ -133,3 +133,88 @@ fn no_sequence_gives_a_slot_two_owners_and_late_copies_change_nothing() {
         }
     }
 }
+
+const FIRST: ShardId = ShardId([0; 20]);
+
+fn replicate(map: &Topology, n: u8, shard: ShardId) -> Change {
+    Change::Replicate { seat: map.seat(id(n)).unwrap(), shard, seen_epoch: map.epoch() }
+}
+
+fn set_in_sync(map: &Topology, nodes: &[u8]) -> Change {
+    let in_sync = nodes.iter().copied().map(id).collect();
+    Change::SetInSync { shard: FIRST, epoch: map.shards()[&FIRST].epoch, in_sync }
+}
+
+fn promote(map: &Topology, n: u8) -> Change {
+    Change::Promote { shard: FIRST, epoch: map.shards()[&FIRST].epoch, node: id(n) }
+}
+
+/// [`pair`], with nodes 2 and 3 as in-sync replicas of node 0.
+fn replicated() -> Topology {
+    let mut map = pair();
+    for n in [2, 3] {
+        map.apply(&join(&map, n, SlotSet::default())).unwrap();
+        map.apply(&replicate(&map, n, FIRST)).unwrap();
+    }
+    map.apply(&set_in_sync(&map, &[2, 3])).unwrap();
+    map
+}
+
+#[test]
+fn a_replica_redirects_its_shards_slots_and_cannot_change_them() {
+    let mut map = replicated();
+    let routes = map.routes(id(2), &SlotSet::default(), |_| false);
+    assert!(routes.is_in_my_shard(9) && !routes.is_here(9) && !routes.is_in_my_shard(10));
+    assert_eq!(map.apply(&add(&map, 2, 30..=30)), Err(Refusal::NotMaster));
+    assert_eq!(map.apply(&remove(&map, 2, 0..=0)), Err(Refusal::NotMaster));
+}
+
+#[test]
+fn any_change_to_a_shard_fences_the_proposals_made_before_it() {
+    let map = replicated();
+    for first in [
+        set_in_sync(&map, &[2, 3]),
+        promote(&map, 3),
+        forget(&map, 3),
+        replicate(&map, 3, ShardId([1; 20])),
+    ] {
+        let mut changed = map.clone();
+        changed.apply(&first).unwrap();
+        for late in [promote(&map, 2), set_in_sync(&map, &[])] {
+            assert_eq!(changed.apply(&late), Err(Refusal::Stale), "{first:?}");
+        }
+        let keeps_set = matches!(first, Change::SetInSync { .. });
+        assert_eq!(changed.shards()[&FIRST].in_sync.contains(&id(3)), keeps_set, "{first:?}");
+    }
+}
+
+#[test]
+fn only_a_replica_is_promoted_or_in_sync() {
+    let mut map = replicated();
+    for n in [0, 1, 9] {
+        assert_eq!(map.apply(&promote(&map, n)), Err(Refusal::NotReplica(id(n))));
+        assert_eq!(map.apply(&set_in_sync(&map, &[2, n])), Err(Refusal::NotReplica(id(n))));
+    }
+    map.apply(&promote(&map, 2)).unwrap();
+    assert!(map.replicas(FIRST).eq([id(0), id(3)]) && map.shards()[&FIRST].in_sync.is_empty());
+}
+
+#[test]
+fn a_master_abandons_neither_its_slots_nor_its_replicas() {
+    let mut map = replicated();
+    assert_eq!(map.apply(&replicate(&map, 1, FIRST)), Err(Refusal::NotEmpty));
+    map.apply(&remove(&map, 0, 0..=9)).unwrap();
+    for change in [forget(&map, 0), replicate(&map, 0, ShardId([1; 20]))] {
+        assert_eq!(map.apply(&change), Err(Refusal::HasReplicas(id(0))));
+    }
+}
+
+#[test]
+fn a_late_copy_does_not_move_a_replica_back() {
+    let mut map = replicated();
+    let away = replicate(&map, 2, ShardId([1; 20]));
+    map.apply(&away).unwrap();
+    assert_eq!(map.apply(&away), Ok(()));
+    map.apply(&replicate(&map, 2, FIRST)).unwrap();
+    assert_eq!(map.apply(&away), Err(Refusal::Stale));
+}
