@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use mortise_slot_map::{Change, ClusterId, NodeId, Refusal, Seat, Topology};
 use openraft::async_runtime::WatchReceiver;
-use openraft::errors::{ClientWriteError, RaftError};
+use openraft::errors::{ClientWriteError, Fatal, RaftError};
 use openraft::{ChangeMembers, Config, Instant, ReadPolicy, ServerState, SnapshotPolicy};
 use tokio::sync::watch;
 
@@ -161,14 +161,14 @@ impl Consensus {
         metrics.membership_config.get_node(&metrics.current_leader?).copied()
     }
 
-    /// On the leader, takes one step towards the `wanted` voters. Returns whether there is
-    /// nothing left for this node to do.
-    pub async fn steer(&self, wanted: &BTreeSet<Seat>) -> bool {
+    /// On the leader, takes one step towards the `wanted` voters, led by one of `better_leaders`
+    /// if there are any. Returns whether there is nothing left for this node to do.
+    pub async fn steer(&self, wanted: &BTreeSet<Seat>, better_leaders: &BTreeSet<Seat>) -> bool {
         let Some(roster) = self.roster() else { return true };
         let numbers = |seats: BTreeSet<Seat>| seats.iter().map(|seat| seat.number).collect();
-        let step = roster.next_step(wanted);
+        let step = roster.next_step(wanted, better_leaders);
         if !matches!(step, Step::Done | Step::Wait) {
-            tracing::info!(?step, "changing the Raft group");
+            tracing::info!("changing the Raft group: {step}");
         }
         let change = match step {
             Step::Done => return true,
@@ -191,9 +191,12 @@ impl Consensus {
     /// Waits until Raft stops by itself, as it does when its disk fails, and says why.
     pub async fn failure(&self) -> String {
         let waiting = self.raft.wait(None);
-        let stopped = waiting.metrics(|metrics| metrics.running_state.is_err(), "failure").await;
+        waiting.metrics(|metrics| metrics.running_state.is_err(), "failure").await.ok();
         let state = self.raft.metrics().borrow_watched().running_state.clone();
-        state.err().map_or_else(|| format!("{:?}", stopped.err()), |fatal| fatal.to_string())
+        match state {
+            Ok(()) | Err(Fatal::Stopped) => std::future::pending().await,
+            Err(fatal) => fatal.to_string(),
+        }
     }
 
     pub async fn stop(&self) {

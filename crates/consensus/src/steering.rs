@@ -3,6 +3,7 @@
 //! Each step is decided from the group's present state alone, so a new leader simply carries on.
 
 use std::collections::BTreeSet;
+use std::fmt;
 
 use mortise_slot_map::Seat;
 
@@ -29,8 +30,24 @@ pub(crate) enum Step {
     Done,
 }
 
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (action, seats) = match self {
+            Self::AddLearners(seats) => ("adding the learners", seats),
+            Self::SetVoters(seats) => ("giving the votes to", seats),
+            Self::RemoveLearners(seats) => ("removing the learners", seats),
+            Self::HandOver(seat) => return write!(f, "handing the lead to {}", seat.node),
+            Self::Wait => return f.write_str("waiting"),
+            Self::Done => return f.write_str("done"),
+        };
+        f.write_str(action)?;
+        seats.iter().try_for_each(|seat| write!(f, " {}", seat.node))
+    }
+}
+
 impl Roster {
-    pub fn next_step(&self, wanted: &BTreeSet<Seat>) -> Step {
+    /// Once the voters are the `wanted` ones, the leader hands over to any of `better_leaders`.
+    pub fn next_step(&self, wanted: &BTreeSet<Seat>, better_leaders: &BTreeSet<Seat>) -> Step {
         if self.is_joint {
             return Step::SetVoters(self.voters.clone());
         }
@@ -38,9 +55,10 @@ impl Roster {
             return Step::AddLearners(wanted - &self.all);
         }
         let mut target = wanted.clone();
+        let fit = |seat: &&Seat| self.voters.contains(seat) && self.ready.contains(seat);
+        let better = better_leaders.intersection(wanted).find(fit);
         if !wanted.contains(&self.leader) {
-            let fit = |seat: &&Seat| self.voters.contains(seat) && self.ready.contains(seat);
-            if let Some(&successor) = wanted.iter().find(fit) {
+            if let Some(&successor) = better.or(wanted.iter().find(fit)) {
                 return Step::HandOver(successor);
             }
             target.insert(self.leader);
@@ -53,7 +71,7 @@ impl Roster {
         }
         match &self.all - &target {
             spare if !spare.is_empty() => Step::RemoveLearners(spare),
-            _ if target == *wanted => Step::Done,
+            _ if target == *wanted => better.copied().map_or(Step::Done, Step::HandOver),
             _ => Step::Wait,
         }
     }
@@ -66,7 +84,8 @@ mod tests {
 
     fn step(voters: &[u8], all: &[u8], ready: &[u8], wanted: &[u8]) -> Step {
         let (voters, all, ready) = (seats(voters), seats(all), seats(ready));
-        Roster { leader: seat(0), voters, is_joint: false, all, ready }.next_step(&seats(wanted))
+        Roster { leader: seat(0), voters, is_joint: false, all, ready }
+            .next_step(&seats(wanted), &seats(&[]))
     }
 
     #[test]
@@ -97,9 +116,18 @@ mod tests {
     }
 
     #[test]
+    fn the_lead_goes_only_to_a_better_voter_that_answers() {
+        let all = seats(&[0, 1, 2]);
+        let (voters, ready) = (all.clone(), seats(&[0, 2]));
+        let roster = Roster { leader: seat(0), voters, is_joint: false, ready, all: all.clone() };
+        assert_eq!(roster.next_step(&all, &seats(&[1])), Step::Done);
+        assert_eq!(roster.next_step(&all, &seats(&[1, 2])), Step::HandOver(seat(2)));
+    }
+
+    #[test]
     fn a_change_that_a_crash_left_halfway_is_finished_first() {
         let (voters, all) = (seats(&[0, 1, 2]), seats(&[0, 1, 2]));
         let roster = Roster { leader: seat(0), voters, is_joint: true, ready: all.clone(), all };
-        assert_eq!(roster.next_step(&seats(&[0])), Step::SetVoters(seats(&[0, 1, 2])));
+        assert_eq!(roster.next_step(&seats(&[0]), &seats(&[])), Step::SetVoters(seats(&[0, 1, 2])));
     }
 }

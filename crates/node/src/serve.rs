@@ -61,11 +61,12 @@ pub fn serve(config: Config) -> Result<(), NodeError> {
             never = clients::accept(listener, &threads, &shared) => match never {},
             never = housekeeping::expire_keys(&server) => match never {},
             never = housekeeping::close_idle_clients(&server, &config) => match never {},
-            Some(request) = shutdown_requests.recv() => request,
-            _ = terminate.recv() => Shutdown { save: None },
-            _ = interrupt.recv() => Shutdown { save: None },
+            error = cluster.failure() => Err(error),
+            Some(request) = shutdown_requests.recv() => Ok(request),
+            _ = terminate.recv() => Ok(Shutdown { save: None }),
+            _ = interrupt.recv() => Ok(Shutdown { save: None }),
         }
-    });
+    })?;
     tracing::info!(save = request.save, "shutting down");
     drop(threads);
     cluster.stop();

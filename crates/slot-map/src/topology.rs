@@ -78,6 +78,7 @@ pub struct Topology {
     pub(crate) epoch: u64,
     /// The last epoch at which a slot or a node id became free.
     pub(crate) freed_at: u64,
+    pub(crate) founded_at: u64,
     pub(crate) nodes: BTreeMap<NodeId, Node>,
     pub(crate) shards: BTreeMap<ShardId, Shard>,
     pub(crate) council: Council,
@@ -99,6 +100,7 @@ impl Topology {
             cluster,
             epoch: 0,
             freed_at: 0,
+            founded_at: 0,
             nodes: [(founder, node)].into(),
             shards: [(shard, Shard::new(0, founder, slots))].into(),
             council: Council { leader: founder, voters: [founder].into(), ..Council::default() },

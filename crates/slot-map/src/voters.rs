@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use crate::{NodeId, Seat, ShardId, Topology};
+use crate::{Council, NodeId, Seat, ShardId, Topology};
 
 #[derive(Clone, Copy, Debug)]
 struct Candidate {
@@ -32,11 +32,23 @@ impl Topology {
         choose(candidates.collect()).iter().map(|voter| voter.seat).collect()
     }
 
-    /// Whether Raft has exactly the wanted voters, and no change under way.
+    /// The voters that the leader should hand over to, so that a master's failure is not also an
+    /// election: replicas, unless it is one itself.
+    pub fn better_leaders(&self, is_gone: impl Fn(NodeId) -> bool) -> BTreeSet<Seat> {
+        let Council { leader, voters, .. } = &self.council;
+        let is_better = |id| self.is_master(*leader) && !self.is_master(id) && !is_gone(id);
+        let members = self.members().filter(|&(id, _)| voters.contains(&id) && is_better(id));
+        members.map(|(id, node)| Seat { number: node.seat_number, node: id }).collect()
+    }
+
+    /// Whether Raft has exactly the wanted voters and leader, and no change under way.
     pub fn voters_are_settled(&self, is_gone: impl Fn(NodeId) -> bool) -> bool {
-        let wanted = self.wanted_voters(is_gone).into_iter().map(|seat| seat.node);
+        let wanted = self.wanted_voters(&is_gone).into_iter().map(|seat| seat.node);
         let council = &self.council;
-        !council.joint && council.learners.is_empty() && council.voters == wanted.collect()
+        !council.joint
+            && council.learners.is_empty()
+            && council.voters == wanted.collect()
+            && self.better_leaders(is_gone).is_empty()
     }
 }
 

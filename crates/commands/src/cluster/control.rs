@@ -69,6 +69,13 @@ pub enum Request {
     Reset {
         keeps_id: bool,
     },
+    /// A master that `has_keys` is refused.
+    Replicate {
+        master: NodeId,
+        has_keys: bool,
+    },
+    /// Founds a new Raft group, unless the present one has a quorum.
+    Recover,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -91,6 +98,10 @@ pub enum Failure {
     OtherBootstrapped,
     #[error("ERR This node listens on loopback, so it can only meet a loopback address")]
     BeyondLoopback,
+    #[error("ERR I can only replicate a master, not a replica.")]
+    ReplicaOfReplica,
+    #[error("ERR A Raft quorum can be reached, so there is nothing to recover from")]
+    HasQuorum,
     #[error("ERR Cannot store the cluster state: {0}")]
     Disk(String),
 }

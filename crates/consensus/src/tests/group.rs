@@ -80,7 +80,7 @@ impl Group {
     async fn set_voters(&self, wanted: &[u8]) {
         let wanted = seats(wanted);
         self.on_any(async |node| {
-            let is_done = node.steer(&wanted).await;
+            let is_done = node.steer(&wanted, &seats(&[])).await;
             let council = node.read().await.ok()?.council().clone();
             let sit = council.voters == wanted.iter().map(|seat| seat.node).collect();
             (is_done && sit && council.learners.is_empty()).then_some(())

@@ -10,7 +10,8 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::bus::Bus;
 use super::control::Control;
-use super::leader::{ANSWER_TIME, Undecided, propose_abroad};
+use super::gathering::MEETING_TIME;
+use super::leader::{ANSWER_TIME, RETRY_PAUSE, Undecided, propose_abroad};
 use super::session::Session;
 use super::stored::{Intent, Stored};
 use super::upkeep::SLOW_RETRY;
@@ -46,6 +47,23 @@ impl Control {
             Request::SetConfigEpoch(epoch) => turn.await?.set_config_epoch(epoch).await,
             Request::Forget(node) => turn.await?.forget(node).await,
             Request::Reset { keeps_id } => turn.await?.reset(keeps_id).await,
+            Request::Replicate { master, has_keys } => self.replicate(master, has_keys).await,
+            Request::Recover => self.recover().await,
+        }
+    }
+
+    /// Tools send this right after `CLUSTER MEET`, and only once, so it waits for the meeting.
+    async fn replicate(&self, master: NodeId, has_keys: bool) -> Result<(), Failure> {
+        let deadline = Instant::now() + MEETING_TIME;
+        loop {
+            let is_meeting = self.gathering.lock().is_under_way() && Instant::now() < deadline;
+            let outcome = self.take_turn(COMMAND_TIME).await?.replicate(master, has_keys).await;
+            match outcome {
+                Err(Failure::Refused(Refusal::UnknownNode(_))) if is_meeting => {}
+                Err(Failure::Refused(Refusal::Stale)) => {}
+                outcome => return outcome,
+            }
+            sleep(RETRY_PAUSE).await;
         }
     }
 }
@@ -53,7 +71,7 @@ impl Control {
 /// Finishes what a command, a crash or another node's `CLUSTER FORGET` left this node to do.
 pub async fn finish_duties(control: Arc<Control>) {
     loop {
-        control.wait_until(|now| now.duty().is_some()).await;
+        control.wait_until(Stored::is_unsettled).await;
         if let Ok(turn) = control.take_turn(ANSWER_TIME).await
             && let Err(why) = turn.do_duty().await
         {
@@ -76,7 +94,7 @@ impl Turn<'_> {
             }
             let session = self.control.session();
             match session.decide(Question::Read, self.deadline).await {
-                Ok(_) | Err(Undecided::Deserted) if session.stored.borrow().duty().is_some() => {}
+                Ok(_) | Err(Undecided::Deserted) if session.stored.borrow().is_unsettled() => {}
                 Ok(_) => return Ok(session),
                 Err(Undecided::Disk(error)) => return Err(error.into()),
                 Err(_) => return Err(Failure::NoQuorum),
@@ -110,6 +128,21 @@ impl Turn<'_> {
             return Err(Refusal::EpochAlreadySet.into());
         }
         Ok(self.propose(Change::SetConfigEpoch { node, epoch }).await?.outcome?)
+    }
+
+    async fn replicate(&self, master: NodeId, has_keys: bool) -> Result<(), Failure> {
+        let session = self.catch_up().await?;
+        let (seat, map) = (session.seat, session.map());
+        let found = map.members().find(|&(id, _)| id == master);
+        let shard = found.ok_or(Refusal::UnknownNode(master))?.1.shard;
+        if !map.is_master(master) {
+            return Err(Failure::ReplicaOfReplica);
+        }
+        if has_keys && map.is_master(seat.node) {
+            return Err(Refusal::NotEmpty.into());
+        }
+        let change = Change::Replicate { seat, shard, seen_epoch: map.epoch() };
+        Ok(self.propose(change).await?.outcome?)
     }
 
     async fn forget(&self, node: NodeId) -> Result<(), Failure> {
@@ -151,6 +184,10 @@ impl Turn<'_> {
 
     /// On [`Failure::Unconfirmed`] or a disk error, the duty remains.
     async fn do_duty(&self) -> Result<(), Failure> {
+        let stored = self.control.session().stored.borrow().clone();
+        if let Some(seat) = stored.new_seat() {
+            self.control.switch(Stored { seat, ..stored }).await?;
+        }
         let session = self.control.session();
         let duty = session.stored.borrow().duty();
         let refusal = match duty {
@@ -186,6 +223,10 @@ impl Turn<'_> {
         let is_free = |now: &Stored| now.map.seat(seat.node) != Some(seat) || now.map.is_lone();
         loop {
             match self.propose(Change::Forget { seat }).await {
+                Ok(Decision { outcome: Err(refusal @ Refusal::HasReplicas(_)), .. }) => {
+                    session.set_intent(None).await?;
+                    return Err(refusal.into());
+                }
                 // The last member is refused, and must outstay those that are still leaving.
                 Ok(_) => {}
                 Err(Undecided::Deserted) => break,

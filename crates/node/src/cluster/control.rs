@@ -107,6 +107,19 @@ impl Control {
         }
     }
 
+    /// Waits until Raft stops by itself, and says why.
+    pub async fn failure(&self) -> String {
+        let mut sessions = self.sessions.subscribe();
+        loop {
+            let session = sessions.borrow_and_update().clone();
+            tokio::select! {
+                biased;
+                _ = sessions.changed() => {}
+                why = session.consensus.failure() => return why,
+            }
+        }
+    }
+
     /// Becomes a lone node without slots.
     pub async fn start_alone(&self, keeps_id: bool) -> io::Result<()> {
         self.gathering.lock().clear();

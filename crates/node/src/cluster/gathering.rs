@@ -99,6 +99,10 @@ impl Gathering {
         self.0.take_if(|party| party.addresses.remove(&address) && party.addresses.is_empty());
     }
 
+    pub fn is_under_way(&self) -> bool {
+        self.0.is_some()
+    }
+
     pub fn includes(&self, address: SocketAddr) -> bool {
         self.0.as_ref().is_some_and(|party| party.addresses.contains(&address))
     }

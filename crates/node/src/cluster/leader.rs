@@ -4,11 +4,12 @@ use std::collections::{BTreeSet, VecDeque};
 use std::io;
 use std::time::Duration;
 
-use futures_util::FutureExt;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use mortise_commands::cluster::Failure;
 use mortise_consensus::Unavailable;
 use mortise_gossip::Health;
-use mortise_slot_map::{Change, NodeId};
+use mortise_slot_map::{Change, NodeId, Topology};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::bus::Bus;
@@ -41,14 +42,8 @@ impl From<Undecided> for Failure {
     }
 }
 
-/// Asks the likely leaders once each, in the order given by `rank`, and follows their hints.
-async fn search<F: Future<Output = io::Result<Response>>>(
-    bus: &Bus,
-    me: NodeId,
-    rank: impl Fn(NodeId) -> u8,
-    ask: impl Fn(NodeId) -> F,
-) -> Result<Decision, Undecided> {
-    let map = bus.map();
+/// The likely leaders, in the order given by `rank`.
+fn candidates(map: &Topology, rank: impl Fn(NodeId) -> u8) -> VecDeque<NodeId> {
     let council = map.council();
     let mut others: Vec<_> = map.nodes().keys().filter(|id| !council.voters.contains(id)).collect();
     others.sort_by_cached_key(|&&node| rank(node));
@@ -56,14 +51,47 @@ async fn search<F: Future<Output = io::Result<Response>>>(
     let mut queue: VecDeque<_> =
         likely.chain(others.into_iter().take(OTHERS_ASKED)).copied().collect();
     queue.make_contiguous().sort_by_key(|&node| rank(node));
+    queue
+}
 
+/// Asks the likely leaders round after round, and follows their hints. A node that is slow to
+/// answer keeps its question while the others are asked, so a frozen one holds nothing up.
+async fn search<F: Future<Output = io::Result<Response>>>(
+    bus: &Bus,
+    me: NodeId,
+    rank: impl Fn(NodeId) -> u8,
+    ask: impl Fn(NodeId) -> F,
+) -> Result<Decision, Undecided> {
+    let (mut answers, mut awaited) = (FuturesUnordered::new(), BTreeSet::new());
+    let mut queue = candidates(&bus.map(), &rank);
     let (mut asked, mut strangers) = (BTreeSet::new(), BTreeSet::new());
-    while let Some(node) = queue.pop_front() {
-        if !asked.insert(node) {
-            continue;
+    loop {
+        if let Some(node) = queue.pop_front() {
+            if !asked.insert(node) || !awaited.insert(node) {
+                continue;
+            }
+            answers.push(timeout(ANSWER_TIME, ask(node)).map(move |answer| (node, answer)));
+        } else {
+            let is_away = |node: &NodeId| *node == me || strangers.contains(node);
+            if !strangers.is_empty() && bus.map().nodes().keys().all(is_away) {
+                return Err(Undecided::Deserted);
+            }
+            (queue, asked) = (candidates(&bus.map(), &rank), BTreeSet::new());
         }
-        match timeout(ANSWER_TIME, ask(node)).await {
-            Ok(Ok(Response::Decided(decision))) => return Ok(decision),
+        let (node, answer) = tokio::select! {
+            biased;
+            Some(answered) = answers.next() => answered,
+            () = sleep(RETRY_PAUSE) => continue,
+        };
+        awaited.remove(&node);
+        strangers.remove(&node);
+        match answer {
+            // The word of a Raft group that a recovery has replaced counts for nothing.
+            Ok(Ok(Response::Decided(decision)))
+                if decision.map.founded_at() >= bus.map().founded_at() =>
+            {
+                return Ok(decision);
+            }
             Ok(Ok(Response::NotLeader { leader, map, moved })) => {
                 bus.learn_second_hand(&map, moved);
                 leader.into_iter().for_each(|leader| queue.push_front(leader));
@@ -76,28 +104,13 @@ async fn search<F: Future<Output = io::Result<Response>>>(
             _ => {}
         }
     }
-    let is_deserted = bus.map().nodes().keys().all(|node| *node == me || strangers.contains(node));
-    Err(if is_deserted && !strangers.is_empty() {
-        Undecided::Deserted
-    } else {
-        Undecided::NoLeader
-    })
 }
 
-/// Repeats `attempt` for as long as it only lacks a leader.
-async fn persist<F: Future<Output = Result<Decision, Undecided>>>(
+async fn until(
     deadline: Instant,
-    attempt: impl Fn() -> F,
+    search: impl Future<Output = Result<Decision, Undecided>>,
 ) -> Result<Decision, Undecided> {
-    let attempts = async {
-        loop {
-            match attempt().await {
-                Err(Undecided::NoLeader) => sleep(RETRY_PAUSE).await,
-                decided => return decided,
-            }
-        }
-    };
-    timeout_at(deadline, attempts).await.unwrap_or(Err(Undecided::NoLeader))
+    timeout_at(deadline, search).await.unwrap_or(Err(Undecided::NoLeader))
 }
 
 /// Proposes `change` to a cluster that `me` is not part of.
@@ -108,7 +121,7 @@ pub async fn propose_abroad(
     deadline: Instant,
 ) -> Result<Decision, Undecided> {
     let ask = |node| bus.call(node, Body::Ask(Question::Propose(change.clone())));
-    persist(deadline, || search(bus, me, |_| 0, ask)).await
+    until(deadline, search(bus, me, |_| 0, ask)).await
 }
 
 impl Session {
@@ -119,17 +132,17 @@ impl Session {
         deadline: Instant,
     ) -> Result<Decision, Undecided> {
         // Boxed, or every caller's future would nest all of openraft's.
-        let decided = persist(deadline, || self.search_once(&question).boxed()).await;
+        let decided = until(deadline, self.search(&question).boxed()).await;
         // Even a search that fails may turn up a newer map.
         let newest = decided.as_ref().map_or(self.bus.map(), |decision| decision.map.clone());
         self.adopt(newest).await.map_err(Undecided::Disk)?;
         decided
     }
 
-    async fn search_once(&self, question: &Question) -> Result<Decision, Undecided> {
-        let (me, followed) = (self.seat.node, self.consensus.leader());
+    async fn search(&self, question: &Question) -> Result<Decision, Undecided> {
+        let me = self.seat.node;
         let rank = |node| match self.detector.health(node) {
-            Health::Healthy if Some(node) == followed => 0,
+            Health::Healthy if Some(node) == self.consensus.leader() => 0,
             Health::Healthy => 1,
             _ => 2,
         };
@@ -139,13 +152,7 @@ impl Session {
             }
             self.bus.call(node, Body::Ask(question.clone())).await
         };
-        let (mut stored, known) = (self.stored.subscribe(), self.map().council().leader);
-        tokio::select! {
-            biased;
-            decided = search(&self.bus, me, rank, ask) => decided,
-            // There is no point in waiting for a frozen leader once it has a successor.
-            _ = stored.wait_for(|now| now.map.council().leader != known) => Err(Undecided::NoLeader),
-        }
+        search(&self.bus, me, rank, ask).await
     }
 
     /// This node's own answer to a question for the leader.

@@ -16,6 +16,7 @@ mod detector;
 mod gathering;
 mod leader;
 mod meeting;
+mod recovery;
 mod server;
 mod session;
 mod stored;
@@ -58,6 +59,8 @@ pub enum ClusterError {
     Listen { address: SocketAddr, cause: io::Error },
     #[error("cannot use the cluster state in {path:?}: {cause}")]
     State { path: PathBuf, cause: io::Error },
+    #[error("Raft has stopped, so the node stops too: {0}")]
+    Raft(String),
     #[error("cannot start the control thread: {0}")]
     Thread(#[from] io::Error),
 }
@@ -118,6 +121,12 @@ impl Cluster {
             drop(stop);
             thread.join().expect("a panic ends the process");
         }
+    }
+
+    /// Completes if Raft fails, as it does with its disk. A node that went on would look healthy,
+    /// and so keep a vote that it cannot use.
+    pub async fn failure(&self) -> ClusterError {
+        ClusterError::Raft(self.control.failure().await)
     }
 
     /// `work` runs to its end even if the client that asked for it leaves.

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use mortise_commands::cluster::{ClusterView, LocalMap};
 use mortise_consensus::Consensus;
 use mortise_gossip::Health;
-use mortise_slot_map::{Seat, Topology};
+use mortise_slot_map::{NodeId, Seat, Topology};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -72,7 +72,7 @@ impl Session {
         Consensus::create_files(&*disk, stored.map.cluster(), stored.seat).await?;
         let session = Self::open(world, settings, stored.clone()).await?;
         let commit = async {
-            if stored.map.is_lone() {
+            if stored.seat.number == stored.map.founded_at() {
                 session.consensus.found(&stored.map).await?;
             }
             let Some(previous) = previous else { return stored.save(&*disk).await };
@@ -96,7 +96,6 @@ impl Session {
         tasks.spawn(upkeep::follow_log(self.clone()));
         tasks.spawn(upkeep::steer_voters(self.clone()));
         tasks.spawn(upkeep::announce_address(self.clone()));
-        tasks.spawn(upkeep::report_failure(self.clone()));
     }
 
     pub async fn end(&self) {
@@ -119,8 +118,16 @@ impl Session {
     pub fn view(&self) -> ClusterView {
         let map = self.local_map();
         let voters_are_settled =
-            map.topology.voters_are_settled(|node| self.detector.is_gone(node));
+            map.topology.voters_are_settled(|node| self.is_unfit_to_vote(&map.topology, node));
         ClusterView { map, peers: self.detector.statuses(), voters_are_settled }
+    }
+
+    /// A voter keeps its vote through a short failure, but only a healthy node is given one.
+    pub fn is_unfit_to_vote(&self, map: &Topology, node: NodeId) -> bool {
+        if map.council().voters.contains(&node) {
+            return self.detector.is_gone(node);
+        }
+        self.detector.health(node) != Health::Healthy
     }
 
     /// Stores `map` and routes by it, if it is newer than the one held.

@@ -42,13 +42,22 @@ impl Stored {
     /// The stored intent; a node that has been forgotten leaves without needing one.
     pub fn duty(&self) -> Option<Intent> {
         let node = self.map.nodes().get(&self.seat.node);
-        let is_member =
-            node.is_some_and(|node| node.seat_number == self.seat.number && !node.leaving);
+        let seat = self.new_seat().unwrap_or(self.seat);
+        let is_member = node.is_some_and(|node| node.seat_number == seat.number && !node.leaving);
         match &self.intent {
             Some(Intent::Leave { .. }) => self.intent.clone(),
             _ if !is_member => Some(Intent::Leave { keeps_id: true }),
             intent => intent.clone(),
         }
+    }
+
+    /// The seat that a recovery has given this node, until it has taken it.
+    pub fn new_seat(&self) -> Option<Seat> {
+        self.map.seat(self.seat.node).filter(|_| self.seat.number < self.map.founded_at())
+    }
+
+    pub fn is_unsettled(&self) -> bool {
+        self.duty().is_some() || self.new_seat().is_some()
     }
 
     /// The slots not to serve even if the map says that they are this node's.

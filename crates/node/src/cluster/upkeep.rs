@@ -13,6 +13,8 @@ use super::wire::Question;
 
 /// Between attempts at something that needs a quorum or a working disk.
 pub const SLOW_RETRY: Duration = Duration::from_millis(500);
+/// A leader that has become a master stays on for this long: other failovers may need it now.
+const CALM_AFTER_PROMOTION: Duration = Duration::from_secs(2);
 
 /// Adopts each map that this node's own Raft log arrives at.
 pub async fn follow_log(session: Arc<Session>) {
@@ -30,15 +32,23 @@ pub async fn follow_log(session: Arc<Session>) {
     }
 }
 
-/// While this node leads, keeps the voters the wanted ones.
+/// While this node leads, keeps the voters and the leader the wanted ones.
 pub async fn steer_voters(session: Arc<Session>) {
     let mut applied = session.consensus.applied();
+    let mut replica_until = None;
     loop {
         let map = applied.borrow_and_update().clone();
         let mut pause = SLOW_RETRY;
+        if map.as_ref().is_some_and(|map| !map.is_master(session.seat.node)) {
+            replica_until = Some(Instant::now());
+        }
         if let Some(map) = map.filter(|map| map.council().leader == session.seat.node) {
-            let wanted = map.wanted_voters(|node| session.detector.is_gone(node));
-            if timeout(ANSWER_TIME, session.consensus.steer(&wanted)).await != Ok(true) {
+            let is_unfit = |node| session.is_unfit_to_vote(&map, node);
+            let (wanted, mut better) = (map.wanted_voters(is_unfit), map.better_leaders(is_unfit));
+            if replica_until.is_some_and(|until| until.elapsed() < CALM_AFTER_PROMOTION) {
+                better.clear();
+            }
+            if timeout(ANSWER_TIME, session.consensus.steer(&wanted, &better)).await != Ok(true) {
                 pause = RETRY_PAUSE;
             }
         }
@@ -61,12 +71,4 @@ pub async fn announce_address(session: Arc<Session>) {
         }
         sleep(SLOW_RETRY).await;
     }
-}
-
-pub async fn report_failure(session: Arc<Session>) {
-    let why = session.consensus.failure().await;
-    tracing::error!(
-        why,
-        "Raft has stopped; this node serves its slots but cannot vote until restarted"
-    );
 }

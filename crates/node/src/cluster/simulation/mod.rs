@@ -1,6 +1,7 @@
 //! Whole clusters of the production control plane in one thread, on tokio's paused clock.
 
 mod network;
+mod raft_faults;
 mod scenarios;
 
 use std::collections::BTreeSet;

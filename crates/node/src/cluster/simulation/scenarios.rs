@@ -12,11 +12,11 @@ use super::Simulation;
 const SOFT_RESET: Request = Request::Reset { keeps_id: true };
 
 /// `usual` seeds, times `MORTISE_SEED_FACTOR` for a longer run.
-fn seeds(usual: u64) -> Range<u64> {
+pub fn seeds(usual: u64) -> Range<u64> {
     0..usual * std::env::var("MORTISE_SEED_FACTOR").map_or(1, |factor| factor.parse().unwrap())
 }
 
-fn millis(count: u64) -> Duration {
+pub fn millis(count: u64) -> Duration {
     Duration::from_millis(count)
 }
 
