@@ -39,6 +39,8 @@ pub enum ProtocolError {
     InlineTooLong,
     #[error("unbalanced quotes in request")]
     UnbalancedQuotes,
+    #[error("this port does not speak HTTP")]
+    Http,
 }
 
 /// How far a request has been checked.
@@ -136,7 +138,11 @@ fn push_inline(
     let scan = scan_line(&input[at..], 0)?;
     if let Scan::Whole { bytes } = scan {
         let (start, first_span) = (batch.rewritten.len(), batch.spans.len());
-        encode_command(&mut batch.rewritten, &split_words(&input[at..at + bytes])?);
+        let words = split_words(&input[at..at + bytes])?;
+        if words.first().is_some_and(|word| is_http(word)) {
+            return Err(ProtocolError::Http);
+        }
+        encode_command(&mut batch.rewritten, &words);
         scan_array(&batch.rewritten[start..], limits, &mut batch.spans)?;
         batch.requests.push(Request {
             encoded: start..batch.rewritten.len(),
@@ -146,6 +152,11 @@ fn push_inline(
         });
     }
     Ok(scan)
+}
+
+/// Any web page can make a browser post to a local port, and the body's lines would run as commands.
+fn is_http(first_word: &[u8]) -> bool {
+    first_word.eq_ignore_ascii_case(b"POST") || first_word.eq_ignore_ascii_case(b"Host:")
 }
 
 fn scan_line(request: &[u8], checked: usize) -> Result<Scan, ProtocolError> {
@@ -317,6 +328,8 @@ mod tests {
             ("*1\r\n$04\r\nPING\r\n", ProtocolError::BulkLength),
             ("*1\r\n$536870913\r\n", ProtocolError::BulkLength),
             ("*1\r\n$3\r\nPING\r\n", ProtocolError::LineEnd),
+            ("POST / HTTP/1.1\r\n", ProtocolError::Http),
+            ("host: localhost\r\n", ProtocolError::Http),
             (&endless_header, ProtocolError::BulkLength),
             (&endless_line, ProtocolError::InlineTooLong),
         ] {

@@ -10,6 +10,8 @@ use crate::integer::{put_bulk, put_line};
 
 /// The open buffer is sealed at this size, so that a long queue is freed as it is sent.
 const CHUNK_BYTES: usize = 128 * 1024;
+/// A larger open buffer is sealed as it is: copying it would stall the thread and double its memory.
+const MAX_COPIED_BYTES: usize = 4 * CHUNK_BYTES;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Protocol {
@@ -22,7 +24,7 @@ pub enum Protocol {
 #[derive(Debug)]
 pub struct Replies {
     pub protocol: Protocol,
-    /// Past this many queued bytes the queue is dropped and [`Self::overflowed`] is set.
+    /// Past this many queued bytes the queue has [`Self::overflowed`].
     pub limit_bytes: usize,
     overflowed: bool,
     sealed: VecDeque<Bytes>,
@@ -71,6 +73,7 @@ impl Replies {
         put_bulk(&mut self.open, bytes);
         if self.open.len() >= CHUNK_BYTES {
             self.seal();
+            self.drop_if_overflowed();
         }
     }
 
@@ -79,6 +82,7 @@ impl Replies {
         put_line(&mut self.open, b'$', bytes.len() as i64);
         self.seal();
         self.push_sealed(bytes);
+        self.drop_if_overflowed();
         self.open.extend_from_slice(b"\r\n");
     }
 
@@ -166,9 +170,13 @@ impl Replies {
 
     #[cold]
     fn seal(&mut self) {
-        let unsent = &self.open[mem::take(&mut self.open_sent)..];
-        // The copy has no slack, and leaves the open buffer warm for the next replies.
-        let chunk = Bytes::copy_from_slice(unsent);
+        let unsent = mem::take(&mut self.open_sent)..;
+        let chunk = if self.open.len() > MAX_COPIED_BYTES {
+            Bytes::from(mem::take(&mut self.open)).slice(unsent)
+        } else {
+            // The copy has no slack, and leaves the open buffer warm for the next replies.
+            Bytes::copy_from_slice(&self.open[unsent])
+        };
         self.open.clear();
         self.push_sealed(chunk);
     }
@@ -176,7 +184,12 @@ impl Replies {
     fn push_sealed(&mut self, chunk: Bytes) {
         self.sealed_bytes += chunk.len();
         self.sealed.push_back(chunk);
-        self.overflowed |= self.sealed_bytes > self.limit_bytes;
+    }
+
+    /// Keeps one long reply from growing far past the limit before anyone asks about it.
+    #[cold]
+    fn drop_if_overflowed(&mut self) {
+        self.overflowed = self.overflowed();
         if self.overflowed {
             (self.sealed, self.sealed_bytes) = (VecDeque::new(), 0);
         }
@@ -196,10 +209,10 @@ impl Replies {
         self.len() == 0
     }
 
-    /// Whether replies were dropped. What is left must not be sent.
+    /// Whether the limit was passed. Replies may have been dropped, so what is left must not be sent.
     #[inline]
     pub fn overflowed(&self) -> bool {
-        self.overflowed
+        self.overflowed || self.len() > self.limit_bytes
     }
 
     /// The unsent bytes, in order.
@@ -292,5 +305,32 @@ mod tests {
             assert!(replies.len() <= (1 << 20) + CHUNK_BYTES);
         }
         assert!(replies.overflowed());
+    }
+
+    #[test]
+    fn small_replies_count_towards_the_limit() {
+        let mut replies = Replies { limit_bytes: 10, ..Replies::default() };
+        (0..2).for_each(|_| replies.ok());
+        assert!(!replies.overflowed());
+        replies.ok();
+        assert!(replies.overflowed());
+    }
+
+    #[test]
+    fn sending_drops_nothing_even_after_the_limit_is_lowered() {
+        let mut replies = Replies::default();
+        (0..CHUNK_BYTES).for_each(|_| replies.ok());
+        replies.limit_bytes = 10;
+        replies.advance(5);
+        assert!(
+            replies.chunks().collect::<Vec<_>>().concat() == b"+OK\r\n".repeat(CHUNK_BYTES - 1)
+        );
+    }
+
+    #[test]
+    fn a_large_reply_leaves_no_large_buffer_behind() {
+        let mut replies = Replies::default();
+        replies.bulk(&vec![0; 2 * MAX_COPIED_BYTES]);
+        assert_eq!(replies.spare_buffer().unwrap().capacity(), 0);
     }
 }
