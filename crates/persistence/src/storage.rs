@@ -168,8 +168,8 @@ impl Storage {
         self.shared.with_catalog(|catalog| catalog.read_from(offset))
     }
 
-    /// Cuts the log back to a batch boundary at or after the snapshot. Nothing may append
-    /// meanwhile.
+    /// Cuts the log back to any offset at or after the snapshot, even one inside a batch: the
+    /// caller knows where commands end. Nothing may append meanwhile.
     pub fn truncate_log(&self, offset: u64) -> Result<()> {
         self.shared.with_catalog(|catalog| catalog.truncate(offset))
     }

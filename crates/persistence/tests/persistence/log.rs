@@ -194,3 +194,37 @@ fn the_log_is_read_and_cut_at_any_batch_boundary() {
         assert!(stored(&disk) == [&data[..boundary], b"new"].concat());
     }
 }
+
+#[test]
+fn the_log_is_cut_inside_a_batch_whenever_the_machine_stops() {
+    let data = random_bytes(&mut fastrand::Rng::with_seed(2), 9000);
+    let snapshot_offset = 1500;
+    for cut in (snapshot_offset..data.len()).step_by(373).chain([2999, 3001, 8999]) {
+        for changes in 0.. {
+            let (disk, storage) = start(Fsync::EverySecond);
+            write(&storage, &data[..snapshot_offset]);
+            save(&storage, &data[..snapshot_offset]).unwrap();
+            data[snapshot_offset..].chunks(1500).for_each(|batch| _ = write(&storage, batch));
+            storage.log().sync().unwrap();
+
+            disk.crash_after(changes);
+            let finished = storage.truncate_log(cut as u64).is_ok();
+            drop(storage);
+            if changes % 2 == 0 {
+                disk.power_cycle()
+            } else {
+                disk.restart()
+            }
+            let (storage, kept) = open(&disk, &options(Fsync::Always)).unwrap();
+            assert!(kept.len() >= cut && data.starts_with(&kept), "cut {cut}, crash {changes}");
+            assert!(!finished || kept.len() == cut, "cut {cut}, crash {changes}");
+
+            storage.truncate_log(cut as u64).unwrap();
+            assert_eq!(write(&storage, b"new"), cut as u64 + 3);
+            assert!(stored(&disk) == [&data[..cut], b"new"].concat(), "cut {cut}, crash {changes}");
+            if finished {
+                break;
+            }
+        }
+    }
+}
