@@ -9,8 +9,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
+use mortise_commands::replication::ReplicationStatus;
 use mortise_commands::{
-    Clients, Counter, Executor, Host, InfoFields, NoJournal, Server, Session, cluster,
+    Counter, Duty, Executor, Host, InfoFields, NoJournal, Role, Server, Session, cluster,
 };
 use mortise_resp::{Replies, encode_command};
 use mortise_slot_map::{Route, Routes};
@@ -38,7 +39,9 @@ impl Host for NoHost {
 
     fn info(&self, _: &str, _: &mut InfoFields) {}
 
-    fn shut_down(&self, _: Option<bool>) {}
+    fn shut_down(&self, _: Option<bool>) -> mortise_commands::Deferred {
+        Box::pin(std::future::pending())
+    }
 
     fn free(&self, _: Flushed) {}
 }
@@ -98,9 +101,11 @@ fn main() -> ExitCode {
         journal: Arc::new(NoJournal),
         cluster: cluster::standalone(),
         host: Arc::new(NoHost),
-        clients: Clients::default(),
+        clients: Arc::default(),
         limits: Arc::default(),
-        loading: false.into(),
+        loading: Arc::default(),
+        duty: Arc::new(ArcSwap::from_pointee(Duty::ungated(Role::Master))),
+        replication: Arc::new(ReplicationStatus::default()),
     });
     let value = "v".repeat(32);
     run(&server, pipelines(|number| format!("SET key:{number:09} {value}")).iter());

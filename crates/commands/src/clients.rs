@@ -65,6 +65,8 @@ pub struct Client {
     pub local_address: SocketAddr,
     pub connected_at_ms: u64,
     pub active_at_ms: AtomicU64,
+    /// A request or reply of its is waiting for the node.
+    pub is_waiting: AtomicBool,
     /// Bytes received and not yet run.
     pub input_bytes: AtomicUsize,
     /// Bytes of replies not yet sent.
@@ -133,6 +135,7 @@ impl Clients {
             local_address,
             connected_at_ms: now_ms,
             active_at_ms: now_ms.into(),
+            is_waiting: false.into(),
             input_bytes: 0.into(),
             output_bytes: 0.into(),
             no_evict: false.into(),

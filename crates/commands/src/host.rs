@@ -2,7 +2,7 @@
 
 use mortise_store::Flushed;
 
-use crate::InfoFields;
+use crate::{Deferred, InfoFields};
 
 pub trait Host: Send + Sync {
     /// Every setting with its value, as `CONFIG GET` shows it.
@@ -15,7 +15,8 @@ pub trait Host: Send + Sync {
     fn info(&self, section: &str, fields: &mut InfoFields);
 
     /// Asks the node to stop. `save` overrides whether it writes a snapshot first.
-    fn shut_down(&self, save: Option<bool>);
+    /// The result comes only if the node cannot stop.
+    fn shut_down(&self, save: Option<bool>) -> Deferred;
 
     /// Frees keys on a thread that serves no client.
     fn free(&self, flushed: Flushed);

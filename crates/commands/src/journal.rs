@@ -40,8 +40,16 @@ pub trait Journal: Send + Sync {
     /// The offset after everything appended so far.
     fn end(&self) -> u64;
 
-    /// Completes when it is worth asking again after [`Admission::Backlogged`].
-    fn caught_up(&self) -> Wait {
+    /// Starts what has been appended on its way. Call it after a round of work, holding no slot.
+    fn flush(&self) {}
+
+    /// Completes when it is worth trying again a request that had to wait.
+    fn next_change(&self) -> Wait {
+        Box::pin(std::future::ready(()))
+    }
+
+    /// Completes once everything appended so far is committed and, if there is a log, fsynced.
+    fn settled(&self) -> Wait {
         Box::pin(std::future::ready(()))
     }
 }

@@ -1,37 +1,61 @@
 //! The state that every connection of a node shares.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use arc_swap::ArcSwap;
 use mortise_slot_map::Routes;
 use mortise_store::Keyspace;
 
 use crate::cluster::ClusterControl;
-use crate::{Clients, Host, Journal};
+use crate::replication::Replication;
+use crate::{Admission, Clients, Duty, Error, Host, Journal, Role};
 
 pub struct Server {
     pub keyspace: Arc<Keyspace>,
     /// Read after a slot is locked, so whoever changes a route and then locks the slot knows that no
     /// command is still running under the old one.
     pub routes: Arc<ArcSwap<Routes>>,
+    /// Read after a slot is locked, too.
+    pub duty: Arc<ArcSwap<Duty>>,
+    pub replication: Arc<dyn Replication>,
     pub journal: Arc<dyn Journal>,
     pub cluster: Arc<dyn ClusterControl>,
     pub host: Arc<dyn Host>,
-    pub clients: Clients,
+    pub clients: Arc<Clients>,
     pub limits: Arc<Limits>,
     /// Set until the stored data is in memory.
-    pub loading: AtomicBool,
+    pub loading: Arc<AtomicBool>,
+}
+
+impl Server {
+    /// Whether a write of about `bytes` may run now. Ask while holding its slot.
+    pub(crate) fn admit(&self, bytes: usize) -> Admission {
+        self.admit_as(&self.duty.load(), bytes)
+    }
+
+    #[inline]
+    pub(crate) fn admit_as(&self, duty: &Duty, bytes: usize) -> Admission {
+        let refused = |message| Admission::Refused(Error::fixed(message));
+        match duty.role {
+            Role::Master => self.journal.admit(bytes),
+            Role::Replica { .. } => {
+                refused("READONLY You can't write against a read only replica.")
+            }
+            Role::Changing => refused("TRYAGAIN The node is changing its role"),
+        }
+    }
 }
 
 /// Limits that `CONFIG SET` may change under a running connection.
 pub struct Limits {
     bulk_bytes: AtomicUsize,
+    hold_ms: AtomicU64,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { bulk_bytes: mortise_resp::Limits::default().bulk_bytes.into() }
+        Self { bulk_bytes: mortise_resp::Limits::default().bulk_bytes.into(), hold_ms: 0.into() }
     }
 }
 
@@ -40,6 +64,15 @@ impl Limits {
     #[inline]
     pub fn bulk_bytes(&self) -> usize {
         self.bulk_bytes.load(Relaxed)
+    }
+
+    /// How long a request may wait for a failover.
+    pub fn hold_ms(&self) -> u64 {
+        self.hold_ms.load(Relaxed)
+    }
+
+    pub fn set_hold_ms(&self, milliseconds: u64) {
+        self.hold_ms.store(milliseconds, Relaxed);
     }
 
     pub fn set_bulk_bytes(&self, bytes: usize) {

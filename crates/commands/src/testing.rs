@@ -3,16 +3,14 @@
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-use mortise_resp::{Batch, Replies, Value};
-use mortise_slot_map::{Route, Routes, key_slot};
-use mortise_store::{Activity, ExpiryMode, Flushed, Keyspace, Now};
+use mortise_resp::{Replies, Value};
+use mortise_slot_map::{Route, Routes};
+use mortise_store::{Flushed, Keyspace};
 use parking_lot::Mutex;
 
-use crate::call::SlotCall;
-use crate::command::Handler;
-use crate::journal::Effects;
+use crate::replication::ReplicationStatus;
 use crate::{
-    Admission, Clients, Executor, Host, InfoFields, Journal, Server, Session, Status, table,
+    Admission, Duty, Executor, Host, InfoFields, Journal, Replayer, Role, Server, Session, Status,
 };
 
 pub struct TestJournal {
@@ -62,8 +60,9 @@ impl Host for TestHost {
     }
 
     /// Tests read the request back as a setting.
-    fn shut_down(&self, save: Option<bool>) {
+    fn shut_down(&self, save: Option<bool>) -> crate::Deferred {
         self.settings.lock().push(("shutdown", format!("{save:?}")));
+        Box::pin(std::future::pending())
     }
 
     fn free(&self, _: Flushed) {}
@@ -92,9 +91,11 @@ impl TestClient {
             host: Arc::new(TestHost {
                 settings: Mutex::new(vec![("maxclients", "9".into()), ("timeout", "0".into())]),
             }),
-            clients: Clients::default(),
+            clients: Arc::default(),
             limits: Arc::default(),
-            loading: false.into(),
+            loading: Arc::default(),
+            duty: Arc::new(ArcSwap::from_pointee(Duty::ungated(Role::Master))),
+            replication: Arc::new(ReplicationStatus::default()),
         };
         Self::connect(Arc::new(server), journal)
     }
@@ -148,19 +149,8 @@ impl TestClient {
 
     /// Runs effects as the replay of a log does, with expiry off.
     pub fn replay(&mut self, effects: &[&str]) {
-        let now = Now { unix_ms: self.now_ms, expiry_mode: ExpiryMode::Ignore };
-        for effect in effects {
-            let (input, mut batch) = (format!("{effect}\n").into_bytes(), Batch::default());
-            self.session.parser.parse(&input, &Default::default(), 1, &mut batch).unwrap();
-            let (args, mut activity) = (batch.args(0, &input), Activity::default());
-            let Handler::Slot(handler) = table::resolve(args).unwrap().handler else {
-                panic!("{effect} belongs to no slot")
-            };
-            let mut slot = self.server.keyspace.lock(key_slot(&args[1]));
-            let (db, limits) = (slot.db(now, &mut activity), &*self.server.limits);
-            let (out, effects) = (&mut Replies::default(), &mut Effects::default());
-            handler(&mut SlotCall { db, out, limits, effects }, args).unwrap();
-        }
+        let effects = effects.join("\n") + "\n";
+        Replayer::default().run(&self.server.keyspace, effects.as_bytes(), self.now_ms).unwrap();
     }
 
     /// The logged commands, with spaces between their words.

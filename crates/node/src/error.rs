@@ -18,6 +18,12 @@ pub enum NodeError {
     Directory { path: PathBuf, cause: io::Error },
     #[error("cannot start: {0}")]
     System(#[from] io::Error),
+    #[error("cannot load the data: {0}")]
+    Load(#[from] crate::data::LoadError),
+    #[error("the write log has failed, so the node stops rather than lose writes: {0}")]
+    LogFailed(mortise_persistence::Error),
+    #[error(transparent)]
+    Files(#[from] mortise_persistence::Error),
     #[error(transparent)]
     Cluster(#[from] ClusterError),
 }

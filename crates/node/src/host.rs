@@ -7,17 +7,20 @@ use std::time::Instant;
 use std::{env, process};
 
 use arc_swap::ArcSwap;
-use mortise_commands::{Host, InfoFields, Limits};
+use mortise_commands::cluster::ClusterControl;
+use mortise_commands::{Deferred, Error, Host, InfoFields, Limits};
 use mortise_store::Flushed;
 use parking_lot::Mutex;
-use tokio::runtime::Handle;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
 use crate::config::Config;
+use crate::data::{Dataset, SaveError, Saver};
 
 /// A request to stop. `save` overrides whether a snapshot is written first.
+#[derive(Default)]
 pub struct Shutdown {
     pub save: Option<bool>,
+    pub refusal: Option<oneshot::Sender<SaveError>>,
 }
 
 pub struct NodeHost {
@@ -26,8 +29,30 @@ pub struct NodeHost {
     /// Keeps two `CONFIG SET`s from undoing each other.
     pub configuring: Mutex<()>,
     pub shutdown: mpsc::UnboundedSender<Shutdown>,
-    pub runtime: Handle,
+    pub cluster: Arc<dyn ClusterControl>,
+    pub data: Arc<Dataset>,
+    pub saver: Arc<Saver>,
     pub started: Instant,
+}
+
+impl NodeHost {
+    /// Passes on the settings that other parts keep a copy of.
+    pub fn put_into_effect(&self, config: &Config) {
+        self.limits.set_bulk_bytes(config.proto_max_bulk_len);
+        self.limits.set_hold_ms(2 * config.cluster_node_timeout.as_millis() as u64);
+        self.cluster.set_node_timeout(config.cluster_node_timeout);
+        self.data.stream.configure(config);
+    }
+
+    fn switch_log(&self, on: bool) -> Result<(), String> {
+        let failed = |why: &dyn std::fmt::Display| {
+            format!("CONFIG SET failed (possibly related to argument 'appendonly') - {why}")
+        };
+        if self.data.loading.load(std::sync::atomic::Ordering::SeqCst) {
+            return Err(failed(&"the data is still loading"));
+        }
+        self.data.set_appendonly(on).map_err(|error| failed(&error))
+    }
 }
 
 impl Host for NodeHost {
@@ -39,7 +64,10 @@ impl Host for NodeHost {
         let _alone = self.configuring.lock();
         let mut config = Config::clone(&self.config.load());
         config.reconfigure(changes)?;
-        self.limits.set_bulk_bytes(config.proto_max_bulk_len);
+        if config.appendonly != self.config.load().appendonly {
+            self.switch_log(config.appendonly)?;
+        }
+        self.put_into_effect(&config);
         self.config.store(Arc::new(config));
         Ok(())
     }
@@ -63,18 +91,31 @@ impl Host for NodeHost {
                 fields.set_size("maxmemory", limit.unwrap_or(0));
                 fields.set("maxmemory_policy", &config.maxmemory_policy);
             }
-            "persistence" => fields.set("aof_enabled", u8::from(config.appendonly)),
+            "persistence" => {
+                fields.set("aof_enabled", u8::from(config.appendonly));
+                fields.set("rdb_changes_since_last_save", self.saver.unsaved_writes());
+                let took = self.saver.history().last_duration;
+                fields
+                    .set("rdb_last_bgsave_time_sec", took.map_or(-1, |took| took.as_secs() as i64));
+            }
             "cpu" => usage::cpu(fields),
             _ => {}
         }
     }
 
-    fn shut_down(&self, save: Option<bool>) {
+    fn shut_down(&self, save: Option<bool>) -> Deferred {
+        let (refusal, refused) = oneshot::channel();
         // The receiver is gone only if the node is stopping already.
-        let _ = self.shutdown.send(Shutdown { save });
+        let _ = self.shutdown.send(Shutdown { save, refusal: Some(refusal) });
+        Box::pin(async {
+            match refused.await {
+                Ok(why) => Err(Error::new(format!("ERR Errors trying to SHUTDOWN: {why}"))),
+                Err(_) => std::future::pending().await,
+            }
+        })
     }
 
     fn free(&self, flushed: Flushed) {
-        self.runtime.spawn_blocking(move || drop(flushed));
+        self.data.machine.run_blocking(Box::new(move || drop(flushed)));
     }
 }

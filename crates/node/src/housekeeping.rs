@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
+use mortise_commands::cluster::StaleKeys;
 use mortise_commands::{Expirer, Server};
 use tokio::time::sleep;
 
@@ -16,11 +17,14 @@ const EXPIRY_PERIOD: Duration = Duration::from_millis(100);
 const EXPIRY_BUDGET: Duration = Duration::from_millis(1);
 const EXPIRY_REST: Duration = Duration::from_millis(3);
 
-pub async fn expire_keys(server: &Server) -> Infallible {
-    let mut expirer = Expirer::default();
+/// Removes expired keys, and those of slots that other nodes now own.
+pub async fn remove_dead_keys(server: &Server) -> Infallible {
+    let (mut expirer, mut stale) = (Expirer::default(), StaleKeys::default());
     loop {
         let deadline = Instant::now() + EXPIRY_BUDGET;
-        let unfinished = expirer.run(server, unix_ms(), || Instant::now() < deadline);
+        let has_time = || Instant::now() < deadline;
+        let unfinished = stale.run(server, has_time) | expirer.run(server, unix_ms(), has_time);
+        server.journal.flush();
         sleep(if unfinished { EXPIRY_REST } else { EXPIRY_PERIOD }).await;
     }
 }
@@ -33,6 +37,7 @@ pub async fn close_idle_clients(server: &Server, config: &ArcSwap<Config>) -> In
             let idle_before = unix_ms().saturating_sub(timeout_ms);
             let clients = server.clients.list().into_iter();
             clients
+                .filter(|client| !client.is_waiting.load(Relaxed))
                 .filter(|client| client.active_at_ms.load(Relaxed) < idle_before)
                 .for_each(|client| client.disconnect());
         }

@@ -3,6 +3,9 @@
 //! ```text
 //! main thread      signals, accepting clients, active expiry, idle timeouts
 //! I/O threads      each runs its own connections from read to write; nothing hops between them
+//! replication      links to the master or the replicas, and applying what a master sends
+//! log threads      group commit, fsyncs and new segments
+//! background       loading, snapshots, and freeing flushed keys
 //! control thread   gossip and Raft, so a slow command never looks like a dead node
 //! ```
 
@@ -10,12 +13,14 @@ mod allocator;
 mod clients;
 mod clock;
 mod cluster;
-mod commit;
 pub mod config;
+mod data;
 mod data_dir;
 mod error;
 mod host;
 mod housekeeping;
+mod machine;
+mod replication;
 mod serve;
 
 pub use error::NodeError;

@@ -6,73 +6,175 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use arc_swap::ArcSwap;
-use mortise_commands::{Clients, Limits, NoJournal, Server};
+use mortise_commands::{Clients, Counter, Limits, Server};
+use mortise_persistence::disk::RealDisk;
 use mortise_store::Keyspace;
 use tokio::runtime::{self, Handle};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
 use crate::clients::{self, IoThreads, Shared};
 use crate::config::Config;
+use crate::data::{Dataset, Saver};
 use crate::data_dir::DataDirLock;
 use crate::host::{NodeHost, Shutdown};
+use crate::machine::RealMachine;
+use crate::replication::{Replicator, Requests};
 use crate::{NodeError, cluster, housekeeping};
 
 /// Runs a node until `SHUTDOWN`, SIGTERM or SIGINT.
 pub fn serve(config: Config) -> Result<(), NodeError> {
-    let main = runtime::Builder::new_current_thread().enable_all().build()?;
-    let _context = main.enter();
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let _data_dir = DataDirLock::acquire(&config.dir)?;
+    let main =
+        runtime::Builder::new_current_thread().enable_all().thread_name("background").build()?;
+    let outcome = main.block_on(run(config));
+    // A load or a snapshot that is under way is no reason to stay.
+    main.shutdown_background();
+    outcome
+}
+
+async fn run(config: Config) -> Result<(), NodeError> {
+    let (shutdown, shutdown_requests) = mpsc::unbounded_channel();
+    forward_signals(&shutdown)?;
+    let data_dir = DataDirLock::acquire(&config.dir)?;
     let address = SocketAddr::new(config.bind, config.port);
     let listener = clients::listen(address)?;
     let routes = Arc::new(ArcSwap::default());
     let cluster = cluster::start(&config, routes.clone())?;
 
-    let limits = Arc::new(Limits::default());
-    limits.set_bulk_bytes(config.proto_max_bulk_len);
+    let machine = Arc::new(RealMachine { runtime: Handle::current() });
+    let data = Arc::new(Dataset::new(Keyspace::new(random_seed()?), machine, &config));
+    let (spool_disk, thread_count) = (Arc::new(RealDisk::new(&config.dir)?), config.threads);
     let config = Arc::new(ArcSwap::from_pointee(config));
-    let (shutdown, mut shutdown_requests) = mpsc::unbounded_channel();
+    let replicator =
+        Arc::new(Replicator::new(data.clone(), cluster.peers(), config.clone(), spool_disk));
+    let clients = Arc::new(Clients::default());
+    let counted = clients.clone();
+    let saver =
+        Arc::new(Saver::new(data.clone(), config.clone(), move || counted.total(Counter::Writes)));
     let host = NodeHost {
         config: config.clone(),
-        limits: limits.clone(),
+        limits: Arc::new(Limits::default()),
+        cluster: cluster.clone(),
+        data: data.clone(),
+        saver: saver.clone(),
         configuring: ().into(),
         shutdown,
-        runtime: Handle::current(),
         started: Instant::now(),
     };
+    host.put_into_effect(&config.load());
     let server = Arc::new(Server {
-        keyspace: Arc::new(Keyspace::new(random_seed()?)),
+        keyspace: data.keyspace.clone(),
         routes,
-        journal: Arc::new(NoJournal),
+        duty: data.duty.clone(),
+        replication: Arc::new(Requests(replicator.clone())),
+        journal: data.stream.clone(),
         cluster: cluster.clone(),
+        clients,
+        limits: host.limits.clone(),
         host: Arc::new(host),
-        clients: Clients::default(),
-        limits,
-        loading: false.into(),
+        loading: data.loading.clone(),
     });
-    let shared = Arc::new(Shared::new(server.clone(), config.clone(), Arc::default()));
-    let threads = IoThreads::start(config.load().threads, &shared)?;
+    let shared = Arc::new(Shared::new(server.clone(), config.clone()));
+    let threads = IoThreads::start(thread_count, &shared)?;
+    let replication = runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .thread_name("replication")
+        .enable_all()
+        .build()?;
+    let (loaded, failures) = start_loading(&data, &config.load())?;
+    replication.spawn(replicator.clone().run(loaded));
 
-    tracing::info!(%address, threads = config.load().threads, "ready to accept connections");
-    let request = main.block_on(async {
-        tokio::select! {
-            never = clients::accept(listener, &threads, &shared) => match never {},
-            never = housekeeping::expire_keys(&server) => match never {},
-            never = housekeeping::close_idle_clients(&server, &config) => match never {},
-            error = cluster.failure() => Err(error),
-            Some(request) = shutdown_requests.recv() => Ok(request),
-            _ = terminate.recv() => Ok(Shutdown { save: None }),
-            _ = interrupt.recv() => Ok(Shutdown { save: None }),
-        }
-    })?;
-    tracing::info!(save = request.save, "shutting down");
+    tracing::info!(%address, threads = thread_count, "ready to accept connections");
+    let outcome = tokio::select! {
+        never = clients::accept(listener, &threads, &shared) => match never {},
+        never = housekeeping::remove_dead_keys(&server) => match never {},
+        never = housekeeping::close_idle_clients(&server, &config) => match never {},
+        never = saver.keep() => match never {},
+        error = cluster.failure() => Err(error.into()),
+        error = first(failures) => Err(error),
+        () = wind_down(shutdown_requests, &data, &replicator, &saver, &config) => Ok(()),
+    };
     drop(threads);
+    // From outside a runtime, dropping one waits for its thread.
+    std::thread::scope(|scope| drop(scope.spawn(|| drop(replication))));
     cluster.stop();
-    // The process is about to end, and freeing every key first would take seconds.
-    std::mem::forget(server);
+    // The process is about to end. Freeing every key first would take seconds, and the directory stays
+    // locked for as long as any thread may write to it.
+    std::mem::forget((server, data_dir));
+    outcome?;
+    data.try_storage().map_or(Ok(()), |storage| storage.close())?;
     Ok(())
+}
+
+fn forward_signals(shutdown: &mpsc::UnboundedSender<Shutdown>) -> io::Result<()> {
+    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+        let (mut signals, shutdown) = (signal(kind)?, shutdown.clone());
+        tokio::spawn(async move {
+            while signals.recv().await.is_some() && shutdown.send(Shutdown::default()).is_ok() {}
+        });
+    }
+    Ok(())
+}
+
+/// Returns a future for the end of the load, and the errors that must stop the node.
+fn start_loading(
+    data: &Arc<Dataset>,
+    config: &Config,
+) -> Result<(impl Future<Output = ()> + use<>, mpsc::UnboundedReceiver<NodeError>), NodeError> {
+    let ((failed, failures), (done, loaded)) = (mpsc::unbounded_channel(), oneshot::channel());
+    let (loader, disk, options) =
+        (data.clone(), RealDisk::new(&config.dir)?, config.storage_options());
+    data.machine.run_blocking(Box::new(move || {
+        let log_failed = failed.clone();
+        let on_failure = move |error: &mortise_persistence::Error| {
+            _ = log_failed.send(NodeError::LogFailed(error.clone()))
+        };
+        match loader.load(disk, &options, on_failure) {
+            Ok(()) => _ = done.send(()),
+            Err(error) => _ = failed.send(error.into()),
+        }
+    }));
+    let loaded = async {
+        if loaded.await.is_err() {
+            std::future::pending().await
+        }
+    };
+    Ok((loaded, failures))
+}
+
+async fn first(mut errors: mpsc::UnboundedReceiver<NodeError>) -> NodeError {
+    match errors.recv().await {
+        Some(error) => error,
+        None => std::future::pending().await,
+    }
+}
+
+/// Returns once the node has been asked to stop, and can without losing anything.
+async fn wind_down(
+    mut requests: mpsc::UnboundedReceiver<Shutdown>,
+    data: &Dataset,
+    replicator: &Replicator,
+    saver: &Arc<Saver>,
+    config: &ArcSwap<Config>,
+) {
+    while let Some(Shutdown { save, refusal }) = requests.recv().await {
+        tracing::info!("shutting down");
+        let Some(storage) = data.try_storage() else { return };
+        replicator.retire().await;
+        let status = storage.status();
+        let saves = save.unwrap_or_else(|| !config.load().save.is_empty() || status.needs_snapshot);
+        let log_suffices = save.is_none() && storage.log().is_on() && !status.needs_snapshot;
+        match saver.finish(saves).await {
+            Err(error) if !log_suffices => {
+                tracing::error!(
+                    "not shutting down, as the data is not saved; SHUTDOWN NOSAVE gives it up"
+                );
+                replicator.resume();
+                refusal.map(|refusal| refusal.send(error));
+            }
+            _ => return,
+        }
+    }
 }
 
 fn random_seed() -> io::Result<u128> {

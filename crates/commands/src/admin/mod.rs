@@ -122,8 +122,8 @@ fn shutdown(call: &mut NodeCall, args: Args) -> Outcome {
             Error::SYNTAX
         });
     }
-    call.server.host.shut_down(save);
     // Success has no reply: the client learns of it when the node stops and the connection closes.
-    call.defer(std::future::pending());
+    let refusal = call.server.host.shut_down(save);
+    call.defer(refusal);
     Ok(())
 }

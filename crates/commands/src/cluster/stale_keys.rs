@@ -37,8 +37,7 @@ impl StaleKeys {
         while let Some(cursor) = self.next {
             let mut following = None;
             if foreign.contains(cursor.slot()) {
-                let is_admitted =
-                    matches!(server.journal.admit(0), Admission::Open | Admission::Unlogged);
+                let is_admitted = matches!(server.admit(0), Admission::Open | Admission::Unlogged);
                 if !is_admitted || !has_time() {
                     return is_admitted;
                 }
@@ -56,11 +55,15 @@ pub async fn clear(server: &Server, slots: &SlotSet) -> Result<(), Error> {
     for slot in slots.iter() {
         let mut next = (server.keyspace.key_count_in(slot) > 0).then(|| Cursor::start_of(slot));
         while let Some(cursor) = next {
-            server.journal.caught_up().await;
+            while server.admit(0) == Admission::Backlogged {
+                server.journal.next_change().await;
+            }
             next = delete_some(server, cursor)?;
             yield_now().await;
         }
     }
+    // Or a crash could bring the keys back after the slots are this node's.
+    server.journal.settled().await;
     Ok(())
 }
 
@@ -72,7 +75,7 @@ fn delete_some(server: &Server, cursor: Cursor) -> Result<Option<Cursor>, Error>
         return Ok(None);
     }
     let (mut effects, mut activity) = (Effects::default(), Activity::default());
-    match server.journal.admit(0) {
+    match server.admit(0) {
         Admission::Refused(error) => return Err(error),
         admission => effects.begin(&admission),
     }

@@ -44,7 +44,7 @@ impl Expirer {
     /// Returns whether to stay with this slot.
     fn sweep(&mut self, server: &Server, number: u16, now_ms: u64) -> bool {
         let mut slot = server.keyspace.lock(number);
-        let admission = server.journal.admit(0);
+        let admission = server.admit(0);
         if !server.routes.load().is_here(number)
             || !matches!(admission, Admission::Open | Admission::Unlogged)
         {

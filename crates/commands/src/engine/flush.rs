@@ -7,7 +7,7 @@ use crate::{Admission, Counter, Error, Server};
 impl Server {
     pub fn flush_all(&self) -> Result<(), Error> {
         let mut all = self.keyspace.lock_all();
-        let offset = match self.journal.admit(0) {
+        let offset = match self.admit(0) {
             Admission::Refused(error) => return Err(error),
             Admission::Unlogged => 0,
             Admission::Open | Admission::Backlogged => {

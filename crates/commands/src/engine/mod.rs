@@ -5,6 +5,8 @@ mod expirer;
 mod flush;
 mod lookahead;
 mod plan;
+mod replay;
+mod routing;
 mod window;
 
 #[cfg(test)]
@@ -13,6 +15,7 @@ mod tests;
 pub use executor::{Executor, Progress, Status};
 pub use expirer::Expirer;
 pub use lookahead::Lookahead;
+pub use replay::{NOTE_COMMAND, ReplayError, Replayed, Replayer};
 
 /// Requests parsed and prefetched together. More would only wait on the CPU's miss queue.
 const BATCH_REQUESTS: usize = 32;

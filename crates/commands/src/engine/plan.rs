@@ -42,7 +42,6 @@ impl Step {
             Handler::Slot(handler) => {
                 let key = &args[command.keys[0].first];
                 let slot = key_slot(key);
-                keyspace.prefetch_slot(slot);
                 let one_key = matches!(command.keys, [KeySpec { last: 0, .. }]);
                 if !one_key && command.keys_of(args).skip(1).any(|other| key_slot(other) != slot) {
                     return Self::Refused(Error::CROSS_SLOT);

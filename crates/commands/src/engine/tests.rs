@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Release;
 use mortise_slot_map::{Route, Routes, key_slot};
 
 use crate::testing::TestClient;
-use crate::{Admission, Counter, Error, Expirer, Journal};
+use crate::{Admission, Counter, Duty, Error, Expirer, Journal, Replayer, Role};
 
 #[test]
 fn replies_keep_their_order_across_windows_and_errors() {
@@ -133,4 +133,30 @@ fn the_log_has_each_slot_in_the_order_that_threads_applied_it() {
     let reads: String = (0..20).map(|i| format!("GET k{i}\n")).collect();
     assert_eq!(first.logged().len(), 8000);
     assert_eq!(first.another().send(&reads), replica.send(&reads));
+}
+
+#[test]
+fn requests_wait_for_a_failover_and_then_give_up() {
+    let mut client = TestClient::new();
+    client.server.limits.set_hold_ms(2000);
+    client.server.duty.store(Duty::ungated(Role::Changing).into());
+    assert_eq!(client.send("PING\nSET a 1\nPING"), "+PONG");
+    client.now_ms += 2000;
+    assert_eq!(client.send("SET a 1\nDBSIZE"), ["-CLUSTERDOWN The cluster is down"; 2].join(" "));
+    assert_eq!(client.send("GET a"), "");
+    assert!(client.logged().is_empty());
+}
+
+#[test]
+fn replayers_share_a_stream_by_slot_and_expire_nothing() {
+    let mut master = TestClient::new();
+    master.send("SET gone 1\nFLUSHALL\nSET a 1 PX 5\nINCR b\nAPPEND a x\nPERSIST a\nINCR b");
+    let (effects, mut replica) = (master.journal.bytes.lock().clone(), TestClient::new());
+    for slots in [8000..16384, 0..8000] {
+        Replayer::new(slots).run(&replica.server.keyspace, &effects, u64::MAX).unwrap();
+    }
+    assert_eq!(replica.send("GET a\nGET b\nDBSIZE"), "$2 1x $1 2 :2");
+    for damaged in ["INCR a\n", "NOPE\n", "PING\n", "*2\r\n$3\r\nDEL"] {
+        assert!(Replayer::default().run(&replica.server.keyspace, damaged.as_bytes(), 0).is_err());
+    }
 }

@@ -132,15 +132,14 @@ impl Connection {
             if !self.may_run() {
                 break;
             }
-            let (input, replies) = (self.input.bytes(), &mut self.output.replies);
+            let (start, input, replies) =
+                (self.output.end(), self.input.bytes(), &mut self.output.replies);
             let progress =
                 scratch.executor.run(&shared.server, &mut self.session, input, replies, now_ms);
-            if replies.overflowed() {
-                tracing::warn!(client = %self.client().address, "closing a client over client-output-buffer-limit");
-                return self.abort();
-            }
             self.input.consume(progress.consumed);
-            self.output.hold_until(self.session.depends_on, &shared.commit);
+            if let Some((gate, offset)) = self.session.take_condition() {
+                self.output.hold(start, gate, offset);
+            }
             self.status = match progress.status {
                 Status::Ready if self.input.bytes().is_empty() => Status::NeedsInput,
                 status => status,
@@ -152,10 +151,20 @@ impl Connection {
 
     /// Makes one write, and ends the connection's round.
     #[inline]
-    pub fn send(&mut self, shared: &Shared, config: &Config, scratch: &mut Scratch) -> Next {
+    pub fn send(
+        &mut self,
+        shared: &Shared,
+        config: &Config,
+        scratch: &mut Scratch,
+        now_ms: u64,
+    ) -> Next {
         let mut more_to_send = false;
+        if self.output.replies.overflowed() {
+            tracing::warn!(client = %self.client().address, "closing a client over client-output-buffer-limit");
+            self.abort();
+        }
         if !self.aborted {
-            match self.output.send(&mut self.socket, &shared.commit, &self.waker) {
+            match self.output.send(&mut self.socket, &self.waker) {
                 Ok(sent) => {
                     self.client().counters.add(Counter::BytesOut, sent as u64);
                     more_to_send = sent > 0 && !self.output.replies.is_empty();
@@ -163,6 +172,11 @@ impl Connection {
                 Err(error) => self.fail(&error),
             }
             more_to_send |= self.enforce_limits(shared, config);
+            // A client that waits for the node is not idle, however long that takes.
+            let is_waiting = self.output.is_held()
+                || matches!(self.status, Status::Deferred { .. } | Status::Waiting(_));
+            self.client().is_waiting.store(is_waiting, Relaxed);
+            self.client().active_at_ms.store(now_ms, Relaxed);
         }
         if let Some(buffer) = self.output.replies.spare_buffer() {
             scratch.outputs.reclaim(buffer);
@@ -179,6 +193,7 @@ impl Connection {
     #[inline]
     fn may_run(&self) -> bool {
         matches!(self.status, Status::Ready)
+            && !self.output.replies.overflowed()
             && self.output.replies.len() < FREE_OUTPUT_BYTES.max(self.input.bytes().len())
     }
 
@@ -191,7 +206,7 @@ impl Connection {
             _ if self.input_ended || !self.socket.is_readable() => false,
             Status::NeedsInput | Status::Closing => true,
             Status::Ready => !self.may_run() && (little_input || self.socket.is_full()),
-            Status::Deferred { .. } | Status::Backlogged(_) => little_input,
+            Status::Deferred { .. } | Status::Waiting(_) => little_input,
         }
     }
 
@@ -200,15 +215,18 @@ impl Connection {
         match self.status {
             _ if !self.output.replies.is_empty() => false,
             Status::NeedsInput => self.input_ended,
-            Status::Closing => self.input_ended || self.has_lingered(),
+            // A reply that may take for ever is not awaited for a client that has left.
+            Status::Deferred { .. } => self.input_ended && self.has_lingered(),
+            Status::Closing => {
+                self.input_ended
+                    || self.linger.is_none() && self.socket.end_output().is_err()
+                    || self.has_lingered()
+            }
             _ => false,
         }
     }
 
     fn has_lingered(&mut self) -> bool {
-        if self.linger.is_none() && self.socket.end_output().is_err() {
-            return true;
-        }
         let timer = self.linger.get_or_insert_with(|| Box::pin(sleep(LINGER)));
         timer.as_mut().poll(&mut Context::from_waker(&self.waker)).is_ready()
     }
@@ -224,8 +242,8 @@ impl Connection {
                 Poll::Ready(Ok(value)) => self.output.replies.value(&value),
                 Poll::Ready(Err(error)) => self.output.replies.error(error.message()),
             },
-            Status::Backlogged(caught_up) => {
-                if caught_up.as_mut().poll(cx).is_pending() {
+            Status::Waiting(change) => {
+                if change.as_mut().poll(cx).is_pending() {
                     return;
                 }
             }

@@ -96,9 +96,10 @@ impl IoThread {
         for &place in places {
             self.connections[place].run(shared, &config, &mut self.scratch, now_ms);
         }
+        shared.server.journal.flush();
         for &place in places {
             let connection = &mut self.connections[place];
-            match connection.send(shared, &config, &mut self.scratch) {
+            match connection.send(shared, &config, &mut self.scratch, now_ms) {
                 Next::Wait => connection.scheduled = false,
                 Next::Again => self.ready.push(place),
                 Next::Close => {

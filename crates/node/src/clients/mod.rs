@@ -16,19 +16,17 @@ use arc_swap::ArcSwap;
 use memory::ClientMemory;
 use mortise_commands::Server;
 
-use crate::commit::CommitGate;
 use crate::config::Config;
 
 /// What every connection needs.
 pub struct Shared {
     server: Arc<Server>,
     config: Arc<ArcSwap<Config>>,
-    commit: Arc<CommitGate>,
     memory: ClientMemory,
 }
 
 impl Shared {
-    pub fn new(server: Arc<Server>, config: Arc<ArcSwap<Config>>, commit: Arc<CommitGate>) -> Self {
-        Self { server, config, commit, memory: ClientMemory::default() }
+    pub fn new(server: Arc<Server>, config: Arc<ArcSwap<Config>>) -> Self {
+        Self { server, config, memory: ClientMemory::default() }
     }
 }

@@ -1,20 +1,25 @@
-//! A connection's replies, each held back until the log offset that it depends on is committed.
+//! A connection's replies, each held back until what it tells of is committed and the node has a lease.
 
 use std::collections::VecDeque;
 use std::io::{self, IoSlice};
+use std::sync::Arc;
 use std::task::Waker;
 
+use mortise_commands::{Gate, Verdict};
 use mortise_resp::Replies;
 
 use super::socket::Socket;
-use crate::commit::CommitGate;
+use crate::machine::monotonic;
 
 const MAX_WRITE_SLICES: usize = 16;
 
-/// The replies from position `start` on must wait for `offset`.
+/// The replies from position `start` on must wait for `offset` to pass `gate`.
 struct Hold {
     start: u64,
+    gate: Arc<Gate>,
     offset: u64,
+    /// The gate will wake this connection at the commit.
+    is_registered: bool,
 }
 
 #[derive(Default)]
@@ -22,32 +27,36 @@ pub struct Output {
     pub replies: Replies,
     /// Positions count the bytes of all replies on this connection.
     sent: u64,
-    /// Where the replies end that [`Self::hold_until`] has been told about.
-    classified: u64,
     holds: VecDeque<Hold>,
-    /// The last offset that the gate was asked to wake this connection at.
-    awaited: u64,
 }
 
 impl Output {
-    /// Makes the replies added since the last call wait for `offset`.
+    /// The position of the next reply.
     #[inline]
-    pub fn hold_until(&mut self, offset: u64, gate: &CommitGate) {
-        let start = std::mem::replace(&mut self.classified, self.sent + self.replies.len() as u64);
-        if offset > gate.committed() && self.holds.back().is_none_or(|hold| hold.offset < offset) {
-            self.holds.push_back(Hold { start, offset });
+    pub fn end(&self) -> u64 {
+        self.sent + self.replies.len() as u64
+    }
+
+    /// Makes the replies from position `start` on wait. Call it after their commands have run.
+    #[inline]
+    pub fn hold(&mut self, start: u64, gate: &Arc<Gate>, offset: u64) {
+        let is_covered = |last: &Hold| last.offset >= offset && Arc::ptr_eq(&last.gate, gate);
+        if !self.holds.back().is_some_and(is_covered)
+            && gate.judge(offset, monotonic) != Verdict::Release
+        {
+            self.holds.push_back(Hold { start, gate: gate.clone(), offset, is_registered: false });
         }
     }
 
-    /// Makes one write of what may leave, and returns its size.
+    pub fn is_held(&self) -> bool {
+        !self.holds.is_empty()
+    }
+
+    /// Makes one write of what may leave, and returns its size. Fails once the next reply never can
+    /// leave: any error in its place might make the client apply a write twice.
     #[inline]
-    pub fn send(
-        &mut self,
-        socket: &mut Socket,
-        gate: &CommitGate,
-        waker: &Waker,
-    ) -> io::Result<usize> {
-        let mut allowed = self.released_bytes(gate, waker);
+    pub fn send(&mut self, socket: &mut Socket, waker: &Waker) -> io::Result<usize> {
+        let mut allowed = self.released_bytes(waker)?;
         if allowed == 0 || socket.is_full() {
             return Ok(0);
         }
@@ -63,16 +72,28 @@ impl Output {
     }
 
     #[inline]
-    fn released_bytes(&mut self, gate: &CommitGate, waker: &Waker) -> usize {
-        while let Some(hold) = self.holds.front() {
-            if hold.offset > gate.committed() {
-                if std::mem::replace(&mut self.awaited, hold.offset) != hold.offset {
-                    gate.wake_at(hold.offset, waker);
+    fn released_bytes(&mut self, waker: &Waker) -> io::Result<usize> {
+        let mut just_registered = false;
+        while let Some(hold) = self.holds.front_mut() {
+            let before = (hold.start - self.sent) as usize;
+            match hold.gate.judge(hold.offset, monotonic) {
+                Verdict::Release => {
+                    self.holds.pop_front();
+                    just_registered = false;
                 }
-                return (hold.start - self.sent) as usize;
+                Verdict::Never if before == 0 => {
+                    return Err(io::Error::other("a reply can no longer be confirmed"));
+                }
+                Verdict::Never => return Ok(before),
+                Verdict::AwaitCommit if hold.is_registered => return Ok(before),
+                // The commit may have used up a registration made just before it.
+                Verdict::AwaitLease if just_registered => return Ok(before),
+                verdict => {
+                    hold.gate.wake_at(hold.offset, waker);
+                    (hold.is_registered, just_registered) = (true, verdict == Verdict::AwaitLease);
+                }
             }
-            self.holds.pop_front();
         }
-        self.replies.len()
+        Ok(self.replies.len())
     }
 }

@@ -9,14 +9,18 @@ use futures_util::FutureExt;
 use mortise_consensus::Consensus;
 use mortise_slot_map::{Address, ClusterId, NodeId, Routes, Seat, ShardId, SlotSet, Topology};
 use parking_lot::Mutex;
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::JoinSet;
 
 use super::gathering::Gathering;
+use super::peers::Caller;
 use super::session::Session;
 use super::stored::Stored;
 use super::world::World;
 use super::{admin, meeting, server};
+
+/// Any more are hung up on, and call again.
+const QUEUED_CALLERS: usize = 16;
 
 pub struct Settings {
     pub address: Address,
@@ -37,6 +41,8 @@ pub struct Control {
     pub former_map: Mutex<Option<Arc<Topology>>>,
     pub gathering: Mutex<Gathering>,
     pub gathering_changed: Notify,
+    /// Connections on their way to replication.
+    pub callers: (mpsc::Sender<Caller>, tokio::sync::Mutex<mpsc::Receiver<Caller>>),
     tasks: Mutex<JoinSet<()>>,
 }
 
@@ -65,7 +71,9 @@ impl Control {
             }
         };
         session.begin();
+        let (callers, queue) = mpsc::channel(QUEUED_CALLERS);
         let control = Arc::new(Self {
+            callers: (callers, queue.into()),
             world,
             settings,
             sessions: watch::Sender::new(session),

@@ -16,12 +16,13 @@ mod detector;
 mod gathering;
 mod leader;
 mod meeting;
+mod peers;
 mod recovery;
 mod server;
 mod session;
 mod stored;
 mod upkeep;
-mod wire;
+pub mod wire;
 mod world;
 
 #[cfg(test)]
@@ -41,6 +42,8 @@ use tokio::runtime::{self, Handle};
 use tokio::sync::oneshot;
 
 use self::control::{Control, Settings};
+pub use self::peers::{Caller, Peers, Post};
+pub use self::world::Connection;
 use self::world::RealWorld;
 use crate::config::{BUS_PORT_OFFSET, Config};
 
@@ -115,6 +118,10 @@ async fn open(settings: Settings, dir: PathBuf) -> Result<Arc<Control>, ClusterE
 }
 
 impl Cluster {
+    pub fn peers(&self) -> Peers {
+        Peers { control: self.control.clone(), runtime: self.runtime.clone() }
+    }
+
     /// Closes the bus, and waits for the control thread to end.
     pub fn stop(&self) {
         if let Some((stop, thread)) = self.thread.lock().take() {

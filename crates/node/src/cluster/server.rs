@@ -11,6 +11,7 @@ use tokio::time::{sleep, timeout};
 use super::control::Control;
 use super::detector::LINK_IDLE_TIME;
 use super::leader::ANSWER_TIME;
+use super::peers::Caller;
 use super::stored::Intent;
 use super::wire::{self, Body, Contact, Frame, Question, Response};
 use super::world::Connection;
@@ -29,8 +30,9 @@ pub async fn run(control: Arc<Control>) {
             Ok(connection) if connections.len() < MAX_CONNECTIONS => {
                 let control = control.clone();
                 connections.spawn(async move {
-                    let Err(error) = serve(&control, connection).await;
-                    if error.kind() == io::ErrorKind::InvalidData {
+                    if let Err(error) = serve(&control, connection).await
+                        && error.kind() == io::ErrorKind::InvalidData
+                    {
                         tracing::warn!(%error, "closed a bus connection");
                     }
                 });
@@ -44,14 +46,18 @@ pub async fn run(control: Arc<Control>) {
     }
 }
 
-async fn serve(
-    control: &Control,
-    mut connection: Connection,
-) -> io::Result<std::convert::Infallible> {
+async fn serve(control: &Control, mut connection: Connection) -> io::Result<()> {
     let mut patience = FIRST_FRAME_TIME;
     loop {
         let response = match timeout(patience, wire::read(&mut connection)).await?? {
             Frame::Greeting(card) => Some(control.answer_greeting(card)),
+            Frame::Letter { cluster, from, to, body: Body::Psync(psync) }
+                if (cluster, to)
+                    == (control.session().map().cluster(), control.session().seat.node) =>
+            {
+                control.callers.0.try_send(Caller { node: from.node, psync, connection }).ok();
+                return Ok(());
+            }
             Frame::Letter { cluster, from, to, body } => {
                 let answer = answer_letter(control, cluster, from, to, body);
                 timeout(ANSWER_TIME, answer).await.unwrap_or(Some(Response::Busy))
@@ -95,6 +101,7 @@ async fn answer_letter(
         Body::Raft(rpc) => {
             session.consensus.handle(rpc).await.map_or(Response::Busy, Response::Raft)
         }
+        Body::Psync(_) => Response::Busy,
         Body::FetchMap => Response::Map(session.map()),
         Body::Ask(Question::Propose(Change::Join { .. }))
             if control.settings.bootstrap && session.map().is_lone() =>

@@ -39,6 +39,8 @@ pub enum Body {
     FetchMap,
     /// For the Raft leader.
     Ask(Question),
+    /// Turns the connection into a replication link.
+    Psync(mortise_replication::Psync),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -85,6 +87,7 @@ pub enum Response {
     },
     /// The receiver has left the cluster, and this was its last map.
     Departed(Arc<Topology>),
+    Link(mortise_replication::Answer),
 }
 
 pub fn encode(message: &impl Serialize) -> Vec<u8> {

@@ -1,5 +1,6 @@
 //! Everything outside the control plane, apart from tokio's clock.
 
+use std::any::Any;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -9,9 +10,9 @@ use mortise_consensus::Disk;
 use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 
-pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+pub trait Stream: AsyncRead + AsyncWrite + Any + Send + Unpin {}
 
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+impl<T: AsyncRead + AsyncWrite + Any + Send + Unpin> Stream for T {}
 
 pub type Connection = Box<dyn Stream>;
 
@@ -20,6 +21,10 @@ pub trait World: Send + Sync + 'static {
     fn accept(&self) -> BoxFuture<'_, io::Result<Connection>>;
     /// Fails with [`io::ErrorKind::ConnectionRefused`] only if nothing listens at `address`.
     fn connect(&self, address: SocketAddr) -> BoxFuture<'_, io::Result<Connection>>;
+    /// Moves a connection with nothing unread to the calling thread, for bulk traffic.
+    fn adopt(&self, connection: Connection) -> io::Result<Connection> {
+        Ok(connection)
+    }
     fn disk(&self) -> Arc<dyn Disk>;
     fn fill_random(&self, bytes: &mut [u8]) -> io::Result<()>;
     fn unix_ms(&self) -> u64;
@@ -59,6 +64,12 @@ impl World for RealWorld {
             }
             prepare(stream)
         })
+    }
+
+    fn adopt(&self, connection: Connection) -> io::Result<Connection> {
+        let reader = (connection as Box<dyn Any>).downcast::<BufReader<TcpStream>>();
+        let stream = reader.expect("this world made it").into_inner().into_std()?;
+        Ok(Box::new(BufReader::with_capacity(16 * 1024, TcpStream::from_std(stream)?)))
     }
 
     fn disk(&self) -> Arc<dyn Disk> {

@@ -1,5 +1,6 @@
 //! A node's settings, from flags, a TOML file and `CONFIG`.
 
+mod durability;
 mod file;
 mod kinds;
 mod settings;
@@ -9,6 +10,7 @@ mod tests;
 use std::io;
 use std::path::{Path, PathBuf};
 
+pub use durability::{AppendFsync, ReplicationAck};
 pub use file::{SettingsTable, read_toml};
 pub use mortise_slot_map::BUS_PORT_OFFSET;
 pub use settings::{Change, Config, SETTINGS, Setting};

@@ -7,6 +7,7 @@ use std::time::Duration;
 use tracing::level_filters::LevelFilter;
 
 use super::BUS_PORT_OFFSET;
+use super::durability::{AppendFsync, ReplicationAck, Schedule};
 use super::kinds::{
     Directory, Integer, Kind, Limit, Loopback, Millis, OneOf, Only, OutputLimit, Seconds, Size,
     Threads, Word, YesNo,
@@ -112,9 +113,21 @@ settings! {
     /// Silence on a new connection after which TCP probes the client. 0 means never.
     "tcp-keepalive" => tcp_keepalive: Duration = "300", AnyTime, Seconds(0..=32767);
     /// Whether writes are logged to disk.
-    "appendonly" => appendonly: bool = "no", AnyTime, Only(YesNo, "no", "data lives in memory only");
-    /// When to take snapshots.
-    "save" => save: String = "", AnyTime, Only(Word, "", "data lives in memory only");
+    "appendonly" => appendonly: bool = "yes", AnyTime, YesNo;
+    /// When the log is fsynced. With auto: before each reply, unless a replica is in sync.
+    "appendfsync" => appendfsync: AppendFsync = "auto", AnyTime, AppendFsync::CHOICES;
+    /// The log is compacted when it reaches this share of the snapshot's size. 0 means never.
+    "auto-aof-rewrite-percentage" => auto_aof_rewrite_percentage: u64 = "100", AnyTime,
+        Integer(0..=i32::MAX as u64);
+    /// A smaller log is not compacted.
+    "auto-aof-rewrite-min-size" => auto_aof_rewrite_min_size: usize = "64mb", AnyTime,
+        Size(0..=HUGE);
+    /// Takes a snapshot after so many seconds if there were so many changes, and at shutdown.
+    "save" => save: Vec<(u64, u64)> = "3600 1 300 100 60 10000", AnyTime, Schedule;
+    /// Whether a reply waits for the in-sync replicas. With async, a failover can lose writes.
+    "replication-ack" => replication_ack: ReplicationAck = "sync", AnyTime, ReplicationAck::CHOICES;
+    /// How much of the stream is kept for replicas that reconnect.
+    "repl-backlog-size" => repl_backlog_size: usize = "64mb", AnyTime, Size(16 * 1024..=HUGE);
     /// The memory limit for data.
     "maxmemory" => maxmemory: usize = "0", AnyTime, Only(Limit, "0", "data has no memory limit");
     /// What to evict at the memory limit.

@@ -63,6 +63,10 @@ impl<W: Write> Writer<W> {
         self.sink.write_all(chunk)
     }
 
+    pub fn sink_mut(&mut self) -> &mut W {
+        &mut self.sink
+    }
+
     pub fn finish(mut self) -> io::Result<W> {
         self.write(&[OP_END])?;
         self.sink.write_all(&self.checksum.finalize().to_le_bytes())?;

@@ -1,0 +1,34 @@
+//! Whether a request for a slot runs here, waits, or is turned away.
+
+use mortise_slot_map::{Route, Routes};
+
+use crate::{Duty, Error, Role};
+
+pub enum Routing {
+    /// A read on a replica, which removes no expired key.
+    Read,
+    /// The slot is about to have a master. Several clients show errors to the application rather than
+    /// retry, so the request waits a while.
+    Hold,
+    Refuse(Error),
+}
+
+pub const CLUSTER_DOWN: Error = Error::fixed("CLUSTERDOWN The cluster is down");
+
+/// For a slot that this node is not serving as its master.
+#[cold]
+pub fn route(slot: u16, may_read_replica: bool, routes: &Routes, duty: &Duty) -> Routing {
+    match (routes.route(slot), duty.role) {
+        (Route::Unassigned, _) => Routing::Refuse(Error::fixed("CLUSTERDOWN Hash slot not served")),
+        (Route::Moved(_) | Route::Down, Role::Replica { readable: true })
+            if may_read_replica && routes.is_in_my_shard(slot) =>
+        {
+            Routing::Read
+        }
+        (_, Role::Changing) if routes.is_in_my_shard(slot) => Routing::Hold,
+        (Route::Moved(endpoint), _) => {
+            Routing::Refuse(Error::new(format!("MOVED {slot} {endpoint}")))
+        }
+        (Route::Here | Route::Down, _) => Routing::Hold,
+    }
+}

@@ -1,0 +1,5 @@
+//! The commands about replication.
+
+mod control;
+
+pub use control::*;

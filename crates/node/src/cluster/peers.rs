@@ -1,0 +1,123 @@
+//! The control plane as replication sees it, from another thread.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mortise_gossip::Health;
+use mortise_replication::{Answer, Psync};
+use mortise_slot_map::{Change, NodeId, ShardId};
+use tokio::runtime::Handle;
+use tokio::time::Instant;
+
+use super::control::Control;
+use super::stored::Stored;
+use super::wire::{self, Body, Question};
+use super::world::Connection;
+
+/// This node's place in its shard, by the map that it has stored.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Post {
+    pub me: NodeId,
+    pub shard: ShardId,
+    pub epoch: u64,
+    pub master: NodeId,
+    pub replicas: BTreeSet<NodeId>,
+    pub in_sync: BTreeSet<NodeId>,
+}
+
+impl Post {
+    fn of(stored: &Stored) -> Option<Self> {
+        let (me, map) = (stored.seat.node, &stored.map);
+        let (id, shard) =
+            (map.nodes().get(&me).filter(|node| !node.leaving)?.shard, map.shard_of(me)?);
+        let (replicas, in_sync) = (map.replicas(id).collect(), shard.in_sync.clone());
+        Some(Self { me, shard: id, epoch: shard.epoch, master: shard.master, replicas, in_sync })
+    }
+
+    /// Whether the node has the same job in both.
+    pub fn is_same_job(&self, other: &Self) -> bool {
+        (self.me, self.shard, self.master) == (other.me, other.shard, other.master)
+    }
+}
+
+/// A bus connection on which another node has asked for a link.
+pub struct Caller {
+    pub node: NodeId,
+    pub psync: Psync,
+    pub connection: Connection,
+}
+
+#[derive(Clone)]
+pub struct Peers {
+    pub(super) control: Arc<Control>,
+    /// The control thread's.
+    pub(super) runtime: Handle,
+}
+
+impl Peers {
+    /// `None` while the node is leaving its cluster.
+    pub fn post(&self) -> Option<Post> {
+        Post::of(&self.control.session().stored.borrow())
+    }
+
+    pub async fn wait_for(&self, condition: impl Fn(Option<&Post>) -> bool) -> Option<Post> {
+        Post::of(&self.control.wait_until(|stored| condition(Post::of(stored).as_ref())).await)
+    }
+
+    pub fn client_address(&self, node: NodeId) -> Option<SocketAddr> {
+        Some(self.control.session().map().nodes().get(&node)?.address.client)
+    }
+
+    pub fn has_failed(&self, node: NodeId) -> bool {
+        self.control.session().detector.health(node) == Health::Failed
+    }
+
+    pub fn node_timeout(&self) -> Duration {
+        *self.control.settings.node_timeout.lock()
+    }
+
+    /// Returns whether the change is known to have been made, in which case [`Self::post`] shows it.
+    pub async fn propose(&self, change: Change) -> bool {
+        const PATIENCE: Duration = Duration::from_secs(1);
+        let session = self.control.session();
+        let deciding = self.runtime.spawn(async move {
+            session.decide(Question::Propose(change), Instant::now() + PATIENCE).await
+        });
+        matches!(deciding.await, Ok(Ok(decision)) if decision.outcome.is_ok())
+    }
+
+    /// Opens a link. The caller sets the deadline.
+    pub async fn call(&self, to: NodeId, psync: Psync) -> io::Result<(Answer, Connection)> {
+        let bus = self.control.session().bus.clone();
+        let mut connection = self.control.world.adopt(bus.connect(to).await?)?;
+        wire::write(&mut connection, &bus.letter(to, Body::Psync(psync))).await?;
+        match wire::read(&mut connection).await? {
+            wire::Response::Link(answer) => Ok((answer, connection)),
+            _ => Err(io::Error::other("the node is not in this cluster")),
+        }
+    }
+
+    pub async fn next_caller(&self) -> Caller {
+        let mut callers = self.control.callers.1.lock().await;
+        loop {
+            let caller = callers.recv().await.expect("the control plane holds the sender");
+            if let Ok(connection) = self.control.world.adopt(caller.connection) {
+                return Caller { connection, ..caller };
+            }
+        }
+    }
+}
+
+impl Caller {
+    pub async fn answer(&mut self, answer: Answer) -> io::Result<()> {
+        wire::write(&mut self.connection, &wire::encode(&wire::Response::Link(answer))).await
+    }
+
+    /// Answers and hangs up. A new connection has room for the answer, and the caller retries if it is lost.
+    pub async fn dismiss(mut self, answer: Answer) {
+        self.answer(answer).await.ok();
+    }
+}

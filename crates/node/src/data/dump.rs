@@ -1,0 +1,148 @@
+//! The keys of one instant, as pieces of an RDB file, while commands go on changing them.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use bytes::Bytes;
+use mortise_commands::Journal;
+use mortise_persistence::rdb::{self, Header, KeyCounts};
+use mortise_replication::Lineage;
+use mortise_store::{Entry, Snapshot, SnapshotSink, Value};
+use parking_lot::Mutex;
+
+use super::{Dataset, LINEAGE_AUX, Stream};
+
+const PIECE_BYTES: usize = 256 * 1024;
+
+/// Encoded keys, in pieces that must be written in order.
+#[derive(Default)]
+struct Encoded {
+    sealed: VecDeque<Bytes>,
+    open: Vec<u8>,
+}
+
+impl Encoded {
+    /// Returns how many bytes it copied.
+    #[inline]
+    fn push(&mut self, entry: &Entry) -> usize {
+        let (before, expiry) = (self.open.len(), entry.expiry().map(|at| at as i64));
+        let Value::String(value) = entry.value();
+        match entry.shared_string() {
+            Some(_) => rdb::encode_string_head(&mut self.open, entry.key(), value.len(), expiry),
+            None => {
+                rdb::encode_entry(&mut self.open, entry.key(), rdb::Value::String(value), expiry)
+            }
+        }
+        let copied = self.open.len() - before;
+        if let Some(shared) = entry.shared_string() {
+            self.seal();
+            self.sealed.push_back(Bytes::from_owner(shared.clone()));
+        } else if self.open.len() >= PIECE_BYTES {
+            self.seal();
+            self.open.reserve(PIECE_BYTES + PIECE_BYTES / 4);
+        }
+        copied
+    }
+
+    fn seal(&mut self) {
+        if !self.open.is_empty() {
+            self.sealed.push_back(mem::take(&mut self.open).into());
+        }
+    }
+}
+
+/// What commands overwrote before the walk reached it.
+struct Preserved {
+    encoded: Mutex<Encoded>,
+    stream: Arc<Stream>,
+}
+
+impl SnapshotSink for Preserved {
+    fn preserve(&self, entry: &Entry) {
+        let mut encoded = self.encoded.lock();
+        self.stream.preserved_bytes.fetch_add(encoded.push(entry), Relaxed);
+    }
+}
+
+impl Preserved {
+    fn move_to(&self, pieces: &mut VecDeque<Bytes>, everything: bool) {
+        let mut encoded = self.encoded.lock();
+        if everything {
+            encoded.seal();
+        }
+        pieces.append(&mut encoded.sealed);
+        self.stream.preserved_bytes.store(encoded.open.len(), Relaxed);
+    }
+}
+
+impl Drop for Preserved {
+    fn drop(&mut self) {
+        self.stream.preserved_bytes.store(0, Relaxed);
+    }
+}
+
+/// Dropping one that is unfinished takes as long as a walk over the rest of the keys.
+pub struct Dump<'a> {
+    /// The keys show the stream up to here.
+    pub offset: u64,
+    pub lineage: Lineage,
+    key_counts: KeyCounts,
+    snapshot: Snapshot<'a>,
+    preserved: Arc<Preserved>,
+    walked: Encoded,
+}
+
+impl Dataset {
+    /// The caller holds [`Self::snapshot_turn`]. `at_cut` gets the offset while nothing can append.
+    pub fn dump(&self, at_cut: impl FnOnce(u64)) -> Dump<'_> {
+        let preserved =
+            Arc::new(Preserved { encoded: Mutex::default(), stream: self.stream.clone() });
+        let applied = self.applied.lock();
+        let mut all = self.keyspace.lock_all();
+        let offset = applied.unwrap_or_else(|| self.stream.end());
+        at_cut(offset);
+        Dump {
+            offset,
+            lineage: self.lineage.lock().through(offset),
+            key_counts: KeyCounts {
+                total: self.keyspace.key_count(),
+                expiring: self.keyspace.volatile_count(),
+            },
+            snapshot: all.begin_snapshot(preserved.clone()).expect("snapshots take turns"),
+            preserved,
+            walked: Encoded::default(),
+        }
+    }
+}
+
+impl Dump<'_> {
+    pub fn header(&self, now_ms: u64) -> Header {
+        let header = Header { key_counts: Some(self.key_counts), ..Header::default() };
+        header.with("ctime", now_ms / 1000).with(LINEAGE_AUX, &self.lineage)
+    }
+}
+
+impl Iterator for Dump<'_> {
+    type Item = Bytes;
+
+    /// Takes about as long as copying the piece. What is preserved goes first, since it takes memory.
+    fn next(&mut self) -> Option<Bytes> {
+        if self.walked.sealed.is_empty() {
+            self.preserved.move_to(&mut self.walked.sealed, false);
+        }
+        // Where commands have been first, the walk finds nothing to encode.
+        for _ in 0..256 {
+            if let Some(piece) = self.walked.sealed.pop_front() {
+                return Some(piece);
+            }
+            if !self.snapshot.step(|entry| _ = self.walked.push(entry)) {
+                self.walked.seal();
+                self.preserved.move_to(&mut self.walked.sealed, true);
+                return self.walked.sealed.pop_front();
+            }
+        }
+        Some(Bytes::new())
+    }
+}

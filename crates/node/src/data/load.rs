@@ -1,0 +1,191 @@
+//! Reads the snapshot and the log into memory, on several threads.
+
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::Duration;
+
+use mortise_commands::{ReplayError, Replayer};
+use mortise_persistence::disk::{Disk, FileReader};
+use mortise_persistence::rdb::{self, Batch};
+use mortise_persistence::{Chunk, Event, Options, Recovery};
+use mortise_replication::{Backlog, Lineage};
+use mortise_slot_map::{SLOT_COUNT, key_slot};
+use mortise_store::{Activity, Entry, ExpiryMode, KeyHash, Now};
+use parking_lot::Mutex;
+
+use super::{Dataset, LINEAGE_AUX};
+
+/// Keys that are built, prefetched and inserted together.
+const GROUP_KEYS: usize = 64;
+const PROGRESS_PERIOD: Duration = Duration::from_secs(1);
+
+pub type Reader = rdb::Reader<FileReader>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error(transparent)]
+    Files(#[from] mortise_persistence::Error),
+    #[error("cannot replay the log from offset {offset}: {cause}")]
+    Replay { offset: u64, cause: ReplayError },
+    #[error("the stored replication ids are not valid")]
+    Lineage,
+}
+
+/// Logs how far a load has got, once a second.
+struct Progress {
+    what: &'static str,
+    total_bytes: Option<u64>,
+    due_at: Duration,
+}
+
+impl Progress {
+    fn report(&mut self, now: Duration, bytes: u64) {
+        if now >= self.due_at {
+            self.due_at = now + PROGRESS_PERIOD;
+            let percent = self.total_bytes.map(|total| bytes * 100 / total.max(1));
+            tracing::info!(bytes, percent, "loading the {}", self.what);
+        }
+    }
+}
+
+impl Dataset {
+    /// Loads the data directory and starts its log. `on_failure` hears if the log ever fails.
+    pub fn load(
+        &self,
+        disk: impl Disk + 'static,
+        options: &Options,
+        on_failure: impl Fn(&mortise_persistence::Error) + Send + Sync + 'static,
+    ) -> Result<(), LoadError> {
+        let started_at = self.machine.monotonic();
+        let mut recovery = Recovery::open(disk)?;
+        if let Some(reader) = recovery.snapshot()? {
+            self.load_snapshot(reader, Some(recovery.snapshot_bytes()))?;
+        }
+        let backlog = self.replay_log(&mut recovery)?;
+        let stream = Arc::downgrade(&self.stream);
+        let storage = recovery.finish(options, move |event| match event {
+            Event::Progress { .. } => {
+                stream.upgrade().iter().for_each(|stream| stream.note_progress())
+            }
+            Event::Failed(error) => on_failure(error),
+        })?;
+        self.intact.store(!storage.status().tail_may_be_lost, SeqCst);
+        self.stream.set_backlog(Some(backlog));
+        self.stream.attach(storage.log().clone());
+        self.storage.get_or_init(|| storage);
+        self.loading.store(false, SeqCst);
+        let (keys, took) = (self.keyspace.key_count(), self.machine.monotonic() - started_at);
+        tracing::info!(keys, ?took, "loaded the data");
+        Ok(())
+    }
+
+    fn progress(&self, what: &'static str, total_bytes: Option<u64>) -> Progress {
+        Progress { what, total_bytes, due_at: self.machine.monotonic() + PROGRESS_PERIOD }
+    }
+
+    fn set_lineage(&self, text: &[u8]) -> Result<(), LoadError> {
+        *self.lineage.lock() = Lineage::parse(text).ok_or(LoadError::Lineage)?;
+        Ok(())
+    }
+
+    pub(super) fn load_snapshot(
+        &self,
+        reader: Reader,
+        total_bytes: Option<u64>,
+    ) -> Result<(), LoadError> {
+        self.set_lineage(reader.header().get(LINEAGE_AUX).unwrap_or_default())?;
+        let source = Mutex::new((reader, self.progress("snapshot", total_bytes)));
+        let work = || {
+            let (mut batch, mut group) = (Batch::default(), Vec::new());
+            let read = |batch: &mut Batch| {
+                let (reader, progress) = &mut *source.lock();
+                progress.report(self.machine.monotonic(), reader.position());
+                reader.read_batch(batch)
+            };
+            while read(&mut batch)? {
+                while let Some(stored) = batch.next_entry()? {
+                    group.push(self.build(&stored));
+                    if group.len() == GROUP_KEYS {
+                        self.insert(&mut group);
+                    }
+                }
+            }
+            self.insert(&mut group);
+            Ok(())
+        };
+        thread::scope(|scope| {
+            let helpers: Vec<_> = (1..self.load_threads).map(|_| scope.spawn(work)).collect();
+            helpers.into_iter().fold(work(), |outcome, helper| {
+                outcome.and(helper.join().expect("a panic ends the process"))
+            })
+        })
+    }
+
+    /// A key that has expired is loaded too: the log may go on to renew it.
+    #[inline]
+    fn build(&self, stored: &rdb::Entry<'_>) -> (u16, KeyHash, Entry) {
+        let (slot, expiry) =
+            (key_slot(stored.key), stored.expires_at_ms.map(|at| at.max(0) as u64));
+        let rdb::Value::String(value) = stored.value;
+        (slot, self.keyspace.hash(stored.key), Entry::string(stored.key, value, expiry))
+    }
+
+    fn insert(&self, group: &mut Vec<(u16, KeyHash, Entry)>) {
+        let now = Now { unix_ms: self.machine.unix_ms(), expiry_mode: ExpiryMode::Ignore };
+        let mut activity = Activity::default();
+        // Snapshots of cluster nodes are mostly in order of slot.
+        while let Some(&(number, ..)) = group.last() {
+            let first =
+                group.iter().rposition(|(other, ..)| *other != number).map_or(0, |other| other + 1);
+            let mut slot = self.keyspace.lock(number);
+            group[first..].iter().for_each(|&(_, hash, _)| slot.prefetch_cells(hash));
+            let mut db = slot.db(now, &mut activity);
+            group.drain(first..).for_each(|(.., entry)| db.insert(entry));
+        }
+    }
+
+    /// Each thread reads the whole log, and applies the writes to its own share of the slots.
+    fn replay_log(&self, recovery: &mut Recovery) -> Result<Backlog, LoadError> {
+        let (first, mut progress) =
+            (recovery.offset(), self.progress("log", Some(recovery.log_bytes())));
+        let boundary = |share: usize| (SLOT_COUNT * share / self.load_threads) as u16;
+        let replayer = |share| Replayer::new(boundary(share)..boundary(share + 1));
+        let replay = |replayer: &mut Replayer, chunk: &Chunk| {
+            let replayed = replayer.run(&self.keyspace, &chunk.bytes, self.machine.unix_ms());
+            let replayed =
+                replayed.map_err(|cause| LoadError::Replay { offset: chunk.offset, cause })?;
+            self.replayed_writes.fetch_add(replayed.writes, Relaxed);
+            Ok::<_, LoadError>(replayed.note)
+        };
+        thread::scope(|scope| {
+            let start_helper = |share| {
+                let ((sender, chunks), mut own) =
+                    (mpsc::sync_channel::<Arc<Chunk>>(4), replayer(share));
+                (
+                    sender,
+                    scope.spawn(move || {
+                        chunks.iter().try_for_each(|chunk| replay(&mut own, &chunk).map(drop))
+                    }),
+                )
+            };
+            let (senders, helpers): (Vec<_>, Vec<_>) =
+                (1..self.load_threads).map(start_helper).unzip();
+            let (mut backlog, mut own) = (Backlog::starting_at(first), replayer(0));
+            while let Some(chunk) = recovery.next_chunk()?.map(Arc::new) {
+                if senders.iter().any(|sender| sender.send(chunk.clone()).is_err()) {
+                    break;
+                }
+                replay(&mut own, &chunk)?.map_or(Ok(()), |note| self.set_lineage(&note))?;
+                backlog.push(&chunk.bytes);
+                backlog.trim(self.stream.backlog_size(), u64::MAX);
+                progress.report(self.machine.monotonic(), chunk.offset - first);
+            }
+            drop(senders);
+            helpers
+                .into_iter()
+                .try_for_each(|helper| helper.join().expect("a panic ends the process"))?;
+            Ok(backlog)
+        })
+    }
+}

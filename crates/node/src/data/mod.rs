@@ -1,0 +1,197 @@
+//! A node's keys together with the stream and the files that hold them.
+//!
+//! Lock order: `applied`, the slots, `lineage`, then the stream's own locks.
+
+mod dump;
+mod load;
+mod saver;
+mod stream;
+mod tail;
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
+
+use arc_swap::ArcSwap;
+pub use load::LoadError;
+use mortise_commands::{Duty, Journal, NOTE_COMMAND, Role};
+use mortise_persistence::Storage;
+use mortise_replication::{Backlog, Lineage, Reign, ReplicationId, Standing};
+use mortise_resp::encode_command;
+use mortise_slot_map::ShardId;
+use mortise_store::{AllSlots, Keyspace};
+use parking_lot::Mutex;
+pub use saver::{SaveError, Saver};
+pub use stream::{CommitRule, Stream};
+
+use crate::config::Config;
+use crate::machine::Machine;
+
+/// The field of a snapshot's header that holds its [`Lineage`].
+const LINEAGE_AUX: &str = "mortise-lineage";
+
+pub struct Dataset {
+    pub keyspace: Arc<Keyspace>,
+    pub stream: Arc<Stream>,
+    pub duty: Arc<ArcSwap<Duty>>,
+    /// Set while keys are being read in from a file.
+    pub loading: Arc<AtomicBool>,
+    pub machine: Arc<dyn Machine>,
+    /// Held by whoever takes a snapshot or replaces the data with one.
+    pub snapshot_turn: Arc<tokio::sync::Mutex<()>>,
+    /// Someone needs the turn, so a snapshot being saved should give up.
+    turn_is_wanted: AtomicBool,
+    /// Writes that came from a log or a master rather than from a client.
+    pub replayed_writes: AtomicU64,
+    storage: OnceLock<Storage>,
+    lineage: Mutex<Lineage>,
+    /// On a replica, how far its keys have followed its stream. Held while they follow it further.
+    applied: Mutex<Option<u64>>,
+    /// It has everything that it ever acknowledged.
+    intact: AtomicBool,
+    /// Held while the log is cut back or replaced, which goes on even if its caller is cancelled.
+    surgery: Arc<tokio::sync::Mutex<()>>,
+    load_threads: usize,
+}
+
+impl Dataset {
+    /// An empty dataset that is still to be loaded.
+    pub fn new(keyspace: Keyspace, machine: Arc<dyn Machine>, config: &Config) -> Self {
+        Self {
+            keyspace: keyspace.into(),
+            stream: Stream::new(config).into(),
+            duty: ArcSwap::from_pointee(Duty::ungated(Role::Changing)).into(),
+            loading: Arc::new(true.into()),
+            machine,
+            snapshot_turn: Arc::default(),
+            turn_is_wanted: false.into(),
+            replayed_writes: 0.into(),
+            storage: OnceLock::new(),
+            lineage: Mutex::default(),
+            applied: Mutex::new(None),
+            intact: false.into(),
+            surgery: Arc::default(),
+            load_threads: config.threads,
+        }
+    }
+
+    /// `None` until the data is loaded.
+    pub fn try_storage(&self) -> Option<&Storage> {
+        self.storage.get()
+    }
+
+    pub fn storage(&self) -> &Storage {
+        self.try_storage().expect("nothing uses the files before the data is loaded")
+    }
+
+    /// Takes the turn without waiting for a snapshot that is being saved to end.
+    pub async fn claim_snapshot_turn(&self) -> tokio::sync::OwnedMutexGuard<()> {
+        self.turn_is_wanted.store(true, SeqCst);
+        self.snapshot_turn.clone().lock_owned().await
+    }
+
+    pub fn lineage(&self) -> Lineage {
+        self.lineage.lock().clone()
+    }
+
+    pub fn standing(&self) -> Standing {
+        let (applied, end) = (self.applied(), self.stream.end());
+        Standing { lineage: self.lineage(), end, applied, intact: self.is_intact() }
+    }
+
+    pub fn applied(&self) -> u64 {
+        self.applied.lock().unwrap_or_else(|| self.stream.end())
+    }
+
+    pub fn is_intact(&self) -> bool {
+        self.intact.load(SeqCst)
+    }
+
+    /// Records that the node is known to lack nothing.
+    pub fn confirm_intact(self: &Arc<Self>) {
+        self.intact.store(true, SeqCst);
+        if self.storage().status().tail_may_be_lost {
+            let this = self.clone();
+            // If this fails, the next start only compares logs once more.
+            self.machine.run_blocking(Box::new(move || drop(this.storage().confirm_tail())));
+        }
+    }
+
+    /// Once this returns, no command is running under the old duty. The gate of a term that has ended is closed.
+    pub fn set_duty(&self, duty: Duty) {
+        self.set_duty_in(&mut self.keyspace.lock_all(), duty);
+    }
+
+    fn set_duty_in(&self, _stopped: &mut AllSlots<'_>, duty: Duty) {
+        let gate = duty.gate.clone();
+        let old = self.duty.swap(duty.into());
+        if !Arc::ptr_eq(&old.gate, &gate) {
+            old.gate.close();
+        }
+        self.stream.progress.send_replace(());
+    }
+
+    /// Starts serving as master. No reply leaves until the stream as it stands is committed, since
+    /// the keys may show writes that never were.
+    pub fn take_office(&self, duty: Duty, shard: ShardId, epoch: u64, has_replicas: bool) {
+        let mut applied = self.applied.lock();
+        assert!(
+            applied.take().is_none_or(|applied| applied == self.stream.end()),
+            "the tail is applied first"
+        );
+        let mut all = self.keyspace.lock_all();
+        self.set_readers(&mut all, self.stream.log().is_on(), has_replicas);
+        self.begin_reign(shard, epoch);
+        let end = self.stream.end();
+        all.slots().iter_mut().for_each(|slot| slot.set_last_write(end));
+        self.set_duty_in(&mut all, duty);
+        drop(all);
+        self.stream.flush();
+    }
+
+    /// On a master, starts or stops keeping the backlog.
+    pub fn set_has_replicas(&self, has_replicas: bool, shard: ShardId, epoch: u64) {
+        let mut all = self.keyspace.lock_all();
+        self.set_readers(&mut all, self.stream.log().is_on(), has_replicas);
+        if self.lineage.lock().reigns().last().is_none_or(|reign| reign.shard != shard) {
+            self.begin_reign(shard, epoch);
+        }
+        drop(all);
+        self.stream.flush();
+    }
+
+    /// Switches the log on or off, which waits for the disk.
+    pub fn set_appendonly(&self, on: bool) -> mortise_persistence::Result<()> {
+        let set_log =
+            |log| self.set_readers(&mut self.keyspace.lock_all(), log, self.stream.has_backlog());
+        if on {
+            // The snapshot that the log continues must not be cut before effects are being appended.
+            set_log(true);
+        }
+        let outcome = self.storage().set_appendonly(on);
+        set_log(self.stream.log().is_on());
+        self.stream.note_progress();
+        outcome
+    }
+
+    /// With nobody to read them, effects are not even encoded, and the stream stops describing the keys.
+    fn set_readers(&self, _stopped: &mut AllSlots<'_>, log: bool, replicas: bool) {
+        if replicas != self.stream.has_backlog() {
+            self.stream.set_backlog(replicas.then(|| Backlog::starting_at(self.stream.end())));
+        }
+        self.stream.set_logged(log || replicas);
+        if !self.stream.is_logged() {
+            *self.lineage.lock() = Lineage::default();
+        }
+    }
+
+    /// Every slot must be locked.
+    fn begin_reign(&self, shard: ShardId, epoch: u64) {
+        if self.stream.is_logged() {
+            let (mut lineage, mut note) = (self.lineage.lock(), Vec::new());
+            let id = ReplicationId(self.machine.random_id());
+            lineage.begin(Reign { id, shard, epoch, start: self.stream.end() });
+            encode_command(&mut note, &[NOTE_COMMAND, b"LINEAGE", lineage.to_string().as_bytes()]);
+            self.stream.append(&note);
+        }
+    }
+}

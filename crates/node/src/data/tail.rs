@@ -1,0 +1,109 @@
+//! A replica's side of its dataset: its stream runs ahead, and its keys follow what is committed.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use mortise_commands::{Duty, Journal, Replayer, Role};
+use mortise_persistence::SnapshotFile;
+use mortise_replication::{Backlog, Lineage};
+use tokio::sync::OwnedMutexGuard;
+
+use super::{CommitRule, Dataset, LoadError};
+
+impl Dataset {
+    /// Stops taking writes from clients, if it did, and keeps the backlog.
+    pub fn stand_down(&self, role: Role) {
+        let mut applied = self.applied.lock();
+        let mut all = self.keyspace.lock_all();
+        self.set_duty_in(&mut all, Duty::ungated(role));
+        self.set_readers(&mut all, self.stream.log().is_on(), true);
+        self.stream.set_rule(CommitRule::REPLICA);
+        self.stream.set_needed_from(*applied.get_or_insert(self.stream.end()));
+    }
+
+    /// Applies one chunk of the stream, short of `limit`. Returns whether there is more to apply.
+    pub fn apply(&self, replayer: &mut Replayer, limit: u64) -> bool {
+        let mut guard = self.applied.lock();
+        let limit = limit.min(self.stream.end());
+        let Some(applied) = guard.as_mut().filter(|applied| **applied < limit) else {
+            return false;
+        };
+        let chunk = self.stream.backlog().as_mut().and_then(|backlog| backlog.read(*applied));
+        let chunk = chunk.expect("the backlog keeps what is not applied");
+        let effects = &chunk[..chunk.len().min((limit - *applied) as usize)];
+        // Going on would serve, and perhaps one day lead with, keys that differ from the master's.
+        let replayed = (replayer.run(&self.keyspace, effects, self.machine.unix_ms()))
+            .unwrap_or_else(|error| panic!("at offset {applied} of the master's stream, {error}"));
+        *applied += effects.len() as u64;
+        self.stream.set_needed_from(*applied);
+        self.replayed_writes.fetch_add(replayed.writes, Relaxed);
+        if replayed.flushed.key_count() > 0 {
+            self.machine.run_blocking(Box::new(move || drop(replayed)));
+        }
+        *applied < limit
+    }
+
+    /// Waits for a change to the log whose caller was cancelled.
+    pub async fn settle(&self) {
+        drop(self.surgery.lock().await);
+    }
+
+    /// Makes the stream a prefix of a master's with `lineage`, by dropping whatever follows `offset`.
+    pub async fn rejoin(
+        self: &Arc<Self>,
+        offset: u64,
+        lineage: Lineage,
+    ) -> mortise_persistence::Result<()> {
+        if offset == self.stream.end() {
+            *self.lineage.lock() = lineage;
+            return Ok(());
+        }
+        let (this, surgery) = (self.clone(), self.surgery.clone().lock_owned().await);
+        self.machine
+            .blocking(move || {
+                let _surgery = surgery;
+                this.storage().truncate_log(offset)?;
+                this.stream.backlog().iter_mut().for_each(|backlog| backlog.truncate(offset));
+                *this.lineage.lock() = lineage;
+                Ok(())
+            })
+            .await
+    }
+
+    /// Replaces all of the data with a master's snapshot at `offset`, once that is safely on disk.
+    pub async fn install(
+        self: &Arc<Self>,
+        file: SnapshotFile,
+        offset: u64,
+        turn: OwnedMutexGuard<()>,
+    ) -> mortise_persistence::Result<()> {
+        let (this, surgery) = (self.clone(), self.surgery.clone().lock_owned().await);
+        self.machine
+            .blocking(move || {
+                let (_surgery, _turn) = (surgery, turn);
+                let reader = file.reader()?;
+                file.install(offset)?;
+                // The old data is gone from the disk, and a restart would load the new.
+                this.reload(reader, offset)
+                    .unwrap_or_else(|error| panic!("cannot load the master's snapshot: {error}"));
+                Ok(())
+            })
+            .await
+    }
+
+    fn reload(&self, reader: super::load::Reader, offset: u64) -> Result<(), LoadError> {
+        self.loading.store(true, SeqCst);
+        let mut all = self.keyspace.lock_all();
+        self.set_duty_in(&mut all, Duty::ungated(Role::Replica { readable: false }));
+        all.slots().iter_mut().for_each(|slot| slot.set_last_write(0));
+        let old = all.flush();
+        drop(all);
+        drop(old);
+        self.load_snapshot(reader, None)?;
+        self.stream.set_backlog(Some(Backlog::starting_at(offset)));
+        self.stream.set_needed_from(offset);
+        *self.applied.lock() = Some(offset);
+        self.loading.store(false, SeqCst);
+        Ok(())
+    }
+}

@@ -1,0 +1,63 @@
+//! What the data path needs from the computer that it runs on. A simulation supplies its own.
+
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use tokio::sync::oneshot;
+
+pub trait Machine: Send + Sync + 'static {
+    /// The clock that leases run on.
+    fn monotonic(&self) -> Duration;
+    fn unix_ms(&self) -> u64;
+    fn random_id(&self) -> [u8; 20];
+    /// Runs `work` where it may wait for the disk or take seconds.
+    fn run_blocking(&self, work: Box<dyn FnOnce() + Send>);
+}
+
+impl dyn Machine {
+    /// `work` starts now and runs to its end, whether or not anyone waits for it.
+    pub fn blocking<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(
+        &self,
+        work: F,
+    ) -> impl Future<Output = T> + use<T, F> {
+        let (done, outcome) = oneshot::channel();
+        self.run_blocking(Box::new(move || drop(done.send(work()))));
+        async {
+            match outcome.await {
+                Ok(outcome) => outcome,
+                // The node is stopping.
+                Err(_) => std::future::pending().await,
+            }
+        }
+    }
+}
+
+pub struct RealMachine {
+    pub runtime: tokio::runtime::Handle,
+}
+
+#[inline]
+pub fn monotonic() -> Duration {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    START.elapsed()
+}
+
+impl Machine for RealMachine {
+    fn monotonic(&self) -> Duration {
+        monotonic()
+    }
+
+    fn unix_ms(&self) -> u64 {
+        crate::clock::unix_ms()
+    }
+
+    fn random_id(&self) -> [u8; 20] {
+        let mut id = [0; 20];
+        getrandom::fill(&mut id).expect("the system gave random bytes at start-up");
+        id
+    }
+
+    fn run_blocking(&self, work: Box<dyn FnOnce() + Send>) {
+        self.runtime.spawn_blocking(work);
+    }
+}
