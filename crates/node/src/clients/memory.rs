@@ -43,10 +43,17 @@ impl ClientMemory {
             return Err("client-query-buffer-limit");
         }
         if grew && total > config.maxmemory_clients {
+            // The total still counts clients that are on their way out.
+            let staying = clients.list();
+            if staying.iter().map(|other| held_bytes(other)).sum::<usize>()
+                <= config.maxmemory_clients
+            {
+                return Ok(());
+            }
             let evictable = |other: &&Arc<Client>| {
                 !other.no_evict.load(Relaxed) && held_bytes(other) >= UNIT_BYTES
             };
-            match clients.list().iter().filter(evictable).max_by_key(|other| held_bytes(other)) {
+            match staying.iter().filter(evictable).max_by_key(|other| held_bytes(other)) {
                 Some(largest) if largest.id != client.id => {
                     tracing::warn!(client = %largest.address, "closing the largest client, over maxmemory-clients");
                     largest.disconnect();

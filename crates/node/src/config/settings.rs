@@ -121,7 +121,7 @@ settings! {
         Integer(0..=i32::MAX as u64);
     /// A smaller log is not compacted.
     "auto-aof-rewrite-min-size" => auto_aof_rewrite_min_size: usize = "64mb", AnyTime,
-        Size(0..=HUGE);
+        Size(1024..=HUGE);
     /// Takes a snapshot after so many seconds if there were so many changes, and at shutdown.
     "save" => save: Vec<(u64, u64)> = "3600 1 300 100 60 10000", AnyTime, Schedule;
     /// Whether a reply waits for the in-sync replicas. With async, a failover can lose writes.
