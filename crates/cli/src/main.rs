@@ -34,12 +34,19 @@ enum ClusterCommand {
         #[command(subcommand)]
         action: local::Action,
     },
-    /// Form a cluster of masters from nodes started with `--bootstrap no`
+    /// Form a cluster from nodes started with `--bootstrap no`
     Create {
-        /// HOST:PORT of each node
+        /// The number of replicas for each master
+        #[arg(long, default_value_t = 0)]
+        replicas: u16,
+        /// HOST:PORT of each node, the masters first
         #[arg(required = true)]
         addresses: Vec<Address>,
     },
+    /// Make a replica the master of its shard
+    Failover(cluster::Failover),
+    /// Found Raft anew after the permanent loss of most of its voters
+    Recover(cluster::Recovery),
     /// Show a cluster's nodes; exit with 1 if it is not healthy
     Status {
         /// HOST:PORT of any node
@@ -50,7 +57,7 @@ enum ClusterCommand {
 
 #[derive(clap::Args)]
 struct ClusterFile {
-    /// The cluster's description [default: cluster.toml if there is one, else three masters]
+    /// The cluster's description [default: cluster.toml if there is one, else three masters with a replica each]
     file: Option<PathBuf>,
 }
 
@@ -72,7 +79,11 @@ async fn administer(command: ClusterCommand) -> Result<()> {
     match command {
         ClusterCommand::Up(file) => local::run_in_foreground(&plan(file)?).await,
         ClusterCommand::Local { file, action } => local::act(&plan(file)?, action).await,
-        ClusterCommand::Create { addresses } => cluster::create(&addresses).await.map(say),
+        ClusterCommand::Create { addresses, replicas } => {
+            cluster::create(&addresses, replicas).await.map(say)
+        }
+        ClusterCommand::Failover(failover) => cluster::fail_over(failover).await,
+        ClusterCommand::Recover(recovery) => cluster::recover(recovery).await,
         ClusterCommand::Status { address } => cluster::status(&[address]).await,
     }
 }

@@ -1,32 +1,37 @@
 //! Forms a cluster. Steps already taken are skipped, so an interrupted run can be repeated.
 
+use std::net::IpAddr;
 use std::ops::RangeInclusive;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use mortise_client::{Address, Connection, Member};
-use mortise_slot_map::SLOT_COUNT;
+use mortise_slot_map::{NodeId, SLOT_COUNT};
 
-use super::{Survey, settled};
-
-/// A change of topology waits for a Raft commit, and perhaps for an election before that.
-const CHANGE_TIMEOUT: Duration = Duration::from_secs(30);
+use super::{CHANGE_TIMEOUT, Survey, eventually, settled};
 
 struct Candidate<'a> {
     address: &'a Address,
     connection: Connection,
     me: Member,
     others: Vec<Member>,
-    share: RangeInclusive<u16>,
+    /// A replica has none.
+    share: Option<RangeInclusive<u16>>,
 }
 
-/// Makes each node a master with an equal share of the slots, and waits until all is well.
-pub async fn create(addresses: &[Address]) -> Result<Survey> {
-    let count = addresses.len();
-    ensure!((1..=SLOT_COUNT).contains(&count), "a cluster has 1 to {SLOT_COUNT} masters");
+/// Makes the first nodes masters with equal shares of the slots, gives each of them `replicas` of
+/// the rest, and waits until all is well.
+pub async fn create(addresses: &[Address], replicas: u16) -> Result<Survey> {
+    let (count, shard_size) = (addresses.len(), usize::from(replicas) + 1);
+    ensure!(
+        count.is_multiple_of(shard_size),
+        "with --replicas {replicas} the number of nodes must be a multiple of {shard_size}, not {count}"
+    );
+    let masters = count / shard_size;
+    ensure!((1..=SLOT_COUNT).contains(&masters), "a cluster has 1 to {SLOT_COUNT} masters");
     let mut candidates = Vec::new();
     for (index, address) in addresses.iter().enumerate() {
-        let candidate = Candidate::inspect(address, share(index, count)).await;
+        let share = (index < masters).then(|| share(index, masters));
+        let candidate = Candidate::inspect(address, share).await;
         candidates.push(candidate.with_context(|| format!("cannot inspect {address}"))?);
     }
     for candidate in &candidates {
@@ -36,16 +41,36 @@ pub async fn create(addresses: &[Address]) -> Result<Survey> {
     let host = candidates.iter().find(|candidate| !candidate.is_alone()).unwrap_or(&candidates[0]);
     let (host_id, host_address) = (host.me.id, host.connection.peer());
     let meet = format!("MEET {} {} {}", host_address.ip(), host_address.port(), host.me.bus_port);
-    for candidate in candidates.iter_mut().filter(|candidate| candidate.lacks_its_share()) {
-        let (first, last) = candidate.share.clone().into_inner();
-        candidate.change(&format!("ADDSLOTSRANGE {first} {last}")).await?;
+    for candidate in candidates.iter_mut().filter(|candidate| candidate.is_blank()) {
+        if let Some((first, last)) = candidate.share.clone().map(RangeInclusive::into_inner) {
+            candidate.change(&format!("ADDSLOTSRANGE {first} {last}")).await?;
+        }
     }
     for candidate in &mut candidates {
         if candidate.is_alone() && candidate.me.id != host_id {
             candidate.change(&meet).await?;
         }
     }
+    let hosts: Vec<_> = candidates.iter().map(|it| it.connection.peer().ip()).collect();
+    let (first, rest) = candidates.split_at_mut(masters);
+    for (replica, master) in rest.iter_mut().zip(pairing(&hosts, masters)) {
+        // Roles may have switched since an earlier run.
+        if replica.me.master.is_none() && replica.me.slots.is_empty() {
+            let Member { id, master, .. } = first[master].me;
+            replica.follow(master.unwrap_or(id)).await?;
+        }
+    }
     settled(&host_address.into(), count).await
+}
+
+/// The index of each replica's master. They are dealt in turn, starting with whichever master
+/// leaves the fewest replicas on their own master's host.
+fn pairing(hosts: &[IpAddr], masters: usize) -> Vec<usize> {
+    let dealt = |start: usize| (masters..hosts.len()).map(move |node| (node + start) % masters);
+    let clashes = |&start: &usize| {
+        dealt(start).zip(&hosts[masters..]).filter(|&(master, host)| hosts[master] == *host).count()
+    };
+    dealt((0..masters).min_by_key(clashes).unwrap_or(0)).collect()
 }
 
 /// The slots of one master out of `count`.
@@ -55,7 +80,7 @@ fn share(index: usize, count: usize) -> RangeInclusive<u16> {
 }
 
 impl<'a> Candidate<'a> {
-    async fn inspect(address: &'a Address, share: RangeInclusive<u16>) -> Result<Self> {
+    async fn inspect(address: &'a Address, share: Option<RangeInclusive<u16>>) -> Result<Self> {
         let mut connection = Connection::open(address, CHANGE_TIMEOUT).await?;
         let mut others = connection.members().await?;
         let me = others.iter().position(|member| member.myself);
@@ -67,7 +92,7 @@ impl<'a> Candidate<'a> {
         self.others.is_empty()
     }
 
-    fn lacks_its_share(&self) -> bool {
+    fn is_blank(&self) -> bool {
         self.is_alone() && self.me.slots.is_empty()
     }
 
@@ -87,11 +112,11 @@ impl<'a> Candidate<'a> {
             return Ok(());
         }
         ensure!(
-            self.lacks_its_share() || self.me.slots == [self.share.clone()],
+            self.is_blank() || self.me.slots == self.share.as_slice(),
             "{address} already owns slots; start it with --bootstrap no on a new data directory"
         );
         let overlaps = |owned: &RangeInclusive<u16>| {
-            owned.start() <= self.share.end() && self.share.start() <= owned.end()
+            self.share.iter().any(|own| owned.start() <= own.end() && own.start() <= owned.end())
         };
         let rival = |other: &&Self| {
             other.me.id != self.me.id && !other.is_alone() && other.me.slots.iter().any(overlaps)
@@ -100,6 +125,17 @@ impl<'a> Candidate<'a> {
             bail!("{address} cannot join: {} already belongs to a formed cluster", owner.address);
         }
         Ok(())
+    }
+
+    async fn follow(&mut self, master: NodeId) -> Result<()> {
+        eventually("the nodes did not meet", async || {
+            let members = self.connection.members().await?;
+            let is_known = members.iter().any(|member| member.id == master);
+            ensure!(is_known, "{} does not know its master, {master}", self.address);
+            Ok(())
+        })
+        .await?;
+        self.change(&format!("REPLICATE {master}")).await
     }
 
     async fn change(&mut self, subcommand: &str) -> Result<()> {
@@ -116,6 +152,16 @@ mod tests {
     #[test]
     fn three_masters_get_the_slots_that_redis_cli_gives_them() {
         assert_eq!([0, 1, 2].map(|index| share(index, 3)), [0..=5460, 5461..=10922, 10923..=16383]);
+    }
+
+    #[test]
+    fn replicas_are_dealt_evenly_and_away_from_their_masters_hosts() {
+        let pairs = |hosts: &[u8], masters| {
+            pairing(&hosts.iter().map(|&n| [127, 0, 0, n].into()).collect::<Vec<_>>(), masters)
+        };
+        assert_eq!(pairs(&[1; 6], 3), [0, 1, 2]);
+        assert_eq!(pairs(&[1; 6], 2), [0, 1, 0, 1]);
+        assert_eq!(pairs(&[1, 2, 3, 1, 2, 3], 3), [1, 2, 0]);
     }
 
     #[test]

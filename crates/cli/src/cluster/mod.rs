@@ -1,21 +1,27 @@
 //! Administration of any cluster, through the commands that its nodes answer.
 
 mod create;
+mod failover;
+mod recover;
 mod survey;
 mod table;
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use mortise_client::Address;
 
 pub use create::create;
+pub use failover::{Failover, fail_over};
+pub use recover::{Recovery, recover};
 pub use survey::Survey;
 
 use crate::say;
 
 /// How long one node has to answer.
 pub const REPLY_TIMEOUT: Duration = Duration::from_secs(5);
+/// A change of topology waits for a Raft commit, and perhaps for an election before that.
+const CHANGE_TIMEOUT: Duration = Duration::from_secs(30);
 pub const POLL_INTERVAL: Duration = Duration::from_millis(50);
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -29,19 +35,23 @@ pub async fn status(entries: &[Address]) -> Result<()> {
 
 /// Waits for a healthy cluster of `size` nodes.
 async fn settled(entry: &Address, size: usize) -> Result<Survey> {
+    eventually("the cluster did not settle", async || {
+        let survey = Survey::take(std::slice::from_ref(entry)).await?;
+        let count = survey.nodes.len();
+        ensure!(count == size, "it has {count} nodes, not {size}\n{survey}");
+        ensure!(survey.problems().is_empty(), "\n{survey}");
+        Ok(survey)
+    })
+    .await
+}
+
+/// Repeats `check` until it passes, or reports `failure` with its last error.
+async fn eventually<T>(failure: &str, mut check: impl AsyncFnMut() -> Result<T>) -> Result<T> {
     let deadline = Instant::now() + SETTLE_TIMEOUT;
     loop {
-        let obstacle = match Survey::take(std::slice::from_ref(entry)).await {
-            Ok(survey) if survey.nodes.len() != size => {
-                format!("it has {} nodes, not {size}\n{survey}", survey.nodes.len())
-            }
-            Ok(survey) if survey.problems().is_empty() => return Ok(survey),
-            Ok(survey) => format!("\n{survey}"),
-            Err(error) => format!("{error:#}"),
-        };
-        if Instant::now() >= deadline {
-            bail!("the cluster did not settle within {SETTLE_TIMEOUT:?}: {obstacle}");
+        match check().await {
+            Err(_) if Instant::now() < deadline => tokio::time::sleep(POLL_INTERVAL).await,
+            last => return last.with_context(|| format!("{failure} within {SETTLE_TIMEOUT:?}")),
         }
-        tokio::time::sleep(POLL_INTERVAL).await;
     }
 }

@@ -28,6 +28,7 @@ pub struct Surveyed {
 pub struct Answer {
     members: Vec<Member>,
     pub info: Info,
+    pub replication: Info,
     pub keys: i64,
 }
 
@@ -46,7 +47,7 @@ impl Survey {
         let map = slot_map(self.nodes.iter().map(|node| &node.member));
         let mut problems = Vec::new();
         let mut owned = vec![false; SLOT_COUNT];
-        for slot in map.values().copied().flatten().cloned().flatten() {
+        for slot in map.values().flat_map(|(_, slots)| *slots).cloned().flatten() {
             owned[usize::from(slot)] = true;
         }
         match owned.iter().filter(|owned| !**owned).count() {
@@ -64,13 +65,20 @@ impl Survey {
     }
 }
 
-type SlotMap<'a> = BTreeMap<NodeId, &'a [RangeInclusive<u16>]>;
+/// Each node's master, or its slots.
+type SlotMap<'a> = BTreeMap<NodeId, (Option<NodeId>, &'a [RangeInclusive<u16>])>;
 
 fn slot_map<'a>(members: impl IntoIterator<Item = &'a Member>) -> SlotMap<'a> {
-    members.into_iter().map(|member| (member.id, &member.slots[..])).collect()
+    members.into_iter().map(|member| (member.id, (member.master, &member.slots[..]))).collect()
 }
 
 impl Answer {
+    /// Whether it is a replica that could not take over from its master now.
+    pub fn is_lagging(&self) -> bool {
+        let says = |name, value| self.replication.get(name) == Some(value);
+        says("role", "slave") && !(says("in_sync", "1") && says("master_link_status", "up"))
+    }
+
     /// The gravest thing that this node reports.
     fn problem(&self, map: &SlotMap) -> Option<String> {
         let doubted = self.members.iter().find(|member| member.health != Health::Alive);
@@ -81,6 +89,8 @@ impl Answer {
             Some(format!("{certainty} that {address} has failed"))
         } else if self.info.get("cluster_state") != Some("ok") {
             Some("reports that the cluster is down".into())
+        } else if self.is_lagging() {
+            Some("is not in sync with its master".into())
         } else if self.info.get("cluster_raft_settled") != Some("1") {
             Some("does not see a Raft leader with all its voters".into())
         } else {
@@ -109,6 +119,7 @@ async fn ask(member: &Member) -> Result<Answer, Error> {
     Ok(Answer {
         members,
         info: connection.cluster_info().await?,
+        replication: connection.info("replication").await?,
         keys: connection.key_count().await?,
     })
 }
@@ -130,6 +141,7 @@ mod tests {
         let answers = [(members[0].clone(), WELL), (first, info)].map(|(first, info)| Answer {
             members: vec![first, members[1].clone()],
             info: Info(info.into()),
+            replication: Info(info.into()),
             keys: 0,
         });
         let nodes = members.into_iter().zip(answers);
@@ -144,6 +156,12 @@ mod tests {
             ("master", "0-98", WELL, "disagrees about the members or their slots"),
             ("master,fail?", "0-99", WELL, "suspects that 127.0.0.1:1 has failed"),
             ("master,fail", "0-99", WELL, "reports that 127.0.0.1:1 has failed"),
+            (
+                "master",
+                "0-99",
+                "cluster_state:ok\nrole:slave\nin_sync:0",
+                "is not in sync with its master",
+            ),
             ("master", "0-99", "cluster_state:fail", "reports that the cluster is down"),
             (
                 "master",

@@ -31,6 +31,8 @@ impl Survey {
             (Health::Failed, _) => "failed",
             (Health::Suspected, _) => "suspected",
             (Health::Alive, Err(_)) => "unreachable",
+            (Health::Alive, Ok(answer)) if answer.is_lagging() => "syncing",
+            (Health::Alive, Ok(_)) if member.master.is_some() => "in-sync",
             (Health::Alive, Ok(_)) => "ok",
         };
         [
@@ -40,8 +42,12 @@ impl Survey {
             self.raft_role(member).into(),
             state.into(),
             answer.as_ref().map_or("-".into(), |answer| answer.keys.to_string()),
-            slots(member),
+            self.master_of(member).map_or_else(|| slots(member), |it| format!("of {}", it.address)),
         ]
+    }
+
+    fn master_of(&self, replica: &Member) -> Option<&Member> {
+        self.nodes.iter().map(|node| &node.member).find(|it| Some(it.id) == replica.master)
     }
 
     /// By the account of the first node that answered.

@@ -103,7 +103,7 @@ async fn bring_up<'a>(
     for node in started {
         node.ready().await?;
     }
-    let survey = cluster::create(&plan.addresses()).await.with_context(|| {
+    let survey = cluster::create(&plan.addresses(), plan.replicas).await.with_context(|| {
         format!("cannot form the cluster in {dir:?} (to start afresh, delete that directory)")
     })?;
     say(survey);

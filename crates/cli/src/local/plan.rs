@@ -10,7 +10,7 @@ use mortise_node::config::{BUS_PORT_OFFSET, Config, SettingsTable, read_toml};
 use serde::Deserialize;
 
 const DEFAULT_FILE: &str = "cluster.toml";
-const MAX_MASTERS: u16 = 100;
+const MAX_NODES: u16 = 100;
 
 /// The settings that differ from node to node, or that forming a cluster depends on.
 const RESERVED_SETTINGS: [&str; 3] = ["port", "dir", "bootstrap"];
@@ -19,6 +19,7 @@ const RESERVED_SETTINGS: [&str; 3] = ["port", "dir", "bootstrap"];
 #[serde(default, deny_unknown_fields)]
 struct ClusterFile {
     masters: i64,
+    replicas: i64,
     port: i64,
     dir: String,
     settings: SettingsTable,
@@ -26,7 +27,13 @@ struct ClusterFile {
 
 impl Default for ClusterFile {
     fn default() -> Self {
-        Self { masters: 3, port: 7000, dir: "data/cluster".into(), settings: <_>::default() }
+        Self {
+            masters: 3,
+            replicas: 1,
+            port: 7000,
+            dir: "data/cluster".into(),
+            settings: <_>::default(),
+        }
     }
 }
 
@@ -34,6 +41,8 @@ impl Default for ClusterFile {
 pub struct Plan {
     pub host: IpAddr,
     pub ports: RangeInclusive<u16>,
+    /// For each master.
+    pub replicas: u16,
     pub dir: PathBuf,
     /// For every node.
     pub settings: Vec<(String, String)>,
@@ -47,13 +56,16 @@ impl Plan {
     }
 
     fn check(file: ClusterFile, path: &Path) -> Result<Self> {
-        let bounded = |key: &str, value: i64, max: u16| {
-            let valid = u16::try_from(value).ok().filter(|value| (1..=max).contains(value));
-            valid
-                .with_context(|| format!("{path:?}: {key} cannot be {value} (allowed: 1 to {max})"))
+        let bounded = |key: &str, value: i64, min: u16, max: u16| {
+            let valid = u16::try_from(value).ok().filter(|value| (min..=max).contains(value));
+            valid.with_context(|| {
+                format!("{path:?}: {key} cannot be {value} (allowed: {min} to {max})")
+            })
         };
-        let nodes = bounded("masters", file.masters, MAX_MASTERS)?;
-        let port = bounded("port", file.port, u16::MAX - BUS_PORT_OFFSET - (nodes - 1))?;
+        let masters = bounded("masters", file.masters, 1, MAX_NODES)?;
+        let replicas = bounded("replicas", file.replicas, 0, MAX_NODES / masters - 1)?;
+        let nodes = masters * (replicas + 1);
+        let port = bounded("port", file.port, 1, u16::MAX - BUS_PORT_OFFSET - (nodes - 1))?;
 
         let settings = file.settings.into_pairs();
         for (name, _) in &settings {
@@ -67,7 +79,7 @@ impl Plan {
         config.apply(Some(path), &[("dir".into(), file.dir)])?;
         config.apply(Some(path), &settings)?;
         let dir = path.parent().unwrap_or(path).join(config.dir);
-        Ok(Self { host: config.bind, ports: port..=port + nodes - 1, dir, settings })
+        Ok(Self { host: config.bind, ports: port..=port + nodes - 1, replicas, dir, settings })
     }
 
     pub fn address(&self, port: u16) -> Address {
@@ -101,7 +113,7 @@ mod tests {
         let path = Path::new(SHIPPED);
         let plan = Plan::load(Some(path)).unwrap();
         assert_eq!(plan, Plan::check(ClusterFile::default(), path).unwrap());
-        assert_eq!(plan.ports, 7000..=7002);
+        assert_eq!(plan.ports, 7000..=7005);
         assert_eq!([1, 3, 7001].map(|node| plan.port_of(node).unwrap()), [7000, 7002, 7001]);
     }
 
