@@ -59,9 +59,10 @@ fn valkey_cli_follows_redirects() {
 }
 
 fn create_and_check(peer: Peer) {
-    let cluster = Cluster::unformed(3, &[]);
+    let cluster = Cluster::unformed(6, &[]);
     let addresses = cluster.addresses();
-    run(peer.program("cli").args(["--cluster", "create"]).args(&addresses).arg("--cluster-yes"))
+    let options = ["--cluster-replicas", "1", "--cluster-yes"];
+    run(peer.program("cli").args(["--cluster", "create"]).args(&addresses).args(options))
         .success();
     for address in &addresses {
         let report = run(peer.program("cli").args(["--cluster", "check", address])).success();
@@ -72,7 +73,10 @@ fn create_and_check(peer: Peer) {
     for key in ["a", "b", "c"] {
         assert_eq!(follow_redirects(peer, &cluster.nodes[0], &format!("SET {key} 1")), "OK\n");
     }
-    assert!(cluster.nodes.iter().all(|node| node.run("DBSIZE").integer() == 1));
+    wait_until("each key is on a master and its replica", || {
+        cluster.nodes.iter().all(|node| node.run("DBSIZE") == Value::Integer(1))
+    });
+    assert_eq!(cluster.nodes[0].run("CLUSTER INFO").field("cluster_replicas"), "3");
     cluster.wait_until_settled();
 }
 

@@ -1,13 +1,19 @@
-//! `mortise cluster create` and `status`.
+//! `mortise cluster create`, `status`, `failover` and `recover`.
 
 use crate::support::*;
 
 fn create(nodes: &[&Node]) -> Finished {
-    run(mortise().args(["cluster", "create"]).args(nodes.iter().map(|n| n.address().to_string())))
+    administer("create", nodes)
 }
 
 fn status(node: &Node) -> Finished {
     run(mortise().args(["cluster", "status", &node.port().to_string()]))
+}
+
+/// Runs `mortise cluster WORDS` on the addresses of `nodes`.
+fn administer(words: &str, nodes: &[&Node]) -> Finished {
+    let addresses = nodes.iter().map(|node| node.address().to_string());
+    run(mortise().arg("cluster").args(words.split(' ')).args(addresses))
 }
 
 /// The words of the table's row for `node`.
@@ -89,4 +95,66 @@ fn status_fails_while_slots_have_no_owner() {
     let node = Node::start(&["--bootstrap", "no"]);
     assert_eq!(node.run("CLUSTER ADDSLOTSRANGE 0 16000"), Value::ok());
     status(&node).fails_with(&["0-16000", "383 of 16384 slots have no owner"]);
+}
+
+#[test]
+fn create_gives_masters_replicas_and_accepts_them_after_a_failover() {
+    let cluster = Cluster::unformed(4, &[]);
+    let [a, b, c, d] = &cluster.nodes[..] else { unreachable!() };
+    administer("create --replicas 1", &[a, b, c]).fails_with(&["multiple of 2"]);
+    assert_untouched(a);
+    let assert_follows = |replica: &Node, master: &Node| {
+        let output = administer("create --replicas 1", &[a, b, c, d]).success();
+        let [_, _, role, _, state, _, "of", shown] = row(&output, replica)[..] else {
+            panic!("{output}")
+        };
+        assert_eq!([role, state, shown], ["replica", "in-sync", &master.address().to_string()]);
+    };
+    assert_follows(c, a);
+    assert_eq!(a.run("SET b 1"), Value::ok());
+
+    administer("failover", &[a]).fails_with(&["to a replica"]);
+    administer("failover", &[c]).success();
+    assert_eq!(c.run("GET b").text(), "1");
+    assert_follows(a, c);
+    administer("failover --force", &[a]).success();
+    assert_eq!(a.run("GET b").text(), "1");
+}
+
+#[test]
+fn recover_brings_back_a_replica_whose_master_had_the_only_vote() {
+    let mut nodes = Cluster::unformed(2, &[]).nodes;
+    let [master, replica] = &mut nodes[..] else { unreachable!() };
+    administer("create --replicas 1", &[master, replica]).success();
+    assert_eq!(master.run("SET k v"), Value::ok());
+    let ids = [&master, &replica].map(|node| node.run("CLUSTER MYID").text());
+    administer("recover --confirm", &[replica]).fails_with(&["nothing to recover"]);
+
+    master.kill();
+    administer("recover", &[replica]).fails_with(&["is unreachable", "--confirm"]);
+    let advice = administer("recover --confirm", &[replica]).success();
+    assert!(advice.contains(&format!("failover --takeover {}", replica.address())), "{advice}");
+    administer("failover --takeover", &[replica]).success();
+    assert_eq!(replica.run("GETSET k w").text(), "v");
+
+    master.restart();
+    wait_until("the old master follows", || status(master).status.success());
+    assert_eq!(row(&status(replica).output, master)[2], "replica");
+    assert_eq!(replica.run("GET k").text(), "w");
+    assert_eq!([&master, &replica].map(|node| node.run("CLUSTER MYID").text()), ids);
+}
+
+#[test]
+fn after_a_recovery_the_lost_nodes_can_be_forgotten() {
+    let mut cluster = Cluster::start(5, &[]);
+    let ids: Vec<_> = cluster.nodes.iter().map(|node| node.run("CLUSTER MYID").text()).collect();
+    assert_eq!(cluster.owner("b").run("SET b 1"), Value::ok());
+    cluster.nodes.truncate(2);
+    administer("recover --confirm", &[&cluster.nodes[0]]).success();
+    for lost in &ids[2..] {
+        assert_eq!(cluster.nodes[1].run(&format!("CLUSTER FORGET {lost}")), Value::ok());
+    }
+    assert_eq!(cluster.nodes[1].run("CLUSTER ADDSLOTSRANGE 6553 16383"), Value::ok());
+    cluster.wait_until_settled();
+    assert_eq!(cluster.nodes[1].run("GET b").text(), "1");
 }

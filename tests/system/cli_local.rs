@@ -5,7 +5,7 @@ use std::net::{SocketAddr, TcpListener};
 use std::path::PathBuf;
 use std::process::Command;
 
-use mortise_node::config::BUS_PORT_OFFSET;
+use mortise_slot_map::BUS_PORT_OFFSET;
 use tempfile::TempDir;
 
 use crate::support::*;
@@ -20,7 +20,7 @@ struct Site {
 
 impl Site {
     fn new() -> Self {
-        let site = Self { dir: TempDir::new().unwrap(), ports: Ports::reserve(NODES) };
+        let site = Self { dir: TempDir::new().unwrap(), ports: Ports::reserve(2 * NODES) };
         site.describe("");
         site
     }
@@ -30,7 +30,7 @@ impl Site {
     }
 
     fn describe(&self, rest: &str) {
-        fs::write(self.file(), format!("port = {}\n{rest}", self.ports.first())).unwrap();
+        fs::write(self.file(), format!("port = {}\nreplicas = 0\n{rest}", self.ports.first())).unwrap();
     }
 
     fn up_command(&self) -> Command {
@@ -103,6 +103,24 @@ fn up_serves_until_a_signal_and_comes_back_as_the_same_cluster() {
 }
 
 #[test]
+fn by_default_up_waits_for_three_replicas_even_after_roles_have_switched() {
+    let site = Site::new();
+    fs::write(site.file(), format!("port = {}", site.ports.first())).unwrap();
+    let up = || {
+        let output = site.script("up").success();
+        assert_eq!(output.matches(" in-sync ").count(), 3, "{output}");
+    };
+    up();
+    site.assert_serves_every_shard();
+    run(mortise().args(["cluster", "failover", &site.address(3).to_string()])).success();
+    site.script("down").success();
+
+    up();
+    let replies = [0, 3].map(|index| site.run(index, "GET b"));
+    assert!(replies.contains(&Value::bulk("1")), "{replies:?}");
+}
+
+#[test]
 fn no_node_outlives_a_killed_up() {
     let site = Site::new();
     site.up().kill();
@@ -131,7 +149,7 @@ fn up_reports_a_crash_and_keeps_the_other_nodes() {
 fn a_file_saved_on_windows_gives_its_settings_to_every_node() {
     let site = Site::new();
     let port = site.ports.first();
-    let text = format!("\u{feff}port = {port}\r\n[settings]\r\nMaxmemory-Clients = \"1GB\"\r\n");
+    let text = format!("\u{feff}port = {port}\r\nreplicas = 0\r\n[settings]\r\nMaxmemory-Clients = \"1GB\"\r\n");
     fs::write(site.file(), text).unwrap();
     let _up = site.up();
     for index in 0..NODES {
@@ -144,7 +162,7 @@ fn a_bad_file_is_explained_and_nothing_starts() {
     let site = Site::new();
     for (text, phrases) in [
         ("masters = 0", ["masters", "1 to 100"]),
-        ("masters = \"three\"", ["line 2", "masters"]),
+        ("masters = \"three\"", ["line 3", "masters"]),
         ("master = 3", ["unknown field `master`", "`masters`"]),
         ("dir = \"\"", ["dir", "a path"]),
         ("[settings]\ntimeout = \"soon\"", ["timeout", "seconds"]),
@@ -155,7 +173,7 @@ fn a_bad_file_is_explained_and_nothing_starts() {
         run(&mut site.up_command()).fails_with(&[&["cluster.toml"], &phrases[..]].concat());
     }
     fs::write(site.file(), "port = 55534").unwrap();
-    run(&mut site.up_command()).fails_with(&["port", "1 to 55533"]);
+    run(&mut site.up_command()).fails_with(&["port", "1 to 55530"]);
     run(site.up_command().arg("other.toml")).fails_with(&["cannot read", "other.toml"]);
     assert!(!site.dir.path().join("data").exists());
 }

@@ -4,7 +4,8 @@ use std::fs;
 use std::net::TcpListener;
 use std::process::{Command, Stdio};
 
-use mortise_node::config::{BUS_PORT_OFFSET, SETTINGS};
+use mortise_node::config::SETTINGS;
+use mortise_slot_map::BUS_PORT_OFFSET;
 use tempfile::TempDir;
 
 use crate::support::*;

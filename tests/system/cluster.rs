@@ -4,6 +4,7 @@ mod bus;
 mod failures;
 mod forming;
 mod leaving;
+mod replicas;
 mod slots;
 
 use crate::support::*;

@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, UdpSocket};
 use std::ops::Range;
 
-use mortise_node::config::BUS_PORT_OFFSET;
+use mortise_slot_map::BUS_PORT_OFFSET;
 use tokio::net::TcpSocket;
 
 use super::wait_for;

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use mortise_client::Address;
-use mortise_node::config::{BUS_PORT_OFFSET, Config, SettingsTable, read_toml};
+use mortise_node::config::{Config, SettingsTable, read_toml};
+use mortise_slot_map::BUS_PORT_OFFSET;
 use serde::Deserialize;
 
 const DEFAULT_FILE: &str = "cluster.toml";

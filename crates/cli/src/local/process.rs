@@ -14,7 +14,7 @@ use std::{env, io};
 
 use anyhow::{Context, Result, bail, ensure};
 use mortise_client::{Connection, Error};
-use mortise_node::config::BUS_PORT_OFFSET;
+use mortise_slot_map::BUS_PORT_OFFSET;
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::{Child, Command};

@@ -36,7 +36,7 @@ use std::{io, thread};
 
 use arc_swap::ArcSwap;
 use mortise_commands::cluster::{ClusterControl, ClusterView, Failure, LocalMap, Pending, Request};
-use mortise_slot_map::{Address, Routes};
+use mortise_slot_map::{Address, BUS_PORT_OFFSET, Routes};
 use parking_lot::Mutex;
 use tokio::runtime::{self, Handle};
 use tokio::sync::oneshot;
@@ -45,7 +45,7 @@ use self::control::{Control, Settings};
 pub use self::peers::{Caller, Peers, Post};
 pub use self::world::Connection;
 use self::world::RealWorld;
-use crate::config::{BUS_PORT_OFFSET, Config};
+use crate::config::Config;
 
 const DIRECTORY: &str = "cluster";
 

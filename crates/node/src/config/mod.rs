@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 pub use durability::{AppendFsync, ReplicationAck};
 pub use file::{SettingsTable, read_toml};
-pub use mortise_slot_map::BUS_PORT_OFFSET;
+use mortise_slot_map::BUS_PORT_OFFSET;
 pub use settings::{Change, Config, SETTINGS, Setting};
 
 #[derive(Debug, thiserror::Error)]
