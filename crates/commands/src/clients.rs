@@ -56,6 +56,7 @@ pub(crate) struct Profile {
     pub library_version: String,
     pub protocol: Protocol,
     pub no_touch: bool,
+    pub readonly: bool,
 }
 
 #[repr(align(64))]

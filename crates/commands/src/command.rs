@@ -29,6 +29,7 @@ bitflags! {
         const DENYOOM = 1 << 2;
         const ADMIN = 1 << 3;
         const NOSCRIPT = 1 << 4;
+        const BLOCKING = 1 << 12;
         /// Allowed while the node loads its data.
         const LOADING = 1 << 5;
         const STALE = 1 << 6;
@@ -51,6 +52,7 @@ bitflags! {
         const ADMIN = 1 << 4;
         const FAST = 1 << 5;
         const SLOW = 1 << 6;
+        const BLOCKING = 1 << 9;
         const DANGEROUS = 1 << 7;
         const CONNECTION = 1 << 8;
     }
@@ -67,6 +69,7 @@ pub enum Tip {
     SpecialRequest,
     AllSucceeded,
     Sum,
+    Minimum,
     SpecialResponse,
 }
 
@@ -81,6 +84,7 @@ impl Tip {
             Self::SpecialRequest => "request_policy:special",
             Self::AllSucceeded => "response_policy:all_succeeded",
             Self::Sum => "response_policy:agg_sum",
+            Self::Minimum => "response_policy:agg_min",
             Self::SpecialResponse => "response_policy:special",
         }
     }

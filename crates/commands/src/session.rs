@@ -52,6 +52,11 @@ impl Session {
         }
     }
 
+    pub(crate) fn set_readonly(&mut self, on: bool) {
+        self.readonly = on;
+        self.client.profile.lock().readonly = on;
+    }
+
     /// The gate and offset that the replies since the last call must wait for, if any.
     #[inline]
     pub fn take_condition(&mut self) -> Option<(&Arc<Gate>, u64)> {

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use mortise_resp::Args;
 
 use crate::command::{Categories, Command, Flags, Handler};
-use crate::{Error, admin, cluster, connection, introspection, keys, string};
+use crate::{Error, admin, cluster, connection, introspection, keys, replication, string};
 
 pub struct Family {
     /// As `COMMAND DOCS` names it.
@@ -29,6 +29,7 @@ pub static FAMILIES: &[Family] = &[
         categories: Categories::CONNECTION,
         commands: introspection::COMMANDS,
     },
+    Family { group: "server", categories: Categories::empty(), commands: replication::COMMANDS },
     Family { group: "cluster", categories: Categories::empty(), commands: cluster::COMMANDS },
 ];
 

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use mortise_resp::Args;
 
-use crate::Counter;
+use crate::{Counter, replication};
 use crate::args::keyword;
 use crate::call::NodeCall;
 use crate::error::Outcome;
@@ -51,7 +51,7 @@ const SECTIONS: &[Section] = &[
         fields.set("loading", u8::from(call.server.loading.load(Relaxed)))
     }),
     ("Stats", stats),
-    ("Replication", replication),
+    ("Replication", replication::info),
     ("CPU", |_, _| {}),
     ("Cluster", |_, fields| fields.set("cluster_enabled", 1)),
     ("Keyspace", keyspace),
@@ -103,13 +103,7 @@ fn stats(call: &NodeCall, fields: &mut InfoFields) {
     ] {
         fields.set(name, call.server.clients.statistic(counter));
     }
-}
-
-/// A node that replicates nothing. A host that does replaces these.
-fn replication(call: &NodeCall, fields: &mut InfoFields) {
-    fields.set("role", "master");
-    fields.set("connected_slaves", 0);
-    fields.set("master_repl_offset", call.server.journal.end());
+    replication::stats(call, fields);
 }
 
 fn keyspace(call: &NodeCall, fields: &mut InfoFields) {

@@ -7,8 +7,9 @@ use mortise_resp::{Args, Value, parse_integer};
 use mortise_slot_map::{BUS_PORT_OFFSET, NodeId, Refusal, SLOT_COUNT, SlotSet};
 
 use super::slot_keys::slot_number;
-use super::{Failure, Request, stale_keys};
-use crate::Error;
+use super::{Failure, LocalMap, Request, stale_keys};
+use crate::replication::FailoverMode;
+use crate::{Error, Role};
 use crate::args::{integer, keyword};
 use crate::call::NodeCall;
 use crate::error::Outcome;
@@ -77,7 +78,7 @@ fn add(call: &mut NodeCall, named: Named) -> Outcome {
     let server = call.server.clone();
     call.defer(async move {
         loop {
-            let map = server.cluster.catch_up().await?;
+            let map = on_master(server.cluster.catch_up().await?)?;
             let assigned = map.topology.assigned();
             let slots = named.check(|slot| assigned.contains(slot).then_some("is already busy"))?;
             stale_keys::clear(&server, &slots.without(&map.topology.current_slots(map.me))).await?;
@@ -94,7 +95,7 @@ fn add(call: &mut NodeCall, named: Named) -> Outcome {
 fn remove(call: &mut NodeCall, named: Named) -> Outcome {
     let cluster = call.server.cluster.clone();
     call.defer(async move {
-        let map = cluster.catch_up().await?;
+        let map = on_master(cluster.catch_up().await?)?;
         let (assigned, own) = (map.topology.assigned(), map.topology.shard_of(map.me));
         let slots = named.check(|slot| match own {
             Some(own) if own.slots.contains(slot) => None,
@@ -105,6 +106,10 @@ fn remove(call: &mut NodeCall, named: Named) -> Outcome {
         Ok(Value::ok())
     });
     Ok(())
+}
+
+fn on_master(map: LocalMap) -> Result<LocalMap, Failure> {
+    if map.topology.is_master(map.me) { Ok(map) } else { Err(Refusal::NotMaster.into()) }
 }
 
 pub fn meet(call: &mut NodeCall, args: Args) -> Outcome {
@@ -135,12 +140,40 @@ pub fn set_config_epoch(call: &mut NodeCall, args: Args) -> Outcome {
 }
 
 pub fn forget(call: &mut NodeCall, args: Args) -> Outcome {
-    let unknown = || Error::quoting("ERR Unknown node ", &args[2], "");
-    let node = parse::<NodeId>(&args[2]).ok_or_else(unknown)?;
-    if node == call.server.cluster.map().me {
+    let (node, map) = (node_id(&args[2])?, call.server.cluster.map());
+    if node == map.me {
         return Err(Error::fixed("ERR I tried hard but I can't forget myself..."));
     }
+    if map.topology.shard_of(map.me).is_some_and(|shard| shard.master == node) {
+        return Err(Error::fixed("ERR Can't forget my master!"));
+    }
     submit(call, Request::Forget(node))
+}
+
+pub fn replicate(call: &mut NodeCall, args: Args) -> Outcome {
+    let master = node_id(&args[2])?;
+    if master == call.server.cluster.map().me {
+        return Err(Error::fixed("ERR Can't replicate myself"));
+    }
+    let has_keys = call.server.keyspace.key_count() > 0;
+    submit(call, Request::Replicate { master, has_keys })
+}
+
+pub fn fail_over(call: &mut NodeCall, args: Args) -> Outcome {
+    at_most(args, 3)?;
+    let mode = match args.get(2).map(keyword).as_deref() {
+        None => FailoverMode::Planned,
+        Some(b"FORCE") => FailoverMode::Force,
+        Some(b"TAKEOVER") => FailoverMode::Takeover,
+        Some(_) => return Err(Error::SYNTAX),
+    };
+    let begun = call.server.replication.fail_over(mode);
+    call.defer(async { begun.await.map(|()| Value::ok()) });
+    Ok(())
+}
+
+pub fn recover(call: &mut NodeCall, _: Args) -> Outcome {
+    submit(call, Request::Recover)
 }
 
 pub fn reset(call: &mut NodeCall, args: Args) -> Outcome {
@@ -150,11 +183,25 @@ pub fn reset(call: &mut NodeCall, args: Args) -> Outcome {
         Some(b"HARD") => false,
         Some(_) => return Err(Error::SYNTAX),
     };
-    if call.server.keyspace.key_count() > 0 {
+    let (server, map) = (call.server.clone(), call.server.cluster.map());
+    if map.topology.is_master(map.me) && server.keyspace.key_count() > 0 {
         let refusal = "ERR CLUSTER RESET can't be called with master nodes containing keys";
         return Err(Error::fixed(refusal));
     }
-    submit(call, Request::Reset { keeps_id })
+    call.defer(async move {
+        server.cluster.submit(Request::Reset { keeps_id }).await?;
+        // A replica drops its copy, which it may only do as the master that it is becoming.
+        while server.duty.load().role != Role::Master {
+            server.journal.next_change().await;
+        }
+        stale_keys::clear(&server, &SlotSet::all()).await?;
+        Ok(Value::ok())
+    });
+    Ok(())
+}
+
+pub fn node_id(word: &[u8]) -> Result<NodeId, Error> {
+    parse(word).ok_or_else(|| Error::quoting("ERR Unknown node ", word, ""))
 }
 
 fn submit(call: &mut NodeCall, request: Request) -> Outcome {

@@ -23,11 +23,11 @@ pub const COMMANDS: &[Command] = &[
         .categories(Categories::CONNECTION)
         .flags(&[Flags::FAST])
         .docs("", "Says that the next command follows an ASK redirect."),
-    Command::node("readonly", 1, accept)
+    Command::node("readonly", 1, read_only)
         .categories(Categories::CONNECTION)
         .flags(&[Flags::LOADING, Flags::STALE, Flags::FAST])
         .docs("", "Lets a replica answer this connection's reads."),
-    Command::node("readwrite", 1, accept)
+    Command::node("readwrite", 1, read_write)
         .categories(Categories::CONNECTION)
         .flags(&[Flags::LOADING, Flags::STALE, Flags::FAST])
         .docs("", "Undoes READONLY."),
@@ -45,6 +45,8 @@ const SUBCOMMANDS: &[Command] = &[
         .docs("slot ...", "Gives up slots of this node."),
     change("cluster|delslotsrange", -4, changes::remove_slot_ranges)
         .docs("<start end> ...", "Gives up ranges of this node's slots."),
+    change("cluster|failover", -2, changes::fail_over)
+        .docs("[FORCE | TAKEOVER]", "Makes this replica the master of its shard."),
     change("cluster|forget", 3, changes::forget)
         .docs("node-id", "Removes another node from the cluster, and frees its slots."),
     Command::node("cluster|getkeysinslot", 4, slot_keys::list)
@@ -61,13 +63,19 @@ const SUBCOMMANDS: &[Command] = &[
     report("cluster|myid", reports::my_id).tips(&[]).docs("", "Returns this node's id."),
     report("cluster|myshardid", reports::my_shard_id).docs("", "Returns this node's shard id."),
     report("cluster|nodes", reports::nodes).docs("", "Describes each node on a line of text."),
+    change("cluster|recover", 2, changes::recover)
+        .docs("", "Founds Raft anew after the permanent loss of most of its voters."),
+    list_replicas("cluster|replicas"),
+    change("cluster|replicate", 3, changes::replicate)
+        .docs("node-id", "Makes this node a replica of a master."),
     Command::node("cluster|reset", -2, changes::reset)
         .flags(&[Flags::ADMIN, Flags::NOSCRIPT, Flags::STALE])
         .docs("[HARD | SOFT]", "Leaves the cluster and drops all slots; HARD takes a new id."),
     change("cluster|set-config-epoch", 3, changes::set_config_epoch)
         .docs("epoch", "Sets the first epoch of a lone node's shard."),
     report("cluster|shards", reports::shards).docs("", "Lists each shard's slots and nodes."),
-    report("cluster|slots", reports::slots).docs("", "Lists each range of slots with its node."),
+    list_replicas("cluster|slaves"),
+    report("cluster|slots", reports::slots).docs("", "Lists each range of slots with its nodes."),
 ];
 
 const fn change(name: &'static str, arity: i32, handler: NodeHandler) -> Command {
@@ -85,7 +93,24 @@ const fn report(name: &'static str, handler: NodeHandler) -> Command {
         .tips(&[Tip::Nondeterministic])
 }
 
-/// These commands only affect replicas and slots being imported, so a master just accepts them.
+const fn list_replicas(name: &'static str) -> Command {
+    Command::node(name, 3, reports::replicas)
+        .flags(&[Flags::ADMIN, Flags::STALE])
+        .tips(&[Tip::Nondeterministic])
+        .docs("node-id", "Describes each replica of a master on a line of text.")
+}
+
+fn read_only(call: &mut NodeCall, args: Args) -> Outcome {
+    call.session.set_readonly(true);
+    accept(call, args)
+}
+
+fn read_write(call: &mut NodeCall, args: Args) -> Outcome {
+    call.session.set_readonly(false);
+    accept(call, args)
+}
+
+/// `ASKING` only affects slots being imported, and no slot ever is.
 fn accept(call: &mut NodeCall, _: Args) -> Outcome {
     call.out.ok();
     Ok(())

@@ -4,9 +4,10 @@ use std::ops::RangeInclusive;
 
 use mortise_gossip::Health;
 use mortise_resp::{Args, Value};
-use mortise_slot_map::{Node, NodeId, SLOT_COUNT, Shard};
+use mortise_slot_map::{Node, NodeId, Refusal, SLOT_COUNT, Shard, ShardId, Topology};
 
-use super::ClusterView;
+use super::changes::node_id;
+use super::{ClusterView, Failure};
 use crate::Error;
 use crate::call::NodeCall;
 use crate::error::Outcome;
@@ -36,6 +37,8 @@ pub fn info(call: &mut NodeCall, _: Args) -> Outcome {
     let state = if ok + suspected == SLOT_COUNT { "ok" } else { "fail" };
     let leader = Some(council.leader).filter(|&leader| view.health(leader) == Health::Healthy);
     let voters: Vec<_> = council.voters.iter().map(NodeId::to_string).collect();
+    let replicas = map.members().filter(|&(id, _)| !map.is_master(id)).count();
+    let in_sync: usize = map.shards().values().map(|shard| shard.in_sync.len()).sum();
     let fields = [
         ("state", state.to_owned()),
         ("slots_assigned", (ok + suspected + failed).to_string()),
@@ -46,6 +49,9 @@ pub fn info(call: &mut NodeCall, _: Args) -> Outcome {
         ("size", shards().count().to_string()),
         ("current_epoch", map.epoch().to_string()),
         ("my_epoch", map.shard_of(view.map.me).map_or(0, |shard| shard.epoch).to_string()),
+        ("replicas", replicas.to_string()),
+        ("replicas_in_sync", in_sync.to_string()),
+        ("raft_founded_at", map.founded_at().to_string()),
         ("raft_leader", leader.map(|id| id.to_string()).unwrap_or_default()),
         ("raft_voters", voters.join(",")),
         ("raft_settled", u8::from(view.voters_are_settled).to_string()),
@@ -59,9 +65,29 @@ pub fn nodes(call: &mut NodeCall, _: Args) -> Outcome {
     let view = call.server.cluster.view();
     let shown =
         view.map.topology.nodes().iter().filter(|(id, node)| !node.leaving || **id == view.map.me);
-    let text: String = shown.map(|(&id, node)| node_line(&view, id, node)).collect();
+    let text: String = shown.map(|(&id, node)| node_line(&view, id, node) + "\n").collect();
     call.out.verbatim(text.as_bytes());
     Ok(())
+}
+
+pub fn replicas(call: &mut NodeCall, args: Args) -> Outcome {
+    let (master, view) = (node_id(&args[2])?, call.server.cluster.view());
+    let map = &view.map.topology;
+    let node = map.nodes().get(&master).filter(|node| !node.leaving);
+    let shard = node.ok_or(Failure::Refused(Refusal::UnknownNode(master)))?.shard;
+    if !map.is_master(master) {
+        return Err(Error::fixed("ERR The specified node is not a master"));
+    }
+    let replicas = nodes_of(map, shard).filter(|&(id, _)| id != master);
+    let lines = replicas.map(|(id, node)| Value::bulk(node_line(&view, id, node)));
+    call.out.value(&Value::Array(lines.collect()));
+    Ok(())
+}
+
+/// The master first.
+fn nodes_of(map: &Topology, shard: ShardId) -> impl Iterator<Item = (NodeId, &Node)> {
+    let master = map.shards().get(&shard).map(|shard| shard.master);
+    master.into_iter().chain(map.replicas(shard)).filter_map(|id| Some((id, map.nodes().get(&id)?)))
 }
 
 fn node_line(view: &ClusterView, id: NodeId, node: &Node) -> String {
@@ -73,7 +99,9 @@ fn node_line(view: &ClusterView, id: NodeId, node: &Node) -> String {
         Health::Suspected => (",fail?", "disconnected"),
         Health::Failed => (",fail", "disconnected"),
     };
-    let ranges = shard.into_iter().flat_map(|shard| shard.slots.ranges());
+    let master = shard.map(|shard| shard.master).filter(|&master| master != id);
+    let (role, followed) = master.map_or(("master", "-".into()), |id| ("slave", id.to_string()));
+    let ranges = shard.filter(|_| master.is_none()).into_iter().flat_map(|shard| shard.slots.ranges());
     let slots: String = ranges
         .map(|range| match range.into_inner() {
             (first, last) if first == last => format!(" {first}"),
@@ -81,7 +109,7 @@ fn node_line(view: &ClusterView, id: NodeId, node: &Node) -> String {
         })
         .collect();
     format!(
-        "{id} {}:{}@{bus_port} {myself}master{health} - {} {} {} {link}{slots}\n",
+        "{id} {}:{}@{bus_port} {myself}{role}{health} {followed} {} {} {} {link}{slots}",
         client.ip(),
         client.port(),
         status.ping_sent_ms,
@@ -90,25 +118,29 @@ fn node_line(view: &ClusterView, id: NodeId, node: &Node) -> String {
     )
 }
 
-/// A failed shard stays listed: some clients reject a map with holes.
+/// A failed master stays listed: some clients reject a map with holes. Clients send reads to the
+/// replicas that are listed, so those must be in sync.
 pub fn slots(call: &mut NodeCall, _: Args) -> Outcome {
-    let map = call.server.cluster.map().topology;
+    let view = call.server.cluster.view();
+    let map = &view.map.topology;
     let mut ranges = Vec::new();
     for shard in map.shards().values() {
-        let Some(node) = map.nodes().get(&shard.master) else { continue };
-        ranges.extend(shard.slots.ranges().map(|range| (range, shard.master, node.address.client)));
+        let replicas = shard.in_sync.iter().filter(|&&id| view.health(id) != Health::Failed);
+        let listed = [&shard.master].into_iter().chain(replicas).filter_map(|id| {
+            let address = map.nodes().get(id)?.address.client;
+            Some(Value::Array(vec![
+                Value::bulk(address.ip().to_string()),
+                Value::Integer(address.port().into()),
+                Value::bulk(id.to_string()),
+                Value::Map(Vec::new()),
+            ]))
+        });
+        ranges.extend(shard.slots.ranges().map(|range| (range, listed.clone())));
     }
-    ranges.sort_by_key(|(range, ..)| *range.start());
+    ranges.sort_by_key(|(range, _)| *range.start());
     call.out.array(ranges.len());
-    for (range, id, address) in ranges {
-        let [first, last] = bounds(range);
-        let master = vec![
-            Value::bulk(address.ip().to_string()),
-            Value::Integer(address.port().into()),
-            Value::bulk(id.to_string()),
-            Value::Map(Vec::new()),
-        ];
-        call.out.value(&Value::Array(vec![first, last, Value::Array(master)]));
+    for (range, listed) in ranges {
+        call.out.value(&Value::Array(bounds(range).into_iter().chain(listed).collect()));
     }
     Ok(())
 }
@@ -116,30 +148,34 @@ pub fn slots(call: &mut NodeCall, _: Args) -> Outcome {
 pub fn shards(call: &mut NodeCall, _: Args) -> Outcome {
     let view = call.server.cluster.view();
     let map = &view.map.topology;
-    let describe = |shard: &Shard| {
-        let id = shard.master;
+    let describe_node = |shard: &Shard, id: NodeId, node: &Node| {
+        let (address, is_master) = (node.address.client, id == shard.master);
         // Offsets are not gossiped, so a node knows only its own.
-        let offset = if id == view.map.me { call.server.journal.end() } else { 0 };
-        let health = if view.health(id) == Health::Failed { "fail" } else { "online" };
-        let master = map.nodes().get(&id).map(|node| {
-            let address = node.address.client;
-            Value::fields([
-                ("id", Value::bulk(id.to_string())),
-                ("port", Value::Integer(address.port().into())),
-                ("ip", Value::bulk(address.ip().to_string())),
-                ("endpoint", Value::bulk(address.ip().to_string())),
-                ("role", Value::bulk("master")),
-                ("replication-offset", Value::Integer(offset as i64)),
-                ("health", Value::bulk(health)),
-            ])
-        });
+        let offset = if id == view.map.me { call.server.replication.status().offset } else { 0 };
+        let health = match view.health(id) {
+            Health::Failed => "fail",
+            _ if is_master || shard.in_sync.contains(&id) => "online",
+            _ => "loading",
+        };
         Value::fields([
-            ("slots", Value::Array(shard.slots.ranges().flat_map(bounds).collect())),
-            ("nodes", Value::Array(master.into_iter().collect())),
+            ("id", Value::bulk(id.to_string())),
+            ("port", Value::Integer(address.port().into())),
+            ("ip", Value::bulk(address.ip().to_string())),
+            ("endpoint", Value::bulk(address.ip().to_string())),
+            ("role", Value::bulk(if is_master { "master" } else { "replica" })),
+            ("replication-offset", Value::Integer(offset as i64)),
+            ("health", Value::bulk(health)),
         ])
     };
-    let mut shards: Vec<_> = map.shards().values().collect();
-    shards.sort_by_key(|shard| shard.slots.first().unwrap_or(u16::MAX));
+    let describe = |(&id, shard): (&ShardId, &Shard)| {
+        let nodes = nodes_of(map, id).map(|(id, node)| describe_node(shard, id, node));
+        Value::fields([
+            ("slots", Value::Array(shard.slots.ranges().flat_map(bounds).collect())),
+            ("nodes", Value::Array(nodes.collect())),
+        ])
+    };
+    let mut shards: Vec<_> = map.shards().iter().collect();
+    shards.sort_by_key(|(_, shard)| shard.slots.first().unwrap_or(u16::MAX));
     let reply = Value::Array(shards.into_iter().map(describe).collect());
     call.out.value(&reply);
     Ok(())

@@ -30,7 +30,8 @@ impl StaleKeys {
         if self.version != version {
             *self = Self { version, next: Some(Cursor::start_of(0)) };
         }
-        if self.next.is_none() || server.loading.load(Acquire) {
+        // A replica gets the deletions from its master.
+        if self.next.is_none() || !topology.is_master(me) || server.loading.load(Acquire) {
             return false;
         }
         let foreign = topology.assigned().without(&topology.current_slots(me));
@@ -70,8 +71,8 @@ pub async fn clear(server: &Server, slots: &SlotSet) -> Result<(), Error> {
 /// Deletes a few keys from `cursor` on, and logs it. Returns where to go on from.
 fn delete_some(server: &Server, cursor: Cursor) -> Result<Option<Cursor>, Error> {
     let mut slot = server.keyspace.lock(cursor.slot());
-    // It has become this node's meanwhile, and whoever took it cleared it first.
-    if server.routes.load().is_here(cursor.slot()) {
+    // It has become this shard's meanwhile, and whoever took it cleared it first.
+    if server.routes.load().is_in_my_shard(cursor.slot()) {
         return Ok(None);
     }
     let (mut effects, mut activity) = (Effects::default(), Activity::default());

@@ -81,6 +81,10 @@ fn bad_arguments_get_the_errors_of_redis() {
         ("SET-CONFIG-EPOCH -1", "Invalid config epoch specified: -1"),
         ("FORGET x", "Unknown node x"),
         (&format!("FORGET {ME}"), "I tried hard but I can't forget myself..."),
+        ("REPLICATE x", "Unknown node x"),
+        (&format!("REPLICATE {ME}"), "Can't replicate myself"),
+        ("REPLICAS x", "Unknown node x"),
+        ("FAILOVER x", "syntax error"),
         ("RESET x", "syntax error"),
         ("RESET", "CLUSTER RESET can't be called with master nodes containing keys"),
     ] {

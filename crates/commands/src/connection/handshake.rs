@@ -10,6 +10,7 @@ use crate::admin::REDIS_VERSION;
 use crate::args::keyword;
 use crate::call::NodeCall;
 use crate::error::Outcome;
+use crate::replication::is_replica;
 use crate::session::ReplyMode;
 
 /// The only user. It has no password, so any will do.
@@ -60,7 +61,7 @@ pub fn hello(call: &mut NodeCall, args: Args) -> Outcome {
         ("proto", Value::Integer(protocol_number(protocol))),
         ("id", Value::Integer(call.session.client.id as i64)),
         ("mode", Value::bulk("cluster")),
-        ("role", Value::bulk("master")),
+        ("role", Value::bulk(if is_replica(call.server) { "replica" } else { "master" })),
         ("modules", Value::Array(Vec::new())),
     ]));
     Ok(())
@@ -81,6 +82,7 @@ pub fn auth(call: &mut NodeCall, args: Args) -> Outcome {
 pub fn reset(call: &mut NodeCall, _: Args) -> Outcome {
     set_protocol(call, Protocol::Resp2);
     set_no_touch(call.session, false);
+    call.session.set_readonly(false);
     call.session.reply_mode = ReplyMode::On;
     call.session.client.no_evict.store(false, Relaxed);
     call.session.client.profile.lock().name.clear();

@@ -17,12 +17,9 @@ fn describe(client: &Client, now_ms: u64) -> String {
     let profile = client.profile.lock();
     let seconds_since = |then_ms| now_ms.saturating_sub(then_ms) / 1000;
     let (input, output) = (client.input_bytes.load(Relaxed), client.output_bytes.load(Relaxed));
-    let flags = match (client.no_evict.load(Relaxed), profile.no_touch) {
-        (false, false) => "N",
-        (true, false) => "e",
-        (false, true) => "T",
-        (true, true) => "eT",
-    };
+    let modes = [(profile.readonly, 'r'), (client.no_evict.load(Relaxed), 'e'), (profile.no_touch, 'T')];
+    let letters: String = modes.iter().filter(|(is_on, _)| *is_on).map(|(_, flag)| flag).collect();
+    let flags = if letters.is_empty() { "N" } else { &letters };
     format!(
         "id={} addr={} laddr={} name={} age={} idle={} flags={flags} db=0 sub=0 psub=0 ssub=0 \
          multi=-1 qbuf={input} qbuf-free=0 argv-mem=0 multi-mem=0 obl=0 oll=0 omem={output} \

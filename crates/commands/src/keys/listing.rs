@@ -35,7 +35,7 @@ impl<'a> Search<'a> {
         let mut cursor = keyspace.skip_empty_slots(start).filter(in_range)?;
         while budget > 0 {
             let mut slot = keyspace.lock(cursor.slot());
-            let served = call.server.routes.load().is_here(cursor.slot());
+            let served = call.server.routes.load().is_in_my_shard(cursor.slot());
             let step = served.then(|| {
                 slot.scan(cursor, budget.min(STEP_KEYS), |entry| {
                     budget = budget.saturating_sub(1);
@@ -116,7 +116,7 @@ pub fn random_key(call: &mut NodeCall, _: Args) -> Outcome {
     for _ in 0..RANDOM_PICKS {
         let Some(number) = keyspace.random_slot(&mut rng) else { break };
         let mut slot = keyspace.lock(number);
-        if call.server.routes.load().is_here(number)
+        if call.server.routes.load().is_in_my_shard(number)
             && let Some(entry) = slot.random_entry(&mut rng)
             && !call.now.has_expired(entry)
         {

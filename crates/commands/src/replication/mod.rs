@@ -1,5 +1,47 @@
 //! The commands about replication.
 
 mod control;
+mod reports;
+mod waiting;
+
+#[cfg(test)]
+mod tests;
 
 pub use control::*;
+use mortise_resp::Args;
+pub(crate) use reports::{info, is_replica, stats};
+
+use crate::Error;
+use crate::call::NodeCall;
+use crate::command::{Categories, Command, Flags, NodeHandler, Tip};
+use crate::error::Outcome;
+
+pub(crate) const COMMANDS: &[Command] = &[
+    Command::node("role", 1, reports::role)
+        .flags(&[Flags::NOSCRIPT, Flags::LOADING, Flags::STALE, Flags::FAST])
+        .categories(Categories::ADMIN.union(Categories::DANGEROUS))
+        .docs("", "Tells whether this node is a master or a replica, and how far its stream goes."),
+    refused("replicaof"),
+    refused("slaveof"),
+    wait("wait", 3, waiting::wait)
+        .docs("numreplicas timeout", "Waits until replicas show this connection's writes."),
+    wait("waitaof", 4, waiting::wait_for_fsync)
+        .docs("numlocal numreplicas timeout", "Waits until this connection's writes are on disk."),
+];
+
+const fn wait(name: &'static str, arity: i32, handler: NodeHandler) -> Command {
+    Command::node(name, arity, handler)
+        .flags(&[Flags::BLOCKING])
+        .categories(Categories::BLOCKING.union(Categories::CONNECTION))
+        .tips(&[Tip::ToAllShards, Tip::Minimum])
+}
+
+const fn refused(name: &'static str) -> Command {
+    Command::node(name, 3, replica_of)
+        .flags(&[Flags::ADMIN, Flags::NOSCRIPT, Flags::STALE, Flags::NO_ASYNC_LOADING])
+        .docs("host port", "Always fails: a cluster uses CLUSTER REPLICATE.")
+}
+
+fn replica_of(_: &mut NodeCall, _: Args) -> Outcome {
+    Err(Error::fixed("ERR REPLICAOF not allowed in cluster mode."))
+}

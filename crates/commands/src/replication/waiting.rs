@@ -1,0 +1,64 @@
+//! `WAIT` and `WAITAOF`.
+
+use std::time::Duration;
+
+use mortise_resp::{Args, Value, parse_integer};
+
+use super::{Copies, Wanted, is_replica};
+use crate::Error;
+use crate::args::integer;
+use crate::call::NodeCall;
+use crate::error::Outcome;
+
+pub fn wait(call: &mut NodeCall, args: Args) -> Outcome {
+    if is_replica(call.server) {
+        return Err(Error::fixed(
+            "ERR WAIT cannot be used with replica instances. Please also note that since Redis 4.0 \
+             if a replica is configured to be writable (which is not the default) writes to \
+             replicas are just local and are not propagated.",
+        ));
+    }
+    let replicas = usize::try_from(integer(&args[1])?).unwrap_or(0);
+    await_copies(call, Wanted::Applied { replicas }, &args[2], |copies| {
+        Value::Integer(copies.replicas as i64)
+    })
+}
+
+pub fn wait_for_fsync(call: &mut NodeCall, args: Args) -> Outcome {
+    let locally = match integer(&args[1])? {
+        count @ (0 | 1) => count == 1,
+        _ => return Err(Error::fixed("ERR value is out of range, value must between 0 and 1")),
+    };
+    let replicas = parse_integer(&args[2]).and_then(|count| usize::try_from(count).ok());
+    let replicas = replicas.ok_or(Error::fixed("ERR value is out of range, must be positive"))?;
+    if is_replica(call.server) {
+        return Err(Error::fixed(
+            "ERR WAITAOF cannot be used with replica instances. Please also note that writes to \
+             replicas are just local and are not propagated.",
+        ));
+    }
+    await_copies(call, Wanted::Fsynced { locally, replicas }, &args[3], |copies| {
+        let counts = [copies.fsynced_locally.into(), copies.replicas as i64];
+        Value::Array(counts.map(Value::Integer).into())
+    })
+}
+
+fn await_copies(
+    call: &mut NodeCall,
+    wanted: Wanted,
+    timeout: &[u8],
+    reply: fn(Copies) -> Value,
+) -> Outcome {
+    let timeout = match parse_integer(timeout) {
+        None => return Err(Error::fixed("ERR timeout is not an integer or out of range")),
+        Some(..0) => return Err(Error::fixed("ERR timeout is negative")),
+        Some(0) => None,
+        Some(ms) if ms.checked_add_unsigned(call.now.unix_ms).is_none() => {
+            return Err(Error::fixed("ERR timeout is out of range"));
+        }
+        Some(ms) => Some(Duration::from_millis(ms.unsigned_abs())),
+    };
+    let copies = call.server.replication.wait(call.session.depends_on, wanted, timeout);
+    call.defer(async move { copies.await.map(reply) });
+    Ok(())
+}
