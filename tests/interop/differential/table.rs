@@ -3,7 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::families::{EXEMPT, generators};
-use crate::support::{Node, Reply};
+use crate::peers::Peer;
+use crate::support::{Connection, Node, Reply, Value};
+
+/// Flags that Valkey has given since Redis 7.2, to the commands whose names start so.
+const LATER_FLAGS: &[(&str, &str)] =
+    &[("select", "allow_busy"), ("client|", "allow_busy"), ("client|reply", "no_multi")];
 
 fn command_names(node: &Node) -> BTreeSet<String> {
     node.run("COMMAND LIST").items().iter().map(Reply::text).collect()
@@ -22,4 +27,37 @@ fn every_command_has_a_generator_or_a_reason() {
     assert!(missing.is_empty(), "add {missing:?} to differential/families.rs");
     let unknown: Vec<_> = covered.iter().filter(|name| !names.contains(**name)).collect();
     assert!(unknown.is_empty(), "{unknown:?} are not commands");
+}
+
+/// A command's entry without its subcommands, which are compared by themselves, or remarks in prose.
+fn entry(connection: &mut Connection, name: &str) -> Vec<Value> {
+    let mut entry = connection.call(&["COMMAND", "INFO", name]).items()[0].items().to_vec();
+    assert_eq!(entry.len(), 10, "{name}");
+    entry.pop();
+    let Value::Set(key_specs) = &mut entry[8] else { panic!("{name} has no set of key specs") };
+    for spec in key_specs {
+        let Value::Map(fields) = spec else { panic!("{spec:?} is no key spec") };
+        fields.retain(|(field, _)| field.text() != "notes");
+    }
+    entry
+}
+
+#[test]
+fn every_command_is_described_as_valkey_describes_it() {
+    let nodes = [Node::start(&[]), Peer::Valkey.start_cluster_of_one(&[])];
+    let [mut ours, mut theirs] = nodes.each_ref().map(Node::connect);
+    ours.run("HELLO 3");
+    theirs.run("HELLO 3");
+    for name in command_names(&nodes[0]) {
+        let mut expected = entry(&mut theirs, &name);
+        let is_later = |flag: &Value| {
+            LATER_FLAGS
+                .iter()
+                .any(|(start, later)| name.starts_with(start) && flag.text() == *later)
+        };
+        expected[2] = Value::Set(
+            expected[2].items().iter().filter(|flag| !is_later(flag)).cloned().collect(),
+        );
+        assert_eq!(entry(&mut ours, &name), expected, "{name}");
+    }
 }
