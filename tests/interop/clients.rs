@@ -62,8 +62,7 @@ fn create_and_check(peer: Peer) {
     let cluster = Cluster::unformed(6, &[]);
     let addresses = cluster.addresses();
     let options = ["--cluster-replicas", "1", "--cluster-yes"];
-    run(peer.program("cli").args(["--cluster", "create"]).args(&addresses).args(options))
-        .success();
+    run(peer.program("cli").args(["--cluster", "create"]).args(&addresses).args(options)).success();
     for address in &addresses {
         let report = run(peer.program("cli").args(["--cluster", "check", address])).success();
         assert!(report.contains("[OK] All nodes agree about slots configuration."), "{report}");

@@ -30,7 +30,8 @@ impl Site {
     }
 
     fn describe(&self, rest: &str) {
-        fs::write(self.file(), format!("port = {}\nreplicas = 0\n{rest}", self.ports.first())).unwrap();
+        fs::write(self.file(), format!("port = {}\nreplicas = 0\n{rest}", self.ports.first()))
+            .unwrap();
     }
 
     fn up_command(&self) -> Command {
@@ -149,7 +150,9 @@ fn up_reports_a_crash_and_keeps_the_other_nodes() {
 fn a_file_saved_on_windows_gives_its_settings_to_every_node() {
     let site = Site::new();
     let port = site.ports.first();
-    let text = format!("\u{feff}port = {port}\r\nreplicas = 0\r\n[settings]\r\nMaxmemory-Clients = \"1GB\"\r\n");
+    let text = format!(
+        "\u{feff}port = {port}\r\nreplicas = 0\r\n[settings]\r\nMaxmemory-Clients = \"1GB\"\r\n"
+    );
     fs::write(site.file(), text).unwrap();
     let _up = site.up();
     for index in 0..NODES {

@@ -10,6 +10,9 @@ use crate::support::{Connection, Node, Reply, Value};
 const LATER_FLAGS: &[(&str, &str)] =
     &[("select", "allow_busy"), ("client|", "allow_busy"), ("client|reply", "no_multi")];
 
+/// Valkey lacks the first, and has given the second a `NO ONE` form.
+const UNLIKE_VALKEY: [&str; 2] = ["cluster|recover", "cluster|replicate"];
+
 fn command_names(node: &Node) -> BTreeSet<String> {
     node.run("COMMAND LIST").items().iter().map(Reply::text).collect()
 }
@@ -48,7 +51,9 @@ fn every_command_is_described_as_valkey_describes_it() {
     let [mut ours, mut theirs] = nodes.each_ref().map(Node::connect);
     ours.run("HELLO 3");
     theirs.run("HELLO 3");
-    for name in command_names(&nodes[0]) {
+    for name in
+        command_names(&nodes[0]).into_iter().filter(|name| !UNLIKE_VALKEY.contains(&&**name))
+    {
         let mut expected = entry(&mut theirs, &name);
         let is_later = |flag: &Value| {
             LATER_FLAGS

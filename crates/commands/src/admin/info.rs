@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use mortise_resp::Args;
 
-use crate::{Counter, replication};
 use crate::args::keyword;
 use crate::call::NodeCall;
 use crate::error::Outcome;
+use crate::{Counter, replication};
 
 /// The release whose commands we follow. Libraries choose features by it.
 pub const REDIS_VERSION: &str = "7.2.11";

@@ -8,11 +8,11 @@ use mortise_slot_map::{BUS_PORT_OFFSET, NodeId, Refusal, SLOT_COUNT, SlotSet};
 
 use super::slot_keys::slot_number;
 use super::{Failure, LocalMap, Request, stale_keys};
-use crate::replication::FailoverMode;
-use crate::{Error, Role};
 use crate::args::{integer, keyword};
 use crate::call::NodeCall;
 use crate::error::Outcome;
+use crate::replication::FailoverMode;
+use crate::{Error, Role};
 
 /// Slots in the order in which a command named them, which decides the error that it gets.
 struct Named(Vec<RangeInclusive<u16>>);

@@ -101,7 +101,8 @@ fn node_line(view: &ClusterView, id: NodeId, node: &Node) -> String {
     };
     let master = shard.map(|shard| shard.master).filter(|&master| master != id);
     let (role, followed) = master.map_or(("master", "-".into()), |id| ("slave", id.to_string()));
-    let ranges = shard.filter(|_| master.is_none()).into_iter().flat_map(|shard| shard.slots.ranges());
+    let ranges =
+        shard.filter(|_| master.is_none()).into_iter().flat_map(|shard| shard.slots.ranges());
     let slots: String = ranges
         .map(|range| match range.into_inner() {
             (first, last) if first == last => format!(" {first}"),

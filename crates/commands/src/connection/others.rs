@@ -17,7 +17,8 @@ fn describe(client: &Client, now_ms: u64) -> String {
     let profile = client.profile.lock();
     let seconds_since = |then_ms| now_ms.saturating_sub(then_ms) / 1000;
     let (input, output) = (client.input_bytes.load(Relaxed), client.output_bytes.load(Relaxed));
-    let modes = [(profile.readonly, 'r'), (client.no_evict.load(Relaxed), 'e'), (profile.no_touch, 'T')];
+    let modes =
+        [(profile.readonly, 'r'), (client.no_evict.load(Relaxed), 'e'), (profile.no_touch, 'T')];
     let letters: String = modes.iter().filter(|(is_on, _)| *is_on).map(|(_, flag)| flag).collect();
     let flags = if letters.is_empty() { "N" } else { &letters };
     format!(

@@ -33,7 +33,8 @@ pub fn role(call: &mut NodeCall, _: Args) -> Outcome {
         None => {
             let online = status.replicas.iter().filter(|link| link.state == LinkState::Online);
             let replicas = online.map(|ReplicaLink { address, offset, .. }| {
-                let words = [address.ip().to_string(), address.port().to_string(), offset.to_string()];
+                let words =
+                    [address.ip().to_string(), address.port().to_string(), offset.to_string()];
                 Value::Array(words.map(Value::bulk).into())
             });
             let offset = Value::Integer(status.offset as i64);
