@@ -90,6 +90,7 @@ fn clients(call: &NodeCall, fields: &mut InfoFields) {
 }
 
 fn stats(call: &NodeCall, fields: &mut InfoFields) {
+    replication::stats(call, fields);
     for (name, counter) in [
         ("total_connections_received", Counter::Connections),
         ("total_commands_processed", Counter::Commands),
@@ -103,7 +104,6 @@ fn stats(call: &NodeCall, fields: &mut InfoFields) {
     ] {
         fields.set(name, call.server.clients.statistic(counter));
     }
-    replication::stats(call, fields);
 }
 
 fn keyspace(call: &NodeCall, fields: &mut InfoFields) {

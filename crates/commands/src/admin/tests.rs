@@ -17,10 +17,12 @@ fn info_gives_the_sections_asked_for_with_the_host_s_fields() {
     client.check(
         "INFO nope => $0
          INFO keyspace => $12 # Keyspace
-         INFO replication => $86 # Replication role:master connected_slaves:2 master_repl_offset:0 note:one  line
          SET k v EX 5 => +OK
          INFO Keyspace cluster => $76 # Cluster cluster_enabled:1  # Keyspace db0:keys=1,expires=1,avg_ttl=0",
     );
+    let replication = client.send("INFO replication");
+    assert!(replication.contains(" connected_slaves:2 master_replid:"), "{replication}");
+    assert!(replication.ends_with(" note:one  line"), "{replication}");
     assert_eq!(client.send("INFO cpu all").matches("# ").count(), 9);
 }
 

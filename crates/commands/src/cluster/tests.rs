@@ -107,6 +107,27 @@ fn the_keys_of_a_slot_are_counted_and_listed() {
 }
 
 #[test]
+fn a_replica_leaves_stale_keys_to_its_master() {
+    let mut client = client_with_peer(Health::Healthy);
+    let mut view = client.server.cluster.view();
+    let map = Arc::make_mut(&mut view.map.topology);
+    let third = lone(NodeId([0xcc; 20]), 7002, SlotSet::default());
+    let (master, seen_epoch) = (third.council().leader, u64::MAX);
+    for change in [
+        Change::Join { newcomer: third.newcomer(master).unwrap(), seen_epoch },
+        Change::RemoveSlots { node: ME, slots: SlotSet::all(), seen_epoch },
+        Change::Replicate { seat: map.seat(ME).unwrap(), shard: ShardId(master.0), seen_epoch },
+    ] {
+        map.apply(&change).unwrap();
+    }
+    client.send("SET bar v");
+    client.server.routes.store(Arc::new(map.routes(ME, &SlotSet::default(), |_| false)));
+    Arc::get_mut(&mut client.server).unwrap().cluster = Arc::new(view);
+    assert!(!StaleKeys::default().run(&client.server, || true));
+    assert_eq!(client.server.keyspace.key_count(), 1);
+}
+
+#[test]
 fn keys_in_another_nodes_slots_are_deleted_in_steps_and_logged() {
     let mut client = client_with_peer(Health::Healthy);
     // "bar" is in slot 5061, and "foo" in 12182.
