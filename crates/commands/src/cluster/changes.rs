@@ -160,8 +160,8 @@ pub fn replicate(call: &mut NodeCall, args: Args) -> Outcome {
 }
 
 pub fn fail_over(call: &mut NodeCall, args: Args) -> Outcome {
+    at_most(args, 3)?;
     let mode = match args.get(2).map(keyword).as_deref() {
-        _ if args.len() > 3 => return Err(Error::SYNTAX),
         None => FailoverMode::Planned,
         Some(b"FORCE") => FailoverMode::Force,
         Some(b"TAKEOVER") => FailoverMode::Takeover,
