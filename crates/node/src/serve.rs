@@ -7,18 +7,20 @@ use std::time::Instant;
 
 use arc_swap::ArcSwap;
 use mortise_commands::{Clients, Counter, Limits, Server};
-use mortise_persistence::disk::RealDisk;
+use mortise_persistence::disk::{Disk, RealDisk};
+use mortise_slot_map::Routes;
 use mortise_store::Keyspace;
 use tokio::runtime::{self, Handle};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::clients::{self, IoThreads, Shared};
+use crate::cluster::Cluster;
 use crate::config::Config;
 use crate::data::{Dataset, Saver};
 use crate::data_dir::DataDirLock;
 use crate::host::{NodeHost, Shutdown};
-use crate::machine::RealMachine;
+use crate::machine::{Machine, RealMachine};
 use crate::replication::{Replicator, Requests};
 use crate::{NodeError, cluster, housekeeping};
 
@@ -32,6 +34,61 @@ pub fn serve(config: Config) -> Result<(), NodeError> {
     outcome
 }
 
+/// All of a node but its control plane, threads and client sockets. A simulation runs the same parts.
+pub struct Parts {
+    pub config: Arc<ArcSwap<Config>>,
+    pub data: Arc<Dataset>,
+    pub replicator: Arc<Replicator>,
+    pub saver: Arc<Saver>,
+    pub server: Arc<Server>,
+}
+
+impl Parts {
+    pub fn assemble(
+        config: Config,
+        keyspace: Keyspace,
+        machine: Arc<dyn Machine>,
+        spool_disk: Arc<dyn Disk>,
+        cluster: &Arc<Cluster>,
+        routes: Arc<ArcSwap<Routes>>,
+        shutdown: mpsc::UnboundedSender<Shutdown>,
+    ) -> Self {
+        let data = Arc::new(Dataset::new(keyspace, machine, &config));
+        let config = Arc::new(ArcSwap::from_pointee(config));
+        let replicator =
+            Arc::new(Replicator::new(data.clone(), cluster.peers(), config.clone(), spool_disk));
+        let clients = Arc::new(Clients::default());
+        let counted = clients.clone();
+        let saver = Arc::new(Saver::new(data.clone(), config.clone(), move || {
+            counted.total(Counter::Writes)
+        }));
+        let host = NodeHost {
+            config: config.clone(),
+            limits: Arc::new(Limits::default()),
+            cluster: cluster.clone(),
+            data: data.clone(),
+            saver: saver.clone(),
+            configuring: ().into(),
+            shutdown,
+            started: Instant::now(),
+        };
+        host.put_into_effect(&config.load());
+        let server = Arc::new(Server {
+            keyspace: data.keyspace.clone(),
+            routes,
+            duty: data.duty.clone(),
+            replication: Arc::new(Requests(replicator.clone())),
+            journal: data.stream.clone(),
+            cluster: cluster.clone(),
+            clients,
+            limits: host.limits.clone(),
+            host: Arc::new(host),
+            loading: data.loading.clone(),
+        });
+        Self { config, data, replicator, saver, server }
+    }
+}
+
 async fn run(config: Config) -> Result<(), NodeError> {
     let (shutdown, shutdown_requests) = mpsc::unbounded_channel();
     forward_signals(&shutdown)?;
@@ -42,38 +99,10 @@ async fn run(config: Config) -> Result<(), NodeError> {
     let cluster = cluster::start(&config, routes.clone())?;
 
     let machine = Arc::new(RealMachine { runtime: Handle::current() });
-    let data = Arc::new(Dataset::new(Keyspace::new(random_seed()?), machine, &config));
     let (spool_disk, thread_count) = (Arc::new(RealDisk::new(&config.dir)?), config.threads);
-    let config = Arc::new(ArcSwap::from_pointee(config));
-    let replicator =
-        Arc::new(Replicator::new(data.clone(), cluster.peers(), config.clone(), spool_disk));
-    let clients = Arc::new(Clients::default());
-    let counted = clients.clone();
-    let saver =
-        Arc::new(Saver::new(data.clone(), config.clone(), move || counted.total(Counter::Writes)));
-    let host = NodeHost {
-        config: config.clone(),
-        limits: Arc::new(Limits::default()),
-        cluster: cluster.clone(),
-        data: data.clone(),
-        saver: saver.clone(),
-        configuring: ().into(),
-        shutdown,
-        started: Instant::now(),
-    };
-    host.put_into_effect(&config.load());
-    let server = Arc::new(Server {
-        keyspace: data.keyspace.clone(),
-        routes,
-        duty: data.duty.clone(),
-        replication: Arc::new(Requests(replicator.clone())),
-        journal: data.stream.clone(),
-        cluster: cluster.clone(),
-        clients,
-        limits: host.limits.clone(),
-        host: Arc::new(host),
-        loading: data.loading.clone(),
-    });
+    let keyspace = Keyspace::new(random_seed()?);
+    let Parts { config, data, replicator, saver, server } =
+        Parts::assemble(config, keyspace, machine, spool_disk, &cluster, routes, shutdown);
     let shared = Arc::new(Shared::new(server.clone(), config.clone()));
     let threads = IoThreads::start(thread_count, &shared)?;
     let replication = runtime::Builder::new_multi_thread()
@@ -150,7 +179,7 @@ async fn first(mut errors: mpsc::UnboundedReceiver<NodeError>) -> NodeError {
 }
 
 /// Returns once the node has been asked to stop, and can without losing anything.
-async fn wind_down(
+pub async fn wind_down(
     mut requests: mpsc::UnboundedReceiver<Shutdown>,
     data: &Dataset,
     replicator: &Replicator,
