@@ -1,1 +1,126 @@
-//! Snapshots move between Mortise, Redis and Valkey.
+//! Snapshots and `DUMP` payloads move between Mortise, Redis and Valkey.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use fastrand::Rng;
+use tempfile::TempDir;
+
+use crate::peers::Peer;
+use crate::support::*;
+
+const PEERS: [Peer; 2] = [Peer::Redis, Peer::Valkey];
+
+/// Keys and values of every encoding and on both sides of each length's limit. Some expire.
+fn populate(node: &Node) {
+    let mut rng = Rng::with_seed(1);
+    let numbers = [0, -1, 127, 128, -32_768, 32_768, 1 << 31, -(1 << 31), i64::MAX];
+    let mut strings: Vec<Vec<u8>> = numbers.map(|number| number.to_string().into()).into();
+    strings.extend([b"007".into(), b"-0".into()]);
+    for length in [0, 1, 63, 64, 16_383, 16_384, 65_536, 300_000] {
+        strings.push((0..length).map(|_| rng.u8(..)).collect());
+        strings.push(b"compressible ".iter().copied().cycle().take(length).collect());
+    }
+    strings.extend((0..500).map(|number| format!("key:{number}").into()));
+    let mut client = node.connect();
+    for (number, (key, value)) in strings.iter().zip(strings.iter().cycle().skip(1)).enumerate() {
+        let expiry = (9_000_000_000_000 + number).to_string();
+        let words = [&b"SET"[..], key, value, b"PXAT", expiry.as_bytes()];
+        assert_eq!(client.call(&words[..if number % 3 == 0 { 5 } else { 3 }]), Value::ok());
+    }
+}
+
+/// What `command` and `PEXPIRETIME` say of each key.
+fn survey(node: &Node, command: &str) -> BTreeMap<Vec<u8>, (Vec<u8>, i64)> {
+    let bytes = |value: &Value| match value {
+        Value::Bulk(bytes) => bytes.to_vec(),
+        other => panic!("{other:?}"),
+    };
+    let mut client = node.connect();
+    let keys: Vec<_> = client.run("KEYS *").items().iter().map(bytes).collect();
+    assert!(keys.len() > 500, "only {} keys", keys.len());
+    let describe = |key: Vec<u8>| {
+        let value = bytes(&client.call(&[command.as_bytes(), &key]));
+        let expiry = client.call(&[&b"PEXPIRETIME"[..], &key]).integer();
+        (key, (value, expiry))
+    };
+    keys.into_iter().map(describe).collect()
+}
+
+#[track_caller]
+fn expect_equal_data(source: &Node, copy: &Node, peer: Peer) {
+    assert!(survey(source, "GET") == survey(copy, "GET"), "the data differs with {peer:?}");
+}
+
+/// A new directory that holds only a snapshot of `node`.
+fn export(node: &Node) -> TempDir {
+    assert_eq!(node.run("SAVE"), Value::ok());
+    let dir = TempDir::new().unwrap();
+    fs::copy(node.dir().join("dump.rdb"), dir.path().join("dump.rdb")).unwrap();
+    dir
+}
+
+#[test]
+fn the_peers_accept_our_snapshots() {
+    let node = Node::start(&[]);
+    populate(&node);
+    for peer in PEERS {
+        let dir = export(&node);
+        let report = run(peer.program("check-rdb").arg(dir.path().join("dump.rdb"))).success();
+        assert!(report.contains("Checksum OK") && report.contains("RDB looks OK"), "{report}");
+        expect_equal_data(&node, &peer.start_in(dir, &[]), peer);
+    }
+}
+
+#[test]
+fn their_snapshots_load_here() {
+    for peer in PEERS {
+        for source in [peer.start_in(TempDir::new().unwrap(), &[]), peer.start_cluster_of_one(&[])]
+        {
+            populate(&source);
+            let mut node = Node::start_in(export(&source), &[]);
+            expect_equal_data(&source, &node, peer);
+            // The log continues their snapshot.
+            assert_eq!(node.run("DEL key:1"), source.run("DEL key:1"));
+            node.restart();
+            expect_equal_data(&source, &node, peer);
+        }
+    }
+}
+
+#[test]
+fn payloads_are_restored_in_both_directions() {
+    for peer in PEERS {
+        let (ours, theirs) = (Node::start(&[]), peer.start_in(TempDir::new().unwrap(), &[]));
+        populate(&theirs);
+        for (source, target) in [(&theirs, &ours), (&ours, &theirs)] {
+            let mut client = target.connect();
+            assert_eq!(client.run("FLUSHALL"), Value::ok());
+            for (key, (payload, expiry)) in survey(source, "DUMP") {
+                let ttl = expiry.max(0).to_string();
+                let words = [&b"RESTORE"[..], &key, ttl.as_bytes(), &payload, b"ABSTTL"];
+                assert_eq!(client.call(&words), Value::ok());
+            }
+            expect_equal_data(source, target, peer);
+        }
+    }
+}
+
+#[test]
+fn what_cannot_be_held_stops_the_load_by_name() {
+    let cases = [
+        (&["XADD events * a b"][..], ["\"events\"", "stream"]),
+        (&["SELECT 3", "SET elsewhere 1"], ["\"elsewhere\"", "database 3"]),
+    ];
+    let ports = Ports::reserve(1);
+    for peer in PEERS {
+        for (commands, phrases) in cases {
+            let source = peer.start_in(TempDir::new().unwrap(), &[]);
+            let mut client = source.connect();
+            commands.iter().for_each(|line| drop(client.run(line).text()));
+            let (dir, port) = (export(&source), ports.first().to_string());
+            run(mortise().args(["serve", "--port", &port, "--dir"]).arg(dir.path()))
+                .fails_with(&phrases);
+        }
+    }
+}

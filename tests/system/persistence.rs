@@ -1,1 +1,46 @@
 //! What survives a crash or a restart.
+
+mod faults;
+mod kills;
+mod restarts;
+mod snapshots;
+
+use crate::support::*;
+
+#[track_caller]
+fn expect(node: &Node, script: &str) {
+    let mut client = node.connect();
+    for (command, expected) in script.lines().map(|line| line.split_once(" => ").unwrap()) {
+        let reply = match client.run(command.trim()) {
+            Value::Null => "nil".into(),
+            Value::Integer(number) => number.to_string(),
+            Value::Error(message) => message,
+            text => text.text(),
+        };
+        assert_eq!(reply, expected, "{command}");
+    }
+}
+
+#[track_caller]
+fn info(node: &Node, field: &str) -> String {
+    node.run("INFO persistence").field(field)
+}
+
+#[track_caller]
+fn wait_for_info(node: &Node, field: &str, value: &str) {
+    wait_until(&format!("{field} is {value}"), || info(node, field) == value);
+}
+
+#[track_caller]
+fn check(node: &Node) -> Finished {
+    run(mortise().arg("check").arg(node.dir()))
+}
+
+/// Writes the keys `filler:0` and on.
+fn fill(node: &Node, count: usize) {
+    let mut client = node.connect();
+    for chunk in Vec::from_iter(0..count).chunks(1000) {
+        chunk.iter().for_each(|n| client.send(&["SET", &format!("filler:{n}"), "0123456789"]));
+        chunk.iter().for_each(|_| assert_eq!(client.reply(), Value::ok()));
+    }
+}

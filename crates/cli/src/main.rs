@@ -1,5 +1,6 @@
 //! The `mortise` command.
 
+mod check;
 mod cluster;
 mod local;
 mod serve;
@@ -21,6 +22,11 @@ enum Command {
     /// Start, form and inspect clusters
     #[command(subcommand)]
     Cluster(ClusterCommand),
+    /// Verify the snapshot and the log of a stopped node
+    Check {
+        /// The node's data directory
+        dir: PathBuf,
+    },
 }
 
 #[derive(Subcommand)]
@@ -65,6 +71,7 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Serve(options) => serve::run(&options),
         Command::Cluster(command) => administer(command),
+        Command::Check { dir } => check::run(&dir),
     };
     if let Err(error) = outcome {
         let _ = writeln!(io::stderr(), "mortise: {error:#}");

@@ -43,6 +43,18 @@ impl Host for NoHost {
         Box::pin(std::future::pending())
     }
 
+    fn save(&self) -> mortise_commands::Deferred {
+        Box::pin(std::future::pending())
+    }
+
+    fn start_save(&self, _: bool) -> bool {
+        false
+    }
+
+    fn last_save_ms(&self) -> u64 {
+        0
+    }
+
     fn free(&self, _: Flushed) {}
 }
 

@@ -17,6 +17,8 @@ impl Error {
     pub const NOT_AN_INTEGER: Self = Self::fixed("ERR value is not an integer or out of range");
     pub const CROSS_SLOT: Self =
         Self::fixed("CROSSSLOT Keys in request don't hash to the same slot");
+    pub const TOO_LONG: Self =
+        Self::fixed("ERR string exceeds maximum allowed size (proto-max-bulk-len)");
     pub const LOADING: Self = Self::fixed("LOADING Redis is loading the dataset in memory");
 
     pub const fn fixed(message: &'static str) -> Self {

@@ -18,6 +18,16 @@ pub trait Host: Send + Sync {
     /// The result comes only if the node cannot stop.
     fn shut_down(&self, save: Option<bool>) -> Deferred;
 
+    /// Writes a snapshot, after any that is under way, and replies once it is on disk.
+    fn save(&self) -> Deferred;
+
+    /// Starts a snapshot and returns true, unless one is under way. With `or_later`, another
+    /// follows that one.
+    fn start_save(&self, or_later: bool) -> bool;
+
+    /// When the last snapshot was finished, or the node was started.
+    fn last_save_ms(&self) -> u64;
+
     /// Frees keys on a thread that serves no client.
     fn free(&self, flushed: Flushed);
 }

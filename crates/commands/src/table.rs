@@ -5,7 +5,9 @@ use std::sync::LazyLock;
 use mortise_resp::Args;
 
 use crate::command::{Categories, Command, Flags, Handler};
-use crate::{Error, admin, cluster, connection, introspection, keys, replication, string};
+use crate::{
+    Error, admin, cluster, connection, introspection, keys, persistence, replication, string,
+};
 
 pub struct Family {
     /// As `COMMAND DOCS` names it.
@@ -24,6 +26,7 @@ pub static FAMILIES: &[Family] = &[
         commands: connection::COMMANDS,
     },
     Family { group: "server", categories: Categories::empty(), commands: admin::COMMANDS },
+    Family { group: "server", categories: Categories::empty(), commands: persistence::COMMANDS },
     Family {
         group: "server",
         categories: Categories::CONNECTION,

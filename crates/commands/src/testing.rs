@@ -36,6 +36,8 @@ impl Journal for TestJournal {
 
 struct TestHost {
     settings: Mutex<Vec<(&'static str, String)>>,
+    /// A snapshot that has started never ends.
+    is_saving: Mutex<bool>,
 }
 
 impl Host for TestHost {
@@ -65,6 +67,18 @@ impl Host for TestHost {
         Box::pin(std::future::pending())
     }
 
+    fn save(&self) -> crate::Deferred {
+        Box::pin(std::future::pending())
+    }
+
+    fn start_save(&self, _: bool) -> bool {
+        !std::mem::replace(&mut self.is_saving.lock(), true)
+    }
+
+    fn last_save_ms(&self) -> u64 {
+        12_999
+    }
+
     fn free(&self, _: Flushed) {}
 }
 
@@ -90,6 +104,7 @@ impl TestClient {
             cluster: crate::cluster::standalone(),
             host: Arc::new(TestHost {
                 settings: Mutex::new(vec![("maxclients", "9".into()), ("timeout", "0".into())]),
+                is_saving: false.into(),
             }),
             clients: Arc::default(),
             limits: Arc::default(),

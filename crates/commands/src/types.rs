@@ -1,5 +1,6 @@
 //! The one place where commands tell the types of value apart.
 
+use mortise_persistence::rdb;
 use mortise_resp::parse_integer;
 use mortise_store::{Entry, Value};
 
@@ -30,5 +31,20 @@ pub fn encoding(entry: &Entry) -> &'static str {
         Value::String(bytes) if parse_integer(bytes).is_some() => "int",
         Value::String(bytes) if bytes.len() <= EMBSTR_BYTES => "embstr",
         Value::String(_) => "raw",
+    }
+}
+
+/// The value as snapshots and `DUMP` encode it.
+#[inline]
+pub fn to_rdb(entry: &Entry) -> rdb::Value<'_> {
+    match entry.value() {
+        Value::String(bytes) => rdb::Value::String(bytes),
+    }
+}
+
+#[inline]
+pub fn from_rdb(key: &[u8], value: rdb::Value<'_>, expiry: Option<u64>) -> Entry {
+    match value {
+        rdb::Value::String(bytes) => Entry::string(key, bytes, expiry),
     }
 }

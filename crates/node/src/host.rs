@@ -1,20 +1,26 @@
 //! What the process does for commands.
 
+mod persistence;
 mod usage;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 use std::{env, process};
 
 use arc_swap::ArcSwap;
 use mortise_commands::cluster::ClusterControl;
 use mortise_commands::{Deferred, Error, Host, InfoFields, Limits};
+use mortise_replication::ReplicationId;
+use mortise_resp::Value;
 use mortise_store::Flushed;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::config::Config;
 use crate::data::{Dataset, SaveError, Saver};
+
+/// Tells this process from the node's earlier and later ones.
+static RUN_ID: OnceLock<ReplicationId> = OnceLock::new();
 
 /// A request to stop. `save` overrides whether a snapshot is written first.
 #[derive(Default)]
@@ -78,6 +84,8 @@ impl Host for NodeHost {
             "server" => {
                 fields.set("os", format_args!("{} {}", env::consts::OS, env::consts::ARCH));
                 fields.set("process_id", process::id());
+                let run_id = RUN_ID.get_or_init(|| ReplicationId(self.data.machine.random_id()));
+                fields.set("run_id", run_id);
                 fields.set("tcp_port", config.port);
                 let uptime = self.started.elapsed().as_secs();
                 fields.set("uptime_in_seconds", uptime);
@@ -93,10 +101,7 @@ impl Host for NodeHost {
             }
             "persistence" => {
                 fields.set("aof_enabled", u8::from(config.appendonly));
-                fields.set("rdb_changes_since_last_save", self.saver.unsaved_writes());
-                let took = self.saver.history().last_duration;
-                fields
-                    .set("rdb_last_bgsave_time_sec", took.map_or(-1, |took| took.as_secs() as i64));
+                persistence::report(&self.data, &self.saver, fields);
             }
             "cpu" => usage::cpu(fields),
             _ => {}
@@ -113,6 +118,26 @@ impl Host for NodeHost {
                 Err(_) => std::future::pending().await,
             }
         })
+    }
+
+    fn save(&self) -> Deferred {
+        let saver = self.saver.clone();
+        Box::pin(async move {
+            let outcome = saver.save().await;
+            outcome.map(|()| Value::ok()).map_err(|why| Error::new(format!("ERR {why}")))
+        })
+    }
+
+    fn start_save(&self, or_later: bool) -> bool {
+        let started = self.saver.start().is_ok();
+        if or_later && !started {
+            self.saver.schedule();
+        }
+        started
+    }
+
+    fn last_save_ms(&self) -> u64 {
+        self.saver.history().saved_at_ms
     }
 
     fn free(&self, flushed: Flushed) {

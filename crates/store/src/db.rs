@@ -159,6 +159,12 @@ impl Db<'_, '_> {
         self.find(key).map(|place| self.change(place, |entry| entry.set_expiry(expiry))).is_some()
     }
 
+    /// Makes a key look unused for `seconds`, or for as long as its clock can show with room to grow.
+    pub fn set_idle(&mut self, key: &[u8], seconds: u64) {
+        let now_ms = self.now.unix_ms;
+        self.find(key).inspect(|&place| self.entry_at(place).set_idle(now_ms, seconds));
+    }
+
     pub fn remove(&mut self, key: &[u8]) -> Option<Entry> {
         let place = self.find(key)?;
         self.activity.writes += 1;

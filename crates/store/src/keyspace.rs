@@ -5,6 +5,7 @@
 
 use std::mem;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use mortise_slot_map::SLOT_COUNT;
 use parking_lot::{Mutex, MutexGuard};
@@ -38,13 +39,20 @@ pub struct Keyspace {
     slots: Box<[SlotLock]>,
     pub(crate) census: Census,
     pub(crate) hasher: KeyHasher,
+    /// A snapshot has yet to finish with some slot.
+    pub(crate) is_captured: AtomicBool,
 }
 
 impl Keyspace {
     /// `seed` keys the hash, so it must be random and secret outside tests.
     pub fn new(seed: u128) -> Self {
         let slots = (0..SLOT_COUNT).map(|_| SlotLock::default()).collect();
-        Self { slots, census: Census::default(), hasher: KeyHasher::new(seed) }
+        Self {
+            slots,
+            census: Census::default(),
+            hasher: KeyHasher::new(seed),
+            is_captured: false.into(),
+        }
     }
 
     #[inline]
@@ -137,7 +145,8 @@ impl SlotGuard<'_> {
         census.volatile.set(self.number, 0);
         census.sweep_at.set(self.number, NEVER);
         let table = mem::take(&mut self.slot.table);
-        match &self.slot.capture {
+        // Whatever the slot holds from now on is newer than the snapshot.
+        match self.slot.capture.take() {
             Some(capture) => capture.adopt(table, self.slot.mark),
             None => flushed.tables.push(table),
         }

@@ -6,10 +6,10 @@
 //! sink and flips its mark. New entries are born marked.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed, Ordering::SeqCst};
 
 use mortise_slot_map::SLOT_COUNT;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::entry::Entry;
 use crate::hash::KeyHash;
@@ -64,9 +64,10 @@ pub struct Snapshot<'a> {
 impl<'a> AllSlots<'a> {
     /// Starts a snapshot of this instant, or returns `None` while another is running.
     pub fn begin_snapshot(&mut self, sink: Arc<dyn SnapshotSink>) -> Option<Snapshot<'a>> {
-        // The walk lets go of the slots in order.
-        let last = self.slots().last().filter(|last| last.slot.capture.is_none())?;
-        let keyspace = last.keyspace;
+        let keyspace = self.slots()[0].keyspace;
+        if keyspace.is_captured.swap(true, SeqCst) {
+            return None;
+        }
         let capture =
             Arc::new(Capture { sink, abandoned: false.into(), orphans: Mutex::default() });
         for guard in self.slots() {
@@ -93,10 +94,16 @@ impl Snapshot<'_> {
             next.is_none()
         };
         if usize::from(self.next_slot) < SLOT_COUNT {
-            let slot = &mut *self.keyspace.lock(self.next_slot).slot;
-            if finishes(&mut slot.table, slot.mark) {
+            let mut guard = self.keyspace.lock(self.next_slot).slot;
+            let slot = &mut *guard;
+            if slot.capture.is_none() || finishes(&mut slot.table, slot.mark) {
                 slot.capture = None;
-                self.next_slot += 1;
+                (self.next_slot, self.next_hash) = (self.next_slot + 1, KeyHash(0));
+            }
+            // The next step may want this slot again, and commands that wait for it go first.
+            MutexGuard::unlock_fair(guard);
+            if usize::from(self.next_slot) == SLOT_COUNT {
+                self.keyspace.is_captured.store(false, SeqCst);
             }
             return true;
         }
@@ -114,5 +121,39 @@ impl Drop for Snapshot<'_> {
     fn drop(&mut self) {
         self.capture.abandoned.store(true, Relaxed);
         while self.step(|_| {}) {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Activity, ExpiryMode, Now, Ttl};
+
+    struct Unused;
+
+    impl SnapshotSink for Unused {
+        fn preserve(&self, _: &Entry) {
+            panic!("no key is overwritten");
+        }
+    }
+
+    #[test]
+    fn only_the_first_flush_leaves_its_keys_with_the_snapshot() {
+        let keyspace = Keyspace::new(1);
+        let set = |key: &[u8]| {
+            let now = Now { unix_ms: 0, expiry_mode: ExpiryMode::Remove };
+            keyspace.lock(7).db(now, &mut Activity::default()).set_string(key, b"", Ttl::Clear);
+        };
+        set(b"old");
+        let mut snapshot = keyspace.lock_all().begin_snapshot(Arc::new(Unused)).unwrap();
+        for _ in 0..3 {
+            keyspace.lock_all().flush();
+            set(b"new");
+            assert_eq!(snapshot.capture.orphans.lock().len(), SLOT_COUNT);
+        }
+        assert!(keyspace.lock_all().begin_snapshot(Arc::new(Unused)).is_none());
+        let mut seen = Vec::new();
+        while snapshot.step(|entry| seen.push(entry.key().to_vec())) {}
+        assert_eq!(seen, [b"old"]);
     }
 }

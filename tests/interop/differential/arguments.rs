@@ -1,6 +1,7 @@
 //! Random arguments of each kind, drawn towards the edges.
 
 use fastrand::Rng;
+use mortise_persistence::rdb;
 
 /// An instant that no relative expiry reaches, so any later one was given as an absolute time.
 pub const ABSOLUTE_FROM_MS: i64 = 7_000_000_000_000;
@@ -71,6 +72,16 @@ pub fn argument(kind: &str, rng: &mut Rng) -> Vec<u8> {
     match kind {
         "key" => key(rng),
         "value" => value(rng),
+        "payload" => {
+            let mut payload = Vec::new();
+            rdb::dump(&mut payload, rdb::Value::String(&value(rng)));
+            if edge {
+                *rng.choice(&mut payload).unwrap() ^= 1;
+            }
+            payload
+        }
+        // As a duration it is far off, and as an instant long past.
+        "ttl" => rng.i64(1_000_000_000..1_000_000_000_000).to_string().into(),
         "junk" => one_of(JUNK, rng),
         "pattern" => {
             [&b"{t}"[..rng.usize(..2) * 3], &letters(b"ab***??[]^-\\\xff", 6, rng)].concat()

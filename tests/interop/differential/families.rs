@@ -15,11 +15,15 @@ pub fn read_whole(type_name: &str, key: &[u8]) -> Request {
     }
 }
 
+const SNAPSHOTS: &str = "its reply depends on whether an earlier snapshot has ended";
 const RESHAPES: &str = "changes the cluster under the test";
 
 pub const EXEMPT: &[(&str, &str)] = &[
     ("quit", "ends the connection"),
     ("shutdown", "ends the server"),
+    ("save", SNAPSHOTS),
+    ("bgsave", SNAPSHOTS),
+    ("bgrewriteaof", SNAPSHOTS),
     ("client|reply", "leaves requests without replies to compare"),
     ("command", "lists another set of commands; its entries have a test of their own"),
     ("command|info", "has a test of its own"),
@@ -92,6 +96,14 @@ const KEYS: &[Generator] = &[
     command("rename", "<key> <key>"),
     command("renamenx", "<key> <key>"),
     command("move", "<key> 0|1").seldom(),
+    // A payload ends with its writer's version. The snapshot tests pass them between the servers.
+    command("dump", "<key>").compared(Kind),
+    command("restore", "<key> 0|0|-1|<ttl> <payload>").options(&[
+        "REPLACE",
+        "REPLACE|ABSTTL",
+        "IDLETIME 5|<index>",
+        "FREQ 5|<index>",
+    ]),
     command("expire", "<key> <seconds>").options(CONDITIONS),
     command("pexpire", "<key> <milliseconds>").options(CONDITIONS),
     command("expireat", "<key> <unix-seconds>").options(CONDITIONS),
@@ -152,6 +164,7 @@ const SERVER: &[Generator] = &[
     command("wait", "0|-1|x 0|1|-1|x|9223372036854775807").seldom(),
     // Whether a write is on disk yet is a matter of timing.
     command("waitaof", "0|2|x 0|-1|x -1|x").seldom(),
+    command("lastsave", "").seldom().compared(Kind),
     command("time", "").seldom().compared(Kind),
     command("info", "CLUSTER|CPU|nope").seldom().compared(Kind),
     command("config|get", "timeout|TIMEOUT|t[i]meou?|nope")

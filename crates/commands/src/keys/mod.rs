@@ -4,6 +4,7 @@ mod expiry;
 mod inspect;
 mod listing;
 mod naming;
+mod payload;
 #[cfg(test)]
 mod tests;
 
@@ -61,6 +62,19 @@ pub const COMMANDS: &[Command] = &[
         .flags(&[Flags::WRITE, Flags::FAST])
         .keys(&[KeySpec::at(1).to(Access::READ_AND_CHANGE)])
         .docs("key database", "Always fails: a cluster has one database."),
+    Command::slot("dump", 2, payload::dump)
+        .flags(&[Flags::READONLY])
+        .keys(&[KeySpec::at(1).to(Access::READ)])
+        .tips(&[Tip::Nondeterministic])
+        .docs("key", "Returns a value in the form that RESTORE takes."),
+    Command::slot("restore", -4, payload::restore)
+        .flags(&[Flags::WRITE, Flags::DENYOOM, Flags::ALONE])
+        .categories(Categories::DANGEROUS)
+        .keys(&[KeySpec::at(1).to(Access::OVERWRITE)])
+        .docs(
+            "key ttl payload [REPLACE] [ABSTTL] [IDLETIME seconds] [FREQ frequency]",
+            "Creates a key from what DUMP returned here, in Redis or in Valkey.",
+        ),
     expiry_writer("expire", -3, |call, args| expiry::set(call, args, "expire", Seconds))
         .docs("key seconds [NX | XX | GT | LT]", "Makes a key expire after some seconds."),
     expiry_writer("pexpire", -3, |call, args| expiry::set(call, args, "pexpire", Milliseconds))

@@ -172,3 +172,48 @@ fn a_pattern_with_a_hash_tag_scans_one_slot() {
     client.send(&(0..300).map(|i| format!("SET other{i} v\n")).collect::<String>());
     client.check("SET a{t}b v => +OK\nSCAN 0 MATCH a{t}* => *2 $1 0 *1 $5 a{t}b");
 }
+
+/// What Redis 8.8 dumps for a string of 50 `a`s, quoted for an inline command.
+const COMPRESSED: &str = r#""\x00\xc3\t2\x01aa\xe0%\x00\x01aa\x0e\x00{\xf7\x90\xc6\xf8&\xef\xb8""#;
+
+#[test]
+fn restore_checks_as_redis_does() {
+    TestClient::new().check(
+        &"RESTORE k 0 x => -ERR DUMP payload version or checksum are wrong
+         RESTORE k -1 x => -ERR Invalid TTL value, must be >= 0
+         RESTORE k 0 @ IDLETIME -1 => -ERR Invalid IDLETIME value, must be >= 0
+         RESTORE k 0 @ FREQ 256 => -ERR Invalid FREQ value, must be >= 0 and <= 255
+         RESTORE k 0 @ FREQ 1 IDLETIME 1 => -ERR syntax error
+         RESTORE k 0 @ IDLETIME => -ERR syntax error
+         RESTORE k 9223372036854775807 @ => -ERR invalid expire time in 'restore' command
+         DUMP k => $-1
+         RESTORE k 0 @ IDLETIME 5000 => +OK
+         OBJECT IDLETIME k => :5000
+         STRLEN k => :50
+         RESTORE k x x => -BUSYKEY Target key name already exists.
+         RESTORE k 0 @ REPLACE IDLETIME 9223372036854775807 => +OK
+         OBJECT IDLETIME k => :8388607"
+            .replace('@', COMPRESSED),
+    );
+}
+
+#[test]
+fn restore_builds_no_string_past_the_limit() {
+    let mut client = TestClient::new();
+    client.server.limits.set_bulk_bytes(49);
+    let reply = client.send(&format!("RESTORE k 0 {COMPRESSED}\nEXISTS k"));
+    assert_eq!(reply, "-ERR string exceeds maximum allowed size (proto-max-bulk-len) :0");
+}
+
+#[test]
+fn restore_logs_an_absolute_expiry_that_replay_keeps() {
+    let mut client = TestClient::new();
+    for options in ["500 @", "1000000 @ ABSTTL REPLACE", "1 @ ABSTTL"] {
+        assert_eq!(client.send(&format!("RESTORE k {}", options.replace('@', COMPRESSED))), "+OK");
+    }
+    let [restored, deleted] = &client.logged()[..] else { panic!("{:?}", client.logged()) };
+    assert!(restored.starts_with("RESTORE k 1000500 ") && restored.ends_with(" REPLACE ABSTTL"));
+    assert_eq!(deleted, "DEL k");
+    client.replay(&[&format!("RESTORE k 5 {COMPRESSED} REPLACE ABSTTL"), "PERSIST k"]);
+    client.check("STRLEN k => :50");
+}

@@ -42,7 +42,7 @@ pub fn setrange(call: &mut SlotCall, args: Args) -> Outcome {
 
 fn write(call: &mut SlotCall, key: &[u8], offset: u64, bytes: &[u8]) -> Outcome {
     if offset + bytes.len() as u64 > call.limits.bulk_bytes() as u64 {
-        return Err(Error::fixed("ERR string exceeds maximum allowed size (proto-max-bulk-len)"));
+        return Err(Error::TOO_LONG);
     }
     call.out.integer(call.db.write_string(key, offset as usize, bytes) as i64);
     Ok(())

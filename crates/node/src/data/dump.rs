@@ -6,12 +6,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
-use mortise_commands::Journal;
+use mortise_commands::{Journal, to_rdb};
 use mortise_persistence::rdb::{self, Header, KeyCounts};
 use mortise_replication::Lineage;
-use mortise_store::{Entry, Snapshot, SnapshotSink, Value};
+use mortise_store::{Entry, Snapshot, SnapshotSink};
 use parking_lot::Mutex;
 
+use super::stream::MAX_PRESERVED_BYTES;
 use super::{Dataset, LINEAGE_AUX, Stream};
 
 const PIECE_BYTES: usize = 256 * 1024;
@@ -24,22 +25,22 @@ struct Encoded {
 }
 
 impl Encoded {
-    /// Returns how many bytes it copied.
+    /// Returns how many more bytes this keeps in memory.
     #[inline]
     fn push(&mut self, entry: &Entry) -> usize {
         let (before, expiry) = (self.open.len(), entry.expiry().map(|at| at as i64));
-        let Value::String(value) = entry.value();
-        match entry.shared_string() {
-            Some(_) => rdb::encode_string_head(&mut self.open, entry.key(), value.len(), expiry),
-            None => {
-                rdb::encode_entry(&mut self.open, entry.key(), rdb::Value::String(value), expiry)
-            }
-        }
-        let copied = self.open.len() - before;
         if let Some(shared) = entry.shared_string() {
-            self.seal();
+            let length = shared.as_ref().len();
+            rdb::encode_string_head(&mut self.open, entry.key(), length, expiry);
+            // Copied out, or each large value would keep a whole piece's buffer alive.
+            self.sealed.push_back(Bytes::copy_from_slice(&self.open));
+            self.open.clear();
             self.sealed.push_back(Bytes::from_owner(shared.clone()));
-        } else if self.open.len() >= PIECE_BYTES {
+            return entry.key().len() + length;
+        }
+        rdb::encode_entry(&mut self.open, entry.key(), to_rdb(entry), expiry);
+        let copied = self.open.len() - before;
+        if self.open.len() >= PIECE_BYTES {
             self.seal();
             self.open.reserve(PIECE_BYTES + PIECE_BYTES / 4);
         }
@@ -73,7 +74,9 @@ impl Preserved {
             encoded.seal();
         }
         pieces.append(&mut encoded.sealed);
-        self.stream.preserved_bytes.store(encoded.open.len(), Relaxed);
+        if self.stream.preserved_bytes.swap(encoded.open.len(), Relaxed) > MAX_PRESERVED_BYTES {
+            self.stream.progress.send_replace(());
+        }
     }
 }
 
@@ -114,6 +117,13 @@ impl Dataset {
             preserved,
             walked: Encoded::default(),
         }
+    }
+}
+
+impl Drop for Dump<'_> {
+    /// Writers need not wait for the walk that ends an unfinished snapshot.
+    fn drop(&mut self) {
+        self.preserved.move_to(&mut VecDeque::new(), true);
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use mortise_commands::{ReplayError, Replayer};
+use mortise_commands::{ReplayError, Replayer, from_rdb};
 use mortise_persistence::disk::{Disk, FileReader};
 use mortise_persistence::rdb::{self, Batch};
 use mortise_persistence::{Chunk, Event, Options, Recovery};
@@ -127,8 +127,7 @@ impl Dataset {
     fn build(&self, stored: &rdb::Entry<'_>) -> (u16, KeyHash, Entry) {
         let (slot, expiry) =
             (key_slot(stored.key), stored.expires_at_ms.map(|at| at.max(0) as u64));
-        let rdb::Value::String(value) = stored.value;
-        (slot, self.keyspace.hash(stored.key), Entry::string(stored.key, value, expiry))
+        (slot, self.keyspace.hash(stored.key), from_rdb(stored.key, stored.value, expiry))
     }
 
     fn insert(&self, group: &mut Vec<(u16, KeyHash, Entry)>) {

@@ -1,11 +1,15 @@
 //! Writes snapshots: on request, on the `save` schedule, and when the log is due for compaction.
 
+#[cfg(test)]
+mod power_loss;
+
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use mortise_persistence::Error;
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::sleep;
@@ -23,18 +27,21 @@ pub enum SaveError {
     #[error("the snapshot was given up for a more urgent one")]
     Cancelled,
     #[error(transparent)]
-    Files(#[from] mortise_persistence::Error),
+    Files(#[from] Error),
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SaveHistory {
-    pub in_progress: bool,
+    /// When the snapshot that is under way began, on the monotonic clock.
+    pub running_since: Option<Duration>,
+    /// Another is to follow as soon as it can.
+    pub is_scheduled: bool,
     pub count: u64,
     /// When the last snapshot was finished, or the node was started.
     pub saved_at_ms: u64,
     pub last_duration: Option<Duration>,
     pub last_failed: bool,
-    attempted_at: Duration,
+    failed_at: Duration,
     /// The count of all writes when the last snapshot was cut.
     saved_writes: u64,
 }
@@ -78,6 +85,17 @@ impl Saver {
         Ok(self.save_in(turn))
     }
 
+    /// Asks for a snapshot as soon as none is under way.
+    pub fn schedule(&self) {
+        self.history.lock().is_scheduled = true;
+    }
+
+    /// Writes a snapshot after any that is under way.
+    pub async fn save(self: &Arc<Self>) -> Result<(), SaveError> {
+        let turn = self.data.snapshot_turn.clone().lock_owned().await;
+        self.save_in(turn).await
+    }
+
     /// If asked to, writes a snapshot with every write in it. Unless
     /// that fails, no more writes are taken.
     pub async fn finish(self: &Arc<Self>, save: bool) -> Result<(), SaveError> {
@@ -95,29 +113,30 @@ impl Saver {
         self: &Arc<Self>,
         turn: OwnedMutexGuard<()>,
     ) -> impl Future<Output = Result<(), SaveError>> + use<> {
-        let this = self.clone();
-        self.history.lock().in_progress = true;
+        let (this, started_at) = (self.clone(), self.data.machine.monotonic());
+        let mut history = self.history.lock();
+        (history.running_since, history.is_scheduled) = (Some(started_at), false);
+        drop(history);
         self.data.turn_is_wanted.store(false, SeqCst);
         self.data.machine.blocking(move || {
             let (machine, writes) = (&this.data.machine, this.writes());
-            let started_at = machine.monotonic();
             let outcome = this.write();
             let (now, mut history) = (machine.monotonic(), this.history.lock());
-            let last_duration = Some(now - started_at);
-            *history = SaveHistory {
-                in_progress: false,
-                last_duration,
-                last_failed: outcome.is_err(),
-                attempted_at: now,
-                ..*history
-            };
+            (history.running_since, history.last_duration) = (None, Some(now - started_at));
             match &outcome {
                 Ok(()) => {
                     (history.saved_at_ms, history.saved_writes) = (machine.unix_ms(), writes);
-                    history.count += 1;
+                    (history.count, history.last_failed) = (history.count + 1, false);
                     tracing::info!(took = ?(now - started_at), "saved a snapshot");
                 }
-                Err(error) => tracing::warn!("no snapshot was saved: {error}"),
+                // Nothing is wrong with the disk, and whoever asked for it still wants one.
+                Err(SaveError::Cancelled | SaveError::Files(Error::SnapshotSuperseded)) => {
+                    history.is_scheduled = true;
+                }
+                Err(error) => {
+                    (history.last_failed, history.failed_at) = (true, now);
+                    tracing::warn!("no snapshot was saved: {error}");
+                }
             }
             drop(turn);
             outcome
@@ -152,21 +171,23 @@ impl Saver {
 
     fn is_due(&self) -> bool {
         let (config, history, machine) = (self.config.load(), self.history(), &self.data.machine);
-        let is_resting =
-            history.last_failed && machine.monotonic() < history.attempted_at + RETRY_AFTER;
+        let is_resting = history.last_failed
+            && !history.is_scheduled
+            && machine.monotonic() < history.failed_at + RETRY_AFTER;
         let Some(storage) = self.data.try_storage().filter(|_| !is_resting) else { return false };
         let (percentage, least) =
             (config.auto_aof_rewrite_percentage, config.auto_aof_rewrite_min_size);
         let seconds = machine.unix_ms().saturating_sub(history.saved_at_ms) / 1000;
-        let is_scheduled = |&(after, writes): &(u64, u64)| {
+        let has_come = |&(after, writes): &(u64, u64)| {
             seconds >= after && self.unsaved_writes() >= writes.max(1)
         };
         let status = storage.status();
         // Compacting is also what frees the log's space.
         let needs_room =
             storage.log().is_disk_full() && status.log_bytes > status.snapshot_bytes.max(1 << 20);
-        needs_room
+        history.is_scheduled
+            || needs_room
             || status.is_compaction_due(percentage, least as u64)
-            || config.save.iter().any(is_scheduled)
+            || config.save.iter().any(has_come)
     }
 }

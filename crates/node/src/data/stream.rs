@@ -18,7 +18,7 @@ use crate::config::{AppendFsync, Config};
 /// sync ends however heavy the writes are.
 const MAX_REPLICA_LAG_BYTES: u64 = 256 << 20;
 /// Writers wait while a snapshot has this much of what they overwrote still to write out.
-const MAX_PRESERVED_BYTES: usize = 16 << 20;
+pub(super) const MAX_PRESERVED_BYTES: usize = 16 << 20;
 /// Not everything that a request may be waiting for announces itself.
 const RETRY_PERIOD: Duration = Duration::from_millis(20);
 

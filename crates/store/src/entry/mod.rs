@@ -187,6 +187,11 @@ impl Entry {
         self.set_clock(clock(now_ms));
     }
 
+    pub(crate) fn set_idle(&mut self, now_ms: u64, seconds: u64) {
+        let seconds = seconds.min((CLOCK_MASK / 2).into()) as u32;
+        self.set_clock(clock(now_ms).wrapping_sub(seconds) & CLOCK_MASK);
+    }
+
     #[inline]
     fn clock(&self) -> u32 {
         u32::from(self.block.note()) << 16 | u32::from(self.clock_low)

@@ -1,0 +1,88 @@
+//! `DUMP` and `RESTORE`: a value in the form that snapshots give it.
+
+use mortise_persistence::rdb::{self, Scratch};
+use mortise_resp::Args;
+use mortise_store::ExpiryMode;
+
+use crate::args::{TimeForm, integer, keyword};
+use crate::call::SlotCall;
+use crate::error::Outcome;
+use crate::{Error, types};
+
+pub fn dump(call: &mut SlotCall, args: Args) -> Outcome {
+    match call.db.read(&args[1]) {
+        Some(entry) => {
+            let mut payload = Vec::new();
+            rdb::dump(&mut payload, types::to_rdb(entry));
+            call.out.shared_bulk(payload.into());
+        }
+        None => call.out.null(),
+    }
+    Ok(())
+}
+
+struct Options {
+    replace: bool,
+    time_form: TimeForm,
+    idle_seconds: Option<u64>,
+}
+
+impl Options {
+    fn parse<'a>(mut words: impl Iterator<Item = &'a [u8]>) -> Result<Self, Error> {
+        const BAD_IDLE_TIME: Error = Error::fixed("ERR Invalid IDLETIME value, must be >= 0");
+        const BAD_FREQUENCY: Error =
+            Error::fixed("ERR Invalid FREQ value, must be >= 0 and <= 255");
+        let (mut replace, mut time_form) = (false, TimeForm::Milliseconds);
+        let (mut idle_seconds, mut frequency) = (None, None);
+        while let Some(word) = words.next() {
+            let mut number = || integer(words.next().ok_or(Error::SYNTAX)?);
+            match &*keyword(word) {
+                b"REPLACE" => replace = true,
+                b"ABSTTL" => time_form = TimeForm::UnixMilliseconds,
+                b"IDLETIME" if frequency.is_none() => {
+                    idle_seconds = Some(u64::try_from(number()?).map_err(|_| BAD_IDLE_TIME)?);
+                }
+                // As in Redis, it has no effect without an LFU eviction policy.
+                b"FREQ" if idle_seconds.is_none() => {
+                    frequency = Some(u8::try_from(number()?).map_err(|_| BAD_FREQUENCY)?);
+                }
+                _ => return Err(Error::SYNTAX),
+            }
+        }
+        Ok(Self { replace, time_form, idle_seconds })
+    }
+}
+
+pub fn restore(call: &mut SlotCall, args: Args) -> Outcome {
+    let (key, payload, now) = (&args[1], &args[3], call.db.now());
+    let options = Options::parse(args.from(4))?;
+    if !options.replace && call.db.peek(key).is_some() {
+        return Err(Error::fixed("BUSYKEY Target key name already exists."));
+    }
+    let ttl = integer(&args[2])?;
+    if ttl < 0 {
+        return Err(Error::fixed("ERR Invalid TTL value, must be >= 0"));
+    }
+    let mut scratch = Scratch::default();
+    let value = rdb::restore(payload, &mut scratch);
+    let value = value.map_err(|error| Error::new(format!("ERR {error}")))?;
+    // A compressed string can be far longer than the argument that carried it.
+    let rdb::Value::String(bytes) = value;
+    if bytes.len() > call.limits.bulk_bytes() {
+        return Err(Error::TOO_LONG);
+    }
+    let expiry = options.time_form.to_unix_ms(ttl, now.unix_ms);
+    let expiry = expiry.ok_or_else(|| Error::invalid_expiry("restore"))?.cast_unsigned();
+    let expiry = (ttl > 0).then_some(expiry);
+    if expiry.is_some_and(|at| at <= now.unix_ms) && now.expiry_mode != ExpiryMode::Ignore {
+        call.db.remove(key).inspect(|_| call.log(&[b"DEL", key]));
+    } else {
+        call.db.insert(types::from_rdb(key, value, expiry));
+        options.idle_seconds.inspect(|&seconds| call.db.set_idle(key, seconds));
+        let mut digits = itoa::Buffer::new();
+        let expiry = digits.format(expiry.unwrap_or(0)).as_bytes();
+        call.log(&[b"RESTORE", key, expiry, payload, b"REPLACE", b"ABSTTL"]);
+    }
+    call.out.ok();
+    Ok(())
+}

@@ -1,0 +1,179 @@
+#!/usr/bin/env python3
+"""Measures snapshots, restarts and `appendfsync always` on Mortise, Redis or Valkey. Linux only.
+
+scripts/bench-persistence.py snapshot target/release/mortise serve
+scripts/bench-persistence.py --one-slot snapshot valkey-server --cluster-enabled yes
+scripts/bench-persistence.py always redis-server --cluster-enabled yes
+"""
+
+import argparse
+import csv
+import os
+import random
+import socket
+import string
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+# Random, so that the peers' compression does not shrink their snapshots.
+VALUE = "".join(random.Random(1).choices(string.ascii_letters + string.digits, k=100))
+QUIET_SECONDS = 5
+PATIENCE_SECONDS = 300
+
+
+@contextmanager
+def running(command: list[str]) -> Iterator[subprocess.Popen[bytes]]:
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def wait_until(process: subprocess.Popen[bytes], condition: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not condition():
+        if process.poll() is not None or time.monotonic() > deadline:
+            raise SystemExit("the server exited, or did not get ready")
+        time.sleep(0.01)
+
+
+class Client:
+    def __init__(self, port: int) -> None:
+        self.socket = socket.create_connection(("127.0.0.1", port), PATIENCE_SECONDS)
+        self.replies = self.socket.makefile("rb")
+
+    def call(self, line: str) -> str:
+        """Runs a command whose reply is not an array."""
+        self.socket.sendall(f"{line}\r\n".encode())
+        head = self.replies.readline().decode().strip()
+        return self.replies.read(int(head[1:]) + 2).decode() if head[0] == "$" else head
+
+    def expect(self, line: str, start: str) -> None:
+        if not (reply := self.call(line)).startswith(start):
+            raise SystemExit(f"{line} gave {reply}")
+
+    def persistence(self) -> dict[str, str]:
+        lines = self.call("INFO persistence").splitlines()
+        return dict(line.split(":", 1) for line in lines if ":" in line)
+
+
+class Bench:
+    def __init__(self, options: argparse.Namespace, directory: str) -> None:
+        self.options, self.directory = options, directory
+        self.key = "{a}:__rand_int__" if options.one_slot else "key:__rand_int__"
+
+    def answers(self) -> bool:
+        with suppress(ConnectionError):
+            return Client(self.options.port).call("PING") == "+PONG"
+        return False
+
+    @contextmanager
+    def server(self, *flags: str) -> Iterator[subprocess.Popen[bytes]]:
+        """Yields once the data is loaded. Ends with SIGKILL."""
+        if self.answers():
+            raise SystemExit("the port is in use; choose another with --port")
+        command = [*self.options.server, "--port", str(self.options.port), "--bind", "127.0.0.1"]
+        command += ["--dir", self.directory, "--save", "", "--auto-aof-rewrite-percentage", "0"]
+        with running([*command, "--loglevel", "warning", *flags]) as process:
+            wait_until(process, self.answers)
+            yield process
+
+    def take_slots(self, server: subprocess.Popen[bytes]) -> Client:
+        client = Client(self.options.port)
+        # Mortise has them already, and says so.
+        client.call("CLUSTER ADDSLOTSRANGE 0 16383")
+        wait_until(server, lambda: "cluster_state:ok" in client.call("CLUSTER INFO"))
+        return client
+
+    def writes(self, keys: int, count: int, pipeline: int, *flags: str) -> list[str]:
+        numbers = {"-p": self.options.port, "-r": keys, "-n": count, "-P": pipeline}
+        words = [str(word) for pair in numbers.items() for word in pair]
+        return [self.options.load_generator, "--csv", *words, *flags, "SET", self.key, VALUE]
+
+    def probe(self, client: Client, pid: int, what: str, is_over: Callable[[], bool]) -> int:
+        """Times one SET each millisecond, and returns the highest resident memory that it saw."""
+
+        def commands() -> int:
+            return int(client.call("INFO stats").split("total_commands_processed:")[1].split()[0])
+
+        delays: list[float] = []
+        peak, began, before = 0, time.monotonic(), commands()
+        while len(delays) % 20 or not delays or not is_over():
+            sent = time.perf_counter()
+            client.expect("SET {a}probe 1", "+OK")
+            delays.append((time.perf_counter() - sent) * 1000)
+            peak = max(peak, int(Path(f"/proc/{pid}/statm").read_text().split()[1]))
+            time.sleep(0.001)
+        seconds = time.monotonic() - began
+        delays.sort()
+        median, p99, p999 = (delays[int(len(delays) * share)] for share in (0.5, 0.99, 0.999))
+        print(
+            f"{what}: {seconds:.1f} s, {(commands() - before) / seconds / 1000:.0f}k writes/s, "
+            f"reply p50 {median:.1f}, p99 {p99:.1f}, p99.9 {p999:.1f}, worst {delays[-1]:.1f} ms"
+        )
+        return peak * os.sysconf("SC_PAGE_SIZE")
+
+    def snapshot(self) -> None:
+        keys, flags = self.options.keys, ("--appendonly", self.options.appendonly)
+        with self.server(*flags) as server:
+            client = self.take_slots(server)
+            fill = self.writes(keys, keys, 100, "--sequential")
+            subprocess.run(fill, stdout=subprocess.DEVNULL, check=True)
+            client.expect("DBSIZE", f":{keys}")
+            with running(self.writes(keys, 2_000_000_000, 16)):
+                time.sleep(1)
+                end = time.monotonic() + QUIET_SECONDS
+                usual = self.probe(client, server.pid, "without", lambda: time.monotonic() > end)
+                asked = time.perf_counter()
+                client.expect("BGSAVE", "+Background saving started")
+                print(f"BGSAVE replied in {(time.perf_counter() - asked) * 1000:.1f} ms")
+
+                def is_saved() -> bool:
+                    return client.persistence()["rdb_bgsave_in_progress"] == "0"
+
+                peak = self.probe(client, server.pid, "during", is_saved)
+            fields = client.persistence()
+            if fields["rdb_last_bgsave_status"] != "ok":
+                raise SystemExit("the snapshot failed")
+            # What a forked child held on its own.
+            peak += int(fields.get("rdb_last_cow_size", 0))
+            print(f"memory: {usual / 1e6:.0f} MB, peak {peak / usual:.2f}x")
+        began = time.monotonic()
+        with self.server(*flags):
+            print(f"restart: {time.monotonic() - began:.2f} s")
+            Client(self.options.port).expect("DBSIZE", f":{keys + 1}")
+
+    def always(self) -> None:
+        with self.server("--appendonly", "yes", "--appendfsync", "always") as server:
+            self.take_slots(server)
+            for pipeline in (16, 64):
+                output = subprocess.check_output(self.writes(10**6, 3 * 10**6, pipeline), text=True)
+                row = next(csv.DictReader(output.splitlines()))
+                print(f"pipeline {pipeline}: {float(row['rps']) / 1000:.0f}k SET/s")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--keys", type=int, default=10_000_000, help="a multiple of 5,000")
+    parser.add_argument("--one-slot", action="store_true", help="give every key one hash tag")
+    parser.add_argument("--appendonly", choices=["yes", "no"], default="no")
+    parser.add_argument("--port", type=int, default=7900)
+    parser.add_argument("--load-generator", default="valkey-benchmark", help="Valkey 9's")
+    parser.add_argument("test", choices=["snapshot", "always"])
+    parser.add_argument("server", nargs=argparse.REMAINDER, help="the command that starts it")
+    options = parser.parse_args()
+    if not options.server:
+        parser.error("give the command that starts the server")
+    with tempfile.TemporaryDirectory() as directory:
+        getattr(Bench(options, directory), options.test)()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,136 @@
+//! Torn writes, damage and a full disk.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use super::{check, expect, info};
+use crate::support::*;
+
+const SEGMENT: &str = "log.00000001.aof";
+
+/// Hands `change` the file's bytes from `marker` on.
+fn alter(path: &Path, marker: &str, change: impl FnOnce(&mut [u8])) {
+    let mut bytes = fs::read(path).unwrap();
+    let at = bytes.windows(marker.len()).position(|window| window == marker.as_bytes()).unwrap();
+    change(&mut bytes[at..]);
+    fs::write(path, bytes).unwrap();
+}
+
+fn files(node: &Node) -> BTreeMap<PathBuf, Vec<u8>> {
+    let paths = fs::read_dir(node.dir()).unwrap().map(|entry| entry.unwrap().path());
+    paths
+        .filter(|path| path.is_file())
+        .map(|path| (path.clone(), fs::read(path).unwrap()))
+        .collect()
+}
+
+#[track_caller]
+fn expect_refusal(node: &Node, phrases: &[&str]) {
+    let before = files(node);
+    run(&mut node.command()).fails_with(phrases);
+    check(node).fails_with(phrases);
+    assert!(files(node) == before, "a file was changed");
+}
+
+#[test]
+fn a_torn_last_write_is_cut_off() {
+    let mut node = Node::start(&[]);
+    expect(&node, "SET whole 1 => OK\nSET torn halfway => OK");
+    node.kill();
+    alter(&node.dir().join(SEGMENT), "halfway", |rest| rest.fill(0));
+    assert!(check(&node).success().contains("torn write"));
+    node.restart();
+    assert!(node.process.output().contains("cut a torn write off"));
+    expect(&node, "GET whole => 1\nGET torn => nil\nSET later 1 => OK");
+    node.restart();
+    expect(&node, "DBSIZE => 2");
+}
+
+#[test]
+fn damage_refuses_the_start_and_changes_nothing() {
+    for (file, last_command) in [(SEGMENT, "SET later 1"), ("dump.rdb", "SAVE")] {
+        let mut node = Node::start(&[]);
+        expect(&node, &format!("SET k precious => OK\n{last_command} => OK"));
+        node.kill();
+        let path = node.dir().join(file);
+        alter(&path, "precious", |rest| rest[0] = b'P');
+        expect_refusal(&node, &[&format!("{file} is damaged at byte ")]);
+        alter(&path, "Precious", |rest| rest[0] = b'p');
+        node.restart();
+        expect(&node, "GET k => precious");
+    }
+}
+
+#[test]
+fn a_missing_file_refuses_the_start() {
+    let mut node = Node::start(&[]);
+    expect(&node, "SET k v => OK\nSAVE => OK");
+    node.kill();
+    fs::remove_file(node.dir().join("dump.rdb")).unwrap();
+    expect_refusal(&node, &["dump.rdb is missing"]);
+}
+
+#[test]
+fn check_passes_only_a_data_directory() {
+    let empty = TempDir::new().unwrap();
+    run(mortise().arg("check").arg(empty.path())).fails_with(&["neither a snapshot nor a log"]);
+    run(mortise().arg("check").arg(empty.path().join("absent"))).fails_with(&["absent"]);
+}
+
+/// A 16 MB file system that lasts as long as the process whose private mount it is.
+struct SmallDisk {
+    _holder: Process,
+    _mount_point: TempDir,
+    path: PathBuf,
+}
+
+impl SmallDisk {
+    fn mount() -> Self {
+        let mount_point = TempDir::new().unwrap();
+        let mut command = Command::new("unshare");
+        command.args(["--user", "--map-root-user", "--mount", "sh", "-c"]);
+        command.arg(r#"mount -t tmpfs -o size=16m small "$0" && echo mounted && read -r _"#);
+        let mut holder = Process::spawn(command.arg(mount_point.path()));
+        holder.wait_until("a tmpfs is mounted, which needs user namespaces", |holder| {
+            holder.output().ends_with("mounted\n")
+        });
+        let path = format!("/proc/{}/root{}", holder.pid(), mount_point.path().display()).into();
+        Self { _holder: holder, _mount_point: mount_point, path }
+    }
+}
+
+#[test]
+fn a_full_disk_refuses_writes_until_there_is_room() {
+    const PIECE_BYTES: i64 = 20_000;
+    let disk = SmallDisk::mount();
+    let mut node = Node::start(&["--dir", disk.path.to_str().unwrap()]);
+    expect(&node, "SET early 1 => OK");
+    let hog = disk.path.join("hog");
+    let filled = io::copy(&mut io::repeat(1), &mut File::create(&hog).unwrap());
+    assert_eq!(filled.unwrap_err().kind(), ErrorKind::StorageFull);
+
+    let (mut client, piece) = (node.connect(), "x".repeat(PIECE_BYTES as usize));
+    let (mut append, mut length) = (|| client.call(&["APPEND", "k", &piece]), 0);
+    // The space that the log has reserved is used up first.
+    let refusal = loop {
+        match append() {
+            Value::Error(refusal) => break refusal,
+            reply => length = reply.integer(),
+        }
+    };
+    assert!(refusal.starts_with("MISCONF") && refusal.contains("No space left"), "{refusal}");
+    expect(&node, &format!("GET early => 1\nSTRLEN k => {length}"));
+    assert_eq!(info(&node, "aof_last_write_status"), "err");
+    assert!(node.run("SAVE").error().contains("No space left"));
+
+    fs::remove_file(hog).unwrap();
+    wait_until("writes resume", || append() == Value::Integer(length + PIECE_BYTES));
+    assert_eq!(info(&node, "aof_last_write_status"), "ok");
+    node.restart();
+    expect(&node, &format!("GET early => 1\nSTRLEN k => {}", length + PIECE_BYTES));
+}
