@@ -66,7 +66,9 @@ pub struct Client {
     pub local_address: SocketAddr,
     pub connected_at_ms: u64,
     pub active_at_ms: AtomicU64,
-    /// A request or reply of its is waiting for the node.
+    /// It is in a command that waits, such as `WAIT`.
+    pub is_blocked: AtomicBool,
+    /// It is blocked, or a request or reply of its is held.
     pub is_waiting: AtomicBool,
     /// Bytes received and not yet run.
     pub input_bytes: AtomicUsize,
@@ -136,6 +138,7 @@ impl Clients {
             local_address,
             connected_at_ms: now_ms,
             active_at_ms: now_ms.into(),
+            is_blocked: false.into(),
             is_waiting: false.into(),
             input_bytes: 0.into(),
             output_bytes: 0.into(),

@@ -88,8 +88,12 @@ pub fn categories_of(command: &Command) -> Categories {
 /// A name's length and its first seven bytes in lower case: all there is to most names.
 #[inline]
 fn digest(name: &[u8]) -> u64 {
-    let lower = name.iter().take(DIGEST_BYTES).map(|byte| u64::from(byte.to_ascii_lowercase()));
-    lower.fold(0, |digest, byte| digest << 8 | byte) << 8 | name.len().min(255) as u64
+    const ONES: u64 = u64::MAX / 255;
+    let word = name.iter().take(DIGEST_BYTES).fold(0, |word, &byte| word << 8 | u64::from(byte));
+    // Adding to the low seven bits of each byte sets its top bit if it is at least that letter.
+    let at_least = |letter: u8| (word & (ONES * 0x7f)) + ONES * u64::from(0x80 - letter);
+    let is_upper = at_least(b'A') & !at_least(b'Z' + 1) & !word & (ONES * 0x80);
+    (word | is_upper >> 2) << 8 | name.len().min(255) as u64
 }
 
 #[inline]
@@ -124,7 +128,7 @@ pub fn find_by_full_name(name: &[u8]) -> Option<&'static Command> {
 }
 
 /// The command or subcommand that `args` call, if they are the right number for it.
-#[inline]
+#[inline(always)]
 pub fn resolve(args: Args<'_>) -> Result<&'static Command, Error> {
     let mut command =
         find(&args[0]).ok_or_else(|| Error::unknown_command(&args[0], args.from(1)))?;
@@ -140,6 +144,14 @@ pub fn resolve(args: Args<'_>) -> Result<&'static Command, Error> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_digest_ignores_the_case_of_letters_and_nothing_else() {
+        for (a, b) in (0..=u16::MAX).map(|pair| pair.to_le_bytes().into()) {
+            let same = digest(&[b'x', a, b'Y']) == digest(&[b'X', b, b'y']);
+            assert_eq!(same, u8::eq_ignore_ascii_case(&a, &b), "{a} and {b}");
+        }
+    }
 
     #[test]
     fn every_command_is_found_under_its_own_name_in_any_case() {

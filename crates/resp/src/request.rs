@@ -103,7 +103,7 @@ impl Batch {
     }
 
     /// The words of request `index`, given the input that was parsed. A blank request has none.
-    #[inline]
+    #[inline(always)]
     pub fn args<'a>(&'a self, index: usize, input: &'a [u8]) -> Args<'a> {
         let request = &self.requests[index];
         let source = if request.inline { &self.rewritten } else { input };

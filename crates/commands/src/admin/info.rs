@@ -84,9 +84,12 @@ fn server(call: &NodeCall, fields: &mut InfoFields) {
 }
 
 fn clients(call: &NodeCall, fields: &mut InfoFields) {
-    fields.set("connected_clients", call.server.clients.list().len());
-    // No command blocks.
-    fields.set("blocked_clients", 0);
+    let clients = call.server.clients.list();
+    fields.set("connected_clients", clients.len());
+    fields.set(
+        "blocked_clients",
+        clients.iter().filter(|client| client.is_blocked.load(Relaxed)).count(),
+    );
 }
 
 fn stats(call: &NodeCall, fields: &mut InfoFields) {

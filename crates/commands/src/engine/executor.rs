@@ -166,7 +166,7 @@ impl<'a> Run<'a> {
         }
     }
 
-    #[inline]
+    #[inline(never)]
     fn run_window(&mut self, steps: &'a [Step], out: &mut Replies) {
         let server = &**self.server;
         let mut window = Window::default();

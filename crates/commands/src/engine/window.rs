@@ -31,7 +31,7 @@ pub struct Window<'a> {
 
 impl<'a> Window<'a> {
     /// Takes in the leading slot commands of `steps`: at least one, if the first is one.
-    #[inline]
+    #[inline(always)]
     pub fn open(&mut self, keyspace: &'a Keyspace, steps: &'a [Step]) {
         for step in steps {
             let Step::Slot(step) = step else { break };

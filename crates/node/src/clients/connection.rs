@@ -173,8 +173,10 @@ impl Connection {
             }
             more_to_send |= self.enforce_limits(shared, config);
             // A client that waits for the node is not idle, however long that takes.
-            let is_waiting = self.output.is_held()
-                || matches!(self.status, Status::Deferred { .. } | Status::Waiting(_));
+            let is_blocked = matches!(self.status, Status::Deferred { .. });
+            let is_waiting =
+                is_blocked || self.output.is_held() || matches!(self.status, Status::Waiting(_));
+            self.client().is_blocked.store(is_blocked, Relaxed);
             self.client().is_waiting.store(is_waiting, Relaxed);
             self.client().active_at_ms.store(now_ms, Relaxed);
         }
