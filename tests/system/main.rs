@@ -7,5 +7,7 @@ mod cli_local;
 mod cli_serve;
 mod cluster;
 mod commands;
+mod failover;
 mod persistence;
 mod protocol;
+mod replication;

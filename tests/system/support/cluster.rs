@@ -2,7 +2,7 @@
 
 use mortise_slot_map::{SLOT_COUNT, key_slot};
 
-use super::{Node, Reply, Value, wait_until};
+use super::{Node, Reply, wait_until, wait_until_in_sync};
 
 pub struct Cluster {
     pub nodes: Vec<Node>,
@@ -17,17 +17,29 @@ impl Cluster {
 
     /// Masters with equal ranges of slots in the order of `nodes`, ready for use.
     pub fn start(masters: usize, flags: &[&str]) -> Self {
-        let cluster = Self::unformed(masters, flags);
-        for (index, node) in cluster.nodes.iter().enumerate() {
-            let (first, last) = (cluster.first_slot(index), cluster.first_slot(index + 1) - 1);
-            assert_eq!(node.run(&format!("CLUSTER ADDSLOTSRANGE {first} {last}")), Value::ok());
+        Self::replicated(masters, 0, flags)
+    }
+
+    /// The same, followed by `replicas` in-sync replicas for each, dealt out in turn.
+    pub fn replicated(masters: usize, replicas: usize, flags: &[&str]) -> Self {
+        Self::unformed(masters * (1 + replicas), flags).form(masters)
+    }
+
+    /// Makes the first nodes masters, and deals the others out to them.
+    pub fn form(self, masters: usize) -> Self {
+        for (index, node) in self.nodes[..masters].iter().enumerate() {
+            let (first, last) = (first_slot(index, masters), first_slot(index + 1, masters) - 1);
+            node.ok(&format!("CLUSTER ADDSLOTSRANGE {first} {last}"));
         }
-        let meet = format!("CLUSTER MEET 127.0.0.1 {}", cluster.nodes[0].port());
-        for node in &cluster.nodes[1..] {
-            assert_eq!(node.run(&meet), Value::ok());
+        self.nodes[1..].iter().for_each(|node| node.meet(&self.nodes[0]));
+        self.wait_until_settled();
+        if masters < self.nodes.len() {
+            for (index, node) in self.nodes.iter().enumerate().skip(masters) {
+                node.replicate(&self.nodes[index % masters]);
+            }
+            wait_until_in_sync(&self.nodes, self.nodes.len() - masters);
         }
-        cluster.wait_until_settled();
-        cluster
+        self
     }
 
     /// Waits until every node knows the others, serves, and sees the Raft voters in place.
@@ -44,16 +56,21 @@ impl Cluster {
 
     /// The node to which [`Cluster::start`] gave the slot of `key`.
     pub fn owner(&self, key: &str) -> &Node {
-        let slot = usize::from(key_slot(key.as_bytes()));
-        &self.nodes[(0..self.nodes.len()).rfind(|&index| self.first_slot(index) <= slot).unwrap()]
+        &self.nodes[shard_of(key, self.nodes.len())]
     }
 
     /// `host:port` of each node, for a command line.
     pub fn addresses(&self) -> Vec<String> {
         self.nodes.iter().map(|node| node.address().to_string()).collect()
     }
+}
 
-    fn first_slot(&self, index: usize) -> usize {
-        index * SLOT_COUNT / self.nodes.len()
-    }
+/// Which of so many shards [`Cluster::form`] gives the slot of `key`.
+pub fn shard_of(key: &str, shards: usize) -> usize {
+    let slot = usize::from(key_slot(key.as_bytes()));
+    (0..shards).rfind(|&index| first_slot(index, shards) <= slot).unwrap()
+}
+
+fn first_slot(index: usize, shards: usize) -> usize {
+    index * SLOT_COUNT / shards
 }

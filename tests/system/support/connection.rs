@@ -4,6 +4,8 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 
 use mortise_resp::{Value, encode_command};
+use rustix::io::Errno;
+use rustix::net::{RecvFlags, recv};
 
 use super::PATIENCE;
 
@@ -75,6 +77,12 @@ impl Connection {
         let actual = self.unread().get(..expected.len()).unwrap_or(self.unread());
         assert_eq!(actual.escape_ascii().to_string(), expected.escape_ascii().to_string());
         self.taken += expected.len();
+    }
+
+    /// Whether anything has come that has not been returned, the end of the stream included.
+    pub fn has_input(&self) -> bool {
+        let flags = RecvFlags::PEEK | RecvFlags::DONTWAIT;
+        !self.unread().is_empty() || recv(&self.stream, &mut [0], flags) != Err(Errno::AGAIN)
     }
 
     /// Waits for the server to close the connection, and returns whatever came first.

@@ -5,6 +5,7 @@ mod connection;
 mod node;
 mod ports;
 mod process;
+mod replicas;
 
 use std::path::Path;
 use std::thread;
@@ -16,6 +17,10 @@ pub use mortise_resp::Value;
 pub use node::Node;
 pub use ports::Ports;
 pub use process::{Finished, Process, mortise, run};
+pub use replicas::{
+    is_caught_up_and_equal, master_replica_and_witness, shard_tag, tolerate_silence,
+    wait_until_equal, wait_until_in_sync,
+};
 pub use rustix::process::Signal;
 
 /// How long anything may take. Only a failing test waits it out, so it suits a loaded machine.

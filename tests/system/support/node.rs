@@ -1,5 +1,6 @@
 //! One server on its own ports, in its own directory.
 
+use std::mem;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::process::{Command, ExitStatus};
@@ -9,6 +10,8 @@ use tempfile::TempDir;
 use super::{Connection, Ports, Process, Signal, Value, mortise};
 
 pub struct Node {
+    /// Kept for their output.
+    earlier: Vec<Process>,
     // Dropped in this order: the process must be gone before its directory and ports are.
     pub process: Process,
     dir: TempDir,
@@ -45,7 +48,8 @@ impl Node {
         let ports = Ports::reserve(1);
         let flags: Vec<String> = flags.iter().map(|flag| flag.to_string()).collect();
         let process = Process::spawn(&mut command(program(), &ports, &dir, &flags));
-        let mut node = Self { process, dir, ports, program: Box::new(program), flags };
+        let mut node =
+            Self { earlier: Vec::new(), process, dir, ports, program: Box::new(program), flags };
         node.wait_until_it_answers();
         node
     }
@@ -104,7 +108,8 @@ impl Node {
     #[track_caller]
     pub fn restart(&mut self) {
         self.kill();
-        self.process = Process::spawn(&mut self.command());
+        let process = Process::spawn(&mut self.command());
+        self.earlier.push(mem::replace(&mut self.process, process));
         self.wait_until_it_answers();
     }
 

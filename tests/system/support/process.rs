@@ -2,16 +2,18 @@
 
 use std::fs::{self, File};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::thread;
+use std::{env, thread};
 
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::NamedTempFile;
 
 use super::{wait_for, wait_until};
 
-/// The `mortise` under test. If it serves, it stops when the test process dies.
+/// The `mortise` under test: the one built with these tests, or else the one that `MORTISE` names.
+/// If it serves, it stops when the test process dies.
 pub fn mortise() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_mortise"));
+    let built = option_env!("CARGO_BIN_EXE_mortise").map(Into::into);
+    let mut command = Command::new(built.or(env::var_os("MORTISE")).expect("MORTISE is not set"));
     command.env("MORTISE_STOP_WITH_STDIN", "1");
     command
 }

@@ -1,0 +1,27 @@
+//! Replacing a master without losing what it acknowledged.
+
+mod automatic;
+mod requested;
+mod restarts;
+
+use crate::support::*;
+
+const KEYS: usize = 50;
+
+/// Waits until `node` serves as master, and asserts that it has the keys of `fill(prefix, KEYS, 1)`.
+#[track_caller]
+fn assert_serves(node: &Node, prefix: &str) {
+    let exists = (0..KEYS).fold("EXISTS".to_owned(), |line, n| format!("{line} {prefix}{n}"));
+    let count = wait_for("the node serves", || match node.run(&exists) {
+        Value::Error(_) => None,
+        count => Some(count.integer()),
+    });
+    assert_eq!(count, KEYS as i64);
+}
+
+/// Waits until `replica` is in sync with `master` again, and holds the same.
+#[track_caller]
+fn wait_until_rejoined(replica: &Node, master: &Node) {
+    wait_until("it rejoins", || !replica.is_master() && replica.number("in_sync") == 1);
+    wait_until_equal(master, replica);
+}

@@ -1,0 +1,92 @@
+use std::net::SocketAddr;
+use std::thread;
+
+use super::*;
+
+const CLIENTS: usize = 4;
+
+/// Increments a key until it has been redirected and served again. Anything else fails the test.
+fn count_across_a_redirect(key: &str, from: SocketAddr, to: SocketAddr) {
+    let (mut count, mut increment) = (0, Connection::open(from).unwrap());
+    let redirect = wait_for("a redirect", || {
+        (0..50).find_map(|_| match increment.call(&["INCR", key]) {
+            Value::Error(error) => Some(error),
+            reply => {
+                count += 1;
+                assert_eq!(reply.integer(), count);
+                None
+            }
+        })
+    });
+    assert!(redirect.starts_with("MOVED ") && redirect.ends_with(&to.to_string()), "{redirect}");
+    assert_eq!(Connection::open(to).unwrap().call(&["INCR", key]), Value::Integer(count + 1));
+}
+
+fn switch_under_load(switch: fn(&mut Node, &Node)) -> [Node; 3] {
+    let [mut master, replica, witness] = master_replica_and_witness(&[]);
+    tolerate_silence([&master, &replica, &witness]);
+    let (from, to) = (master.address(), replica.address());
+    thread::scope(|scope| {
+        for client in 0..CLIENTS {
+            scope.spawn(move || count_across_a_redirect(&format!("n{client}"), from, to));
+        }
+        wait_until("every client writes", || master.run("DBSIZE").integer() == CLIENTS as i64);
+        switch(&mut master, &replica);
+    });
+    [master, replica, witness]
+}
+
+#[test]
+fn a_planned_failover_shows_clients_a_redirect_and_no_error() {
+    let [old, new, _witness] = switch_under_load(|_, replica| replica.ok("CLUSTER FAILOVER"));
+    wait_until_rejoined(&old, &new);
+    assert_eq!(new.number("sync_full"), 0);
+}
+
+#[test]
+fn a_master_hands_over_before_it_stops() {
+    let [mut old, new, _witness] = switch_under_load(|master, _| assert!(master.stop().success()));
+    old.restart();
+    wait_until_rejoined(&old, &new);
+    assert_eq!(new.number("sync_full"), 0);
+}
+
+#[test]
+fn force_replaces_a_master_that_has_not_been_found_to_fail() {
+    let [mut master, replica, witness] = master_replica_and_witness(&[]);
+    for node in [&master, &replica, &witness] {
+        node.ok("CONFIG SET cluster-node-timeout 600000");
+    }
+    master.fill("{k}", KEYS, 1);
+    master.freeze();
+    replica.ok("CLUSTER FAILOVER FORCE");
+    assert_serves(&replica, "{k}");
+    replica.ok("SET k new");
+    master.thaw();
+    let reply = master.run("SET k stale");
+    assert_eq!(reply.error(), format!("MOVED 7629 {}", replica.address()));
+}
+
+#[test]
+fn a_replica_that_is_out_of_sync_waits_for_a_takeover() {
+    let [mut master, mut replica, witness] = master_replica_and_witness(&[]);
+    master.fill("{k}", KEYS, 1);
+    replica.kill();
+    master.ok("SET forfeited 1");
+    master.kill();
+    replica.restart();
+    wait_until("the master has failed", || replica.info("cluster_state") == "fail");
+    // The request is held for longer than a failover takes.
+    assert!(replica.run("GET k").error().starts_with("CLUSTERDOWN"));
+    assert_eq!(replica.number("in_sync"), 0);
+    assert!(replica.run("CLUSTER FAILOVER").error().contains("FORCE"));
+    assert!(replica.run("CLUSTER FAILOVER FORCE").error().contains("not in sync"));
+    assert!(!replica.is_master());
+
+    replica.ok("CLUSTER FAILOVER TAKEOVER");
+    assert_serves(&replica, "{k}");
+    master.restart();
+    wait_until_in_sync([&master, &replica, &witness], 1);
+    wait_until_equal(&replica, &master);
+    assert_eq!(replica.run("GET forfeited"), Value::Null);
+}

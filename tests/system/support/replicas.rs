@@ -1,0 +1,164 @@
+//! Making replicas, and seeing how they stand.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::PathBuf;
+
+use super::cluster::shard_of;
+use super::{Cluster, Connection, Node, Reply, Value, wait_until};
+
+impl Node {
+    #[track_caller]
+    pub fn ok(&self, line: &str) {
+        assert_eq!(self.run(line), Value::ok(), "{line}");
+    }
+
+    #[track_caller]
+    pub fn id(&self) -> String {
+        self.run("CLUSTER MYID").text()
+    }
+
+    /// A field of INFO or, if its name starts with `cluster_`, of CLUSTER INFO.
+    #[track_caller]
+    pub fn info(&self, field: &str) -> String {
+        self.run(if field.starts_with("cluster_") { "CLUSTER INFO" } else { "INFO" }).field(field)
+    }
+
+    #[track_caller]
+    pub fn number(&self, field: &str) -> u64 {
+        self.info(field).parse().unwrap()
+    }
+
+    /// In its own opinion.
+    #[track_caller]
+    pub fn is_master(&self) -> bool {
+        self.info("role") == "master"
+    }
+
+    #[track_caller]
+    pub fn meet(&self, other: &Node) {
+        self.ok(&format!("CLUSTER MEET 127.0.0.1 {}", other.port()));
+    }
+
+    #[track_caller]
+    pub fn replicate(&self, master: &Node) {
+        self.ok(&format!("CLUSTER REPLICATE {}", master.id()));
+    }
+
+    /// A connection that a replica answers reads on.
+    #[track_caller]
+    pub fn connect_readonly(&self) -> Connection {
+        let mut connection = self.connect();
+        assert_eq!(connection.run("READONLY"), Value::ok());
+        connection
+    }
+
+    /// Sets `count` keys, which must all be acknowledged. They share a slot if `prefix` has a hash tag.
+    #[track_caller]
+    pub fn fill(&self, prefix: &str, count: usize, value_bytes: usize) {
+        let (mut connection, value) = (self.connect(), "v".repeat(value_bytes));
+        (0..count).for_each(|n| connection.send(&["SET", &format!("{prefix}{n}"), &value]));
+        (0..count).for_each(|_| assert_eq!(connection.reply(), Value::ok()));
+    }
+
+    /// Every key, with its value and the time at which it expires, unless the node refuses to tell.
+    #[track_caller]
+    fn contents(&self) -> Option<BTreeMap<String, [Value; 2]>> {
+        let mut connection = self.connect_readonly();
+        let mut contents = BTreeMap::new();
+        let Value::Array(keys) = connection.run("KEYS *") else { return None };
+        for keys in keys.chunks(100) {
+            let keys: Vec<_> = keys.iter().map(Reply::text).collect();
+            let lines = keys.iter().map(|key| format!("GET {key}\r\nPEXPIRETIME {key}\r\n"));
+            connection.send_bytes(lines.collect::<String>().as_bytes());
+            for key in keys {
+                contents.insert(key, [connection.reply(), connection.reply()]);
+            }
+        }
+        let is_refused = contents.values().flatten().any(|reply| matches!(reply, Value::Error(_)));
+        (!is_refused).then_some(contents)
+    }
+
+    /// Its snapshot and its log.
+    pub fn data_files(&self) -> Vec<PathBuf> {
+        let paths = fs::read_dir(self.dir()).unwrap().map(|entry| entry.unwrap().path());
+        paths.filter(|path| path.is_file()).collect()
+    }
+
+    /// Kills the node and deletes its data files. It keeps its id and its place in the cluster.
+    pub fn lose_data(&mut self) {
+        self.kill();
+        self.data_files().iter().for_each(|path| fs::remove_file(path).unwrap());
+    }
+
+    /// Kills the node and deletes all its files, so that it comes back as a stranger.
+    pub fn lose_disk(&mut self) {
+        self.lose_data();
+        fs::remove_dir_all(self.dir().join("cluster")).unwrap();
+    }
+}
+
+/// A master with every slot, its in-sync replica, and a third voter that has no data.
+pub fn master_replica_and_witness(flags: &[&str]) -> [Node; 3] {
+    let mut nodes = Cluster::replicated(1, 1, flags).nodes;
+    nodes.append(&mut Cluster::unformed(1, flags).nodes);
+    nodes[2].meet(&nodes[0]);
+    let cluster = Cluster { nodes };
+    cluster.wait_until_settled();
+    wait_until_in_sync(&cluster.nodes, 1);
+    cluster.nodes.try_into().ok().unwrap()
+}
+
+/// From now on silence is no evidence, so nobody is dropped or replaced for being frozen or slow.
+#[track_caller]
+pub fn tolerate_silence<'a>(nodes: impl IntoIterator<Item = &'a Node>) {
+    nodes.into_iter().for_each(|node| node.ok("CONFIG SET cluster-node-timeout 20000"));
+}
+
+/// A hash tag that [`Cluster::form`] places in shard `shard` of `shards`.
+pub fn shard_tag(shard: usize, shards: usize) -> String {
+    (0..).map(|number| format!("{{{number}}}")).find(|tag| shard_of(tag, shards) == shard).unwrap()
+}
+
+/// Waits until `nodes` hold one map, with its voters in place and `replicas` in sync and linked.
+#[track_caller]
+pub fn wait_until_in_sync<'a>(nodes: impl IntoIterator<Item = &'a Node>, replicas: usize) {
+    let nodes: Vec<_> = nodes.into_iter().collect();
+    wait_until("the replicas are in sync", || {
+        let epoch = nodes[0].info("cluster_current_epoch");
+        nodes.iter().all(|node| {
+            let (cluster, own) = (node.run("CLUSTER INFO"), node.run("INFO replication"));
+            let fields = ["state", "raft_settled", "replicas_in_sync", "current_epoch"];
+            fields.map(|name| cluster.field(&format!("cluster_{name}")))
+                == ["ok", "1", &replicas.to_string(), &epoch]
+                && (own.field("role") == "master" || own.field("master_link_status") == "up")
+        })
+    });
+}
+
+#[track_caller]
+pub fn wait_until_equal(master: &Node, replica: &Node) {
+    wait_until("the replica equals its master", || is_caught_up_and_equal(master, replica));
+}
+
+/// Whether `replica` has applied all of its master's stream. If so, it must hold the same.
+#[track_caller]
+pub fn is_caught_up_and_equal(master: &Node, replica: &Node) -> bool {
+    let position = |node: &Node, role, offset| {
+        let info = node.run("INFO replication");
+        (info.field("role") == role).then(|| [info.field("master_replid"), info.field(offset)])
+    };
+    let positions = || {
+        let end = position(master, "master", "master_repl_offset")?;
+        position(replica, "slave", "slave_repl_offset").filter(|applied| *applied == end)
+    };
+    let Some(before) = positions() else { return false };
+    let (Some(ours), Some(theirs)) = (master.contents(), replica.contents()) else { return false };
+    if positions() != Some(before) {
+        return false;
+    }
+    if let Some(key) = ours.keys().chain(theirs.keys()).find(|&k| ours.get(k) != theirs.get(k)) {
+        panic!("{key} is {:?}, but {:?} on the replica", ours.get(key), theirs.get(key));
+    }
+    true
+}
