@@ -1,0 +1,74 @@
+//! A cluster on a network that can be cut, and who is who in it.
+
+use crate::network::Network;
+use crate::support::*;
+
+pub struct Lab {
+    pub network: Network,
+    /// Node `i` belongs to shard `i % shards`.
+    pub nodes: Vec<Node>,
+    pub shards: usize,
+}
+
+impl Lab {
+    pub fn start(shards: usize, replicas: usize, flags: &[&str]) -> Self {
+        let (network, cluster) = Network::with_nodes(shards * (1 + replicas), flags);
+        Self { network, nodes: cluster.form(shards).nodes, shards }
+    }
+
+    pub fn members(&self, shard: usize) -> impl Iterator<Item = usize> + use<> {
+        (shard..self.nodes.len()).step_by(self.shards)
+    }
+
+    #[track_caller]
+    pub fn master(&self, shard: usize) -> usize {
+        wait_for("the shard has one master", || {
+            let mut masters = self.members(shard).filter(|&node| self.nodes[node].is_master());
+            masters.next().filter(|_| masters.next().is_none())
+        })
+    }
+
+    pub fn replicas(&self, shard: usize) -> Vec<usize> {
+        let master = self.master(shard);
+        self.members(shard).filter(|&node| node != master).collect()
+    }
+
+    #[track_caller]
+    pub fn raft_leader(&self) -> usize {
+        let leads = |node: &Node| node.info("cluster_raft_leader") == node.id();
+        wait_for("a Raft leader", || self.nodes.iter().position(leads))
+    }
+
+    /// Each rises with every failover and every change to an in-sync set.
+    pub fn shard_epochs(&self) -> Vec<u64> {
+        self.nodes[..self.shards].iter().map(|node| node.number("cluster_my_epoch")).collect()
+    }
+
+    /// Brings back nodes that were killed, frozen or cut off.
+    pub fn heal(&mut self, killed: &[usize]) {
+        self.network.heal();
+        for (index, node) in self.nodes.iter_mut().enumerate() {
+            // Thawing also fails the test if the node has died of its own accord.
+            if killed.contains(&index) { node.restart() } else { node.thaw() }
+        }
+    }
+
+    #[track_caller]
+    pub fn wait_until_in_sync(&self) {
+        let suspects = |node: &Node| node.run("CLUSTER NODES").text().contains("fail");
+        wait_until("no node is suspected", || !self.nodes.iter().any(suspects));
+        wait_until_in_sync(&self.nodes, self.nodes.len() - self.shards);
+    }
+
+    #[track_caller]
+    pub fn assert_replicas_equal_masters(&self) {
+        for shard in 0..self.shards {
+            // A failover may still be on its way, so the roles are looked up each time.
+            wait_until("the replicas equal their master", || {
+                let master = self.master(shard);
+                let mut replicas = self.members(shard).filter(|&node| node != master);
+                replicas.all(|node| is_caught_up_and_equal(&self.nodes[master], &self.nodes[node]))
+            });
+        }
+    }
+}
