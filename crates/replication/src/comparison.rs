@@ -9,12 +9,16 @@ use crate::{Position, Standing};
 pub struct Comparison {
     shard: ShardId,
     master: NodeId,
+    /// Whatever the master acknowledged with nobody in sync is still in its log.
+    is_durable: bool,
     reports: BTreeMap<NodeId, (Option<Position>, bool)>,
 }
 
 impl Comparison {
-    pub fn new(shard: ShardId, master: NodeId, own: &Standing) -> Self {
-        let mut comparison = Self { shard, master, reports: BTreeMap::new() };
+    /// `fsyncs_alone` says that the master's settings have it fsync while nobody is in sync.
+    pub fn new(shard: ShardId, master: NodeId, own: &Standing, fsyncs_alone: bool) -> Self {
+        let is_durable = fsyncs_alone && own.position(shard).is_some();
+        let mut comparison = Self { shard, master, is_durable, reports: BTreeMap::new() };
         comparison.report(master, own);
         comparison
     }
@@ -32,10 +36,14 @@ impl Comparison {
         is_overdue: impl Fn(NodeId) -> bool,
     ) -> Option<NodeId> {
         let is_intact = |node: &NodeId| self.reports.get(node).is_some_and(|&(_, intact)| intact);
-        // With nobody in sync the master was fsyncing, or its settings allow the loss.
-        let is_covered = in_sync.is_empty() || in_sync.iter().chain([&self.master]).any(is_intact);
+        let is_covered = in_sync.is_empty() && self.is_durable
+            || in_sync.iter().chain([&self.master]).any(is_intact);
+        // Then even a replica that is out of sync may hold the best copy that is left.
+        let needs_all =
+            in_sync.is_empty() || self.reports.values().all(|(position, _)| position.is_none());
+        let is_needed = |node| !is_covered && (needs_all || in_sync.contains(node));
         let mut missing = replicas.iter().filter(|node| !self.reports.contains_key(node));
-        if missing.any(|&node| !is_overdue(node) || in_sync.contains(&node) && !is_covered) {
+        if missing.any(|node| !is_overdue(*node) || is_needed(node)) {
             return None;
         }
         let members = self
@@ -64,7 +72,7 @@ mod tests {
     #[test]
     fn a_master_that_may_have_lost_its_tail_waits_for_an_intact_replica_or_for_all() {
         let (both, mut comparison) =
-            ([A, B].into(), Comparison::new(SHARD, MASTER, &standing(50, false)));
+            ([A, B].into(), Comparison::new(SHARD, MASTER, &standing(50, false), true));
         assert_eq!(comparison.winner(&both, &both, |_| true), None);
         comparison.report(A, &standing(70, false));
         assert_eq!(comparison.winner(&both, &both, |_| true), None);
@@ -78,7 +86,7 @@ mod tests {
     #[test]
     fn an_intact_master_hears_its_replicas_out_and_wins_a_tie() {
         let (one, mut comparison) =
-            ([A].into(), Comparison::new(SHARD, MASTER, &standing(50, true)));
+            ([A].into(), Comparison::new(SHARD, MASTER, &standing(50, true), true));
         assert_eq!(comparison.winner(&one, &one, |_| false), None);
         assert_eq!(comparison.winner(&one, &one, |_| true), Some(MASTER));
         comparison.report(A, &standing(50, true));
@@ -86,8 +94,24 @@ mod tests {
     }
 
     #[test]
+    fn a_master_goes_on_without_an_absent_replica_only_if_its_own_log_must_be_whole() {
+        let winner = |end, fsyncs_alone| {
+            let comparison = Comparison::new(SHARD, MASTER, &standing(end, false), fsyncs_alone);
+            comparison.winner(&[A].into(), &[].into(), |_| true)
+        };
+        assert_eq!(
+            [winner(50, true), winner(50, false), winner(0, true)],
+            [Some(MASTER), None, None]
+        );
+
+        let mut comparison = Comparison::new(SHARD, MASTER, &standing(0, false), true);
+        comparison.report(A, &standing(0, false));
+        assert_eq!(comparison.winner(&[A, B].into(), &[A].into(), |_| true), None);
+    }
+
+    #[test]
     fn an_empty_master_yields_even_to_a_replica_that_is_out_of_sync() {
-        let mut comparison = Comparison::new(SHARD, MASTER, &standing(0, false));
+        let mut comparison = Comparison::new(SHARD, MASTER, &standing(0, false), true);
         comparison.report(A, &standing(10, true));
         assert_eq!(comparison.winner(&[A].into(), &[].into(), |_| false), Some(A));
     }

@@ -16,6 +16,8 @@ const ADMISSION_LAG_BYTES: u64 = 8 << 20;
 #[derive(Clone, Copy, Default)]
 struct Replica {
     logged: u64,
+    /// The most that it has logged on any link.
+    furthest: u64,
     intact: bool,
     lease_until: Duration,
     /// When it last acknowledged something new, or had nothing new to acknowledge.
@@ -79,8 +81,8 @@ impl Quorum {
     /// `end` is where the master's stream ends.
     pub fn acknowledge(&mut self, node: NodeId, ack: &Ack, end: u64, now: Duration) {
         let Some(replica) = self.replicas.get_mut(&node) else { return };
-        if ack.logged > replica.logged || ack.logged == end {
-            replica.progressed_at = now;
+        if ack.logged > replica.furthest || ack.logged == end {
+            (replica.furthest, replica.progressed_at) = (ack.logged, now);
         }
         (replica.logged, replica.intact) = (ack.logged, ack.intact);
         if let Some(sent_at) = ack.leased_from {
@@ -231,6 +233,17 @@ mod tests {
         for now in (0..800).step_by(100) {
             ack(&mut quorum, A, 60, now);
             assert_eq!(plan(&mut quorum, now..=now), None);
+        }
+        assert_eq!(plan(&mut quorum, 800..=800), Some((5, [].into())));
+    }
+
+    #[test]
+    fn a_replica_that_keeps_reconnecting_but_logs_nothing_is_dropped() {
+        let mut quorum = Quorum::new(5, [A].into(), ms(0));
+        for now in (0..800).step_by(100) {
+            quorum.link_opened(A);
+            ack(&mut quorum, A, 60, now);
+            plan(&mut quorum, now..=now);
         }
         assert_eq!(plan(&mut quorum, 800..=800), Some((5, [].into())));
     }

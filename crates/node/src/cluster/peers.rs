@@ -75,6 +75,10 @@ impl Peers {
         self.control.session().detector.health(node) == Health::Failed
     }
 
+    pub fn is_healthy(&self, node: NodeId) -> bool {
+        self.control.session().detector.health(node) == Health::Healthy
+    }
+
     pub fn node_timeout(&self) -> Duration {
         *self.control.settings.node_timeout.lock()
     }

@@ -65,6 +65,8 @@ impl Dataset {
                 this.storage().truncate_log(offset)?;
                 this.stream.backlog().iter_mut().for_each(|backlog| backlog.truncate(offset));
                 *this.lineage.lock() = lineage;
+                // Or the next append would go unnoticed if it ended where the stream did before.
+                this.stream.flush();
                 Ok(())
             })
             .await
@@ -100,9 +102,10 @@ impl Dataset {
         drop(all);
         drop(old);
         self.load_snapshot(reader, None)?;
+        let mut applied = self.applied.lock();
         self.stream.set_backlog(Some(Backlog::starting_at(offset)));
-        self.stream.set_needed_from(offset);
-        *self.applied.lock() = Some(offset);
+        self.stream.set_needed_from(*applied.insert(offset));
+        self.stream.flush();
         self.loading.store(false, SeqCst);
         Ok(())
     }

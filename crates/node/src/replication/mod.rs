@@ -29,6 +29,7 @@ use mortise_commands::Role;
 use mortise_commands::replication::{FailoverMode, LinkState};
 use mortise_persistence::disk::Disk;
 use mortise_replication::{Answer, LEASE_PROMISE, PING_PERIOD};
+use mortise_slot_map::Change;
 use parking_lot::Mutex;
 pub use requests::Requests;
 use tokio::time::sleep;
@@ -51,6 +52,8 @@ pub struct Replicator {
     promised_until: Mutex<Duration>,
     /// What an operator has asked for, and until when.
     wish: Mutex<Option<(FailoverMode, Duration)>>,
+    /// The shard's epoch at which this replica last proposed to take over. Held while it proposes.
+    candidacy: tokio::sync::Mutex<Option<u64>>,
     /// The node is about to stop.
     retiring: AtomicBool,
     /// On a replica: all that it has applied is known to be committed.
@@ -77,6 +80,7 @@ impl Replicator {
             config,
             disk,
             wish: Mutex::new(None),
+            candidacy: None.into(),
             retiring: false.into(),
             readable: false.into(),
             term: Mutex::new(None),
@@ -126,6 +130,11 @@ impl Replicator {
             Some(now) => now,
             None => std::future::pending().await,
         }
+    }
+
+    /// Raises the shard's epoch, so that no proposal made at it can be committed later.
+    async fn fence(&self, &Post { shard, epoch, ref in_sync, .. }: &Post) -> bool {
+        self.peers.propose(Change::SetInSync { shard, epoch, in_sync: in_sync.clone() }).await
     }
 
     fn now(&self) -> Duration {

@@ -15,6 +15,7 @@ use tokio::time::{sleep, timeout};
 
 use super::{Replicator, TICK};
 use crate::cluster::{Connection, Post};
+use crate::data::CommitRule;
 
 const RECONNECT_PAUSE: Duration = Duration::from_millis(50);
 /// The pause after a full sync fails, which is likely to be for a reason that lasts, such as a full disk.
@@ -27,6 +28,7 @@ impl Replicator {
     pub(super) async fn follow(&self, post: &Post) -> Infallible {
         tracing::info!(master = %post.master, "following a master");
         self.show_readable();
+        *self.candidacy.lock().await = None;
         let loading_since = Mutex::new(None);
         tokio::select! {
             biased;
@@ -83,7 +85,7 @@ impl Replicator {
                 _ => None,
             };
             *self.link_state.lock() = LinkState::Connecting;
-            if let Some(epoch) = yielded {
+            if let Some(epoch) = yielded.filter(|_| !self.retiring.load(SeqCst)) {
                 // The master serves again only after a change to the shard, and on a new link.
                 *self.promised_until.lock() = Duration::ZERO;
                 *self.wish.lock() = None;
@@ -123,6 +125,7 @@ impl Replicator {
                 }
                 _ => {
                     deferring_since = None;
+                    self.withdraw(&post).await;
                     continue;
                 }
             };
@@ -148,9 +151,22 @@ impl Replicator {
     /// The link may stay up meanwhile: what this node acknowledges is in the tail that it will apply.
     async fn stand_for_master(&self, post: &Post, epoch: u64, reason: &str) {
         tracing::info!(epoch, reason, "proposing to take over");
-        // Promotion leaves nobody in sync, so this disk must hold what was acknowledged.
+        let mut candidacy = self.candidacy.lock().await;
+        *candidacy = Some(epoch).max(*candidacy);
+        // Promotion leaves nobody in sync, so this disk must hold all that is acknowledged until then.
+        self.data.stream.set_rule(CommitRule { is_alone: true, ..CommitRule::REPLICA });
         self.data.settle().await;
         self.data.stream.sync().await;
         self.peers.propose(Change::Promote { shard: post.shard, epoch, node: post.me }).await;
+    }
+
+    /// A proposal to take over that went unanswered may yet be committed, until the epoch rises.
+    async fn withdraw(&self, post: &Post) {
+        let mut candidacy = self.candidacy.lock().await;
+        if candidacy.take_if(|epoch| *epoch < post.epoch).is_some() {
+            self.data.stream.set_rule(CommitRule::REPLICA);
+        } else if candidacy.is_some() {
+            self.fence(post).await;
+        }
     }
 }

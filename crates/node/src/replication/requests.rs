@@ -20,6 +20,17 @@ const WISH_TIME: Duration = Duration::from_secs(5);
 /// How long a master that has handed over stays up to redirect its clients.
 const REDIRECT_TIME: Duration = Duration::from_millis(250);
 
+const NO_COPIES: Copies = Copies { fsynced_locally: false, replicas: 0 };
+
+fn is_enough(copies: Copies, wanted: Wanted) -> bool {
+    match wanted {
+        Wanted::Applied { replicas } => copies.replicas >= replicas,
+        Wanted::Fsynced { locally, replicas } => {
+            copies.replicas >= replicas && (copies.fsynced_locally || !locally)
+        }
+    }
+}
+
 pub struct Requests(pub Arc<Replicator>);
 
 impl Replication for Requests {
@@ -70,11 +81,9 @@ impl Replication for Requests {
     fn wait(&self, offset: u64, wanted: Wanted, limit: Option<Duration>) -> Eventually<Copies> {
         let this = self.0.clone();
         Box::pin(async move {
-            let term = this
-                .term
-                .lock()
-                .clone()
-                .ok_or(Error::fixed("ERR WAIT cannot be used with replica instances."))?;
+            if !this.is_named_master() {
+                return Err(Error::fixed("ERR WAIT cannot be used with replica instances."));
+            }
             if matches!(wanted, Wanted::Fsynced { locally: true, .. })
                 && !this.data.stream.log().is_on()
             {
@@ -82,9 +91,19 @@ impl Replication for Requests {
                     "ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.",
                 ));
             }
-            let waiting = this.await_copies(&term, offset, wanted);
+            let mut term = this.term.lock().clone();
+            let waiting = async {
+                // A master that has just restarted, or been promoted, has no links yet.
+                while term.is_none() && this.is_named_master() && !is_enough(NO_COPIES, wanted) {
+                    sleep(TICK).await;
+                    term = this.term.lock().clone();
+                }
+                if let Some(term) = &term {
+                    this.await_copies(term, offset, wanted).await;
+                }
+            };
             timeout(limit.unwrap_or(Duration::MAX), waiting).await.ok();
-            Ok(this.count_copies(&term, offset, wanted))
+            Ok(term.map_or(NO_COPIES, |term| this.count_copies(&term, offset, wanted)))
         })
     }
 
@@ -96,9 +115,7 @@ impl Replication for Requests {
             this.data.stream.progress.send_replace(());
             // A takeover is a last resort, whose user needs to know if it failed.
             while mode == FailoverMode::Takeover && this.term.lock().is_none() {
-                if this.wish().is_none()
-                    && this.peers.post().is_none_or(|post| post.master != post.me)
-                {
+                if this.wish().is_none() && !this.is_named_master() {
                     return Err(Error::fixed("CLUSTERDOWN No Raft quorum confirmed the takeover"));
                 }
                 if this.wish().is_none() {
@@ -112,6 +129,10 @@ impl Replication for Requests {
 }
 
 impl Replicator {
+    fn is_named_master(&self) -> bool {
+        self.peers.post().is_some_and(|post| post.master == post.me)
+    }
+
     fn check_failover(&self, mode: FailoverMode) -> Result<(), Error> {
         let post = self.peers.post().filter(|post| {
             post.master != post.me || mode == FailoverMode::Takeover && self.term.lock().is_none()
@@ -144,18 +165,16 @@ impl Replicator {
 
     async fn await_copies(&self, term: &Term, offset: u64, wanted: Wanted) {
         let stream = &self.data.stream;
-        let (locally, replicas, through) = match wanted {
-            Wanted::Applied { replicas } => (false, replicas, &term.apply_through),
-            Wanted::Fsynced { locally, replicas } => (locally, replicas, &term.sync_through),
+        let (locally, through) = match wanted {
+            Wanted::Applied { .. } => (false, &term.apply_through),
+            Wanted::Fsynced { locally, .. } => (locally, &term.sync_through),
         };
         if locally {
             stream.log().request_sync();
         }
         loop {
             let (change, copies) = (stream.next_change(), self.count_copies(term, offset, wanted));
-            if copies.replicas >= replicas && (copies.fsynced_locally || !locally)
-                || term.gate.is_closed()
-            {
+            if is_enough(copies, wanted) || term.gate.is_closed() {
                 return;
             }
             through.fetch_max(offset, SeqCst);
@@ -171,8 +190,12 @@ impl Replicator {
         let is_replica = || matches!(self.data.duty.load().role, Role::Replica { .. });
         let has_heir = || {
             let in_sync = self.peers.post().map(|post| post.in_sync).unwrap_or_default();
-            term.heir.lock().is_some()
-                || term.links.lock().keys().any(|node| in_sync.contains(node))
+            let heir = *term.heir.lock();
+            match heir {
+                _ if term.gate.is_closed() => !self.is_named_master(),
+                Some((heir, _)) => self.peers.is_healthy(heir),
+                None => term.links.lock().keys().any(|node| in_sync.contains(node)),
+            }
         };
         let deadline = self.now() + self.peers.node_timeout().min(WISH_TIME) * 2;
         while !is_replica() && has_heir() && self.now() < deadline {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use mortise_commands::Replayer;
 use mortise_commands::replication::FailoverMode;
 use mortise_replication::{Answer, Comparison};
-use mortise_slot_map::Change;
 use tokio::time::{sleep, timeout};
 
 use super::{Replicator, TICK};
@@ -43,12 +42,7 @@ impl Replicator {
             if post.replicas.is_empty() {
                 return post;
             }
-            let Post { shard, epoch, .. } = post;
-            if self
-                .peers
-                .propose(Change::SetInSync { shard, epoch, in_sync: post.in_sync.clone() })
-                .await
-            {
+            if self.fence(&post).await {
                 return self.refresh(&post).await;
             }
             sleep(TICK).await;
@@ -57,7 +51,11 @@ impl Replicator {
 
     /// Returns when this node's log is the one to go on from. If another's is, that node is told to take over.
     async fn compare_logs(&self, post: &Post) -> Post {
-        let start = || (Comparison::new(post.shard, post.me, &self.data.standing()), self.now());
+        let is_durable =
+            self.data.stream.log().is_on() && self.config.load().appendfsync.is_durable_alone();
+        let start = || {
+            (Comparison::new(post.shard, post.me, &self.data.standing(), is_durable), self.now())
+        };
         let (mut comparison, mut started_at) = start();
         let (mut yielded, mut has_warned) = (false, false);
         loop {
@@ -70,7 +68,7 @@ impl Replicator {
             }
             if winner.is_none() && waited >= patience && !std::mem::replace(&mut has_warned, true) {
                 tracing::warn!(
-                    "this master may have lost the end of its log, and waits for its in-sync \
+                    "this master may have lost the end of its log, and waits for its \
                      replicas; CLUSTER FAILOVER TAKEOVER goes on without what only they hold"
                 );
             }
