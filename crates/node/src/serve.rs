@@ -136,6 +136,8 @@ async fn run(config: Config) -> Result<(), NodeError> {
 }
 
 fn forward_signals(shutdown: &mpsc::UnboundedSender<Shutdown>) -> io::Result<()> {
+    // Once handled, a limit on file size is an error like a full disk, rather than the end of the process.
+    drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
     for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
         let (mut signals, shutdown) = (signal(kind)?, shutdown.clone());
         tokio::spawn(async move {

@@ -260,9 +260,14 @@ impl<'a> Run<'a> {
             return self.interrupted = true;
         }
         let must_wait = uses_keys && (duty.role == Role::Changing || duty.gate.is_stalled());
-        let Some(mut outcome) = (if must_wait { self.hold() } else { Some(Ok(())) }) else {
-            return;
+        let clearance = if must_wait {
+            self.hold()
+        } else if command.flags.contains(Flags::WRITE) && server.admit(0) == Admission::Backlogged {
+            self.wait()
+        } else {
+            Some(Ok(()))
         };
+        let Some(mut outcome) = clearance else { return };
         if outcome.is_ok() {
             *self.session.client.last_command.lock() = Some(command);
             let now = Now { unix_ms: self.now_ms, expiry_mode: ExpiryMode::Hide };

@@ -10,7 +10,9 @@ impl Server {
         let offset = match self.admit(0) {
             Admission::Refused(error) => return Err(error),
             Admission::Unlogged => 0,
-            Admission::Open | Admission::Backlogged => {
+            // The request has already waited for a backlog, so this one began just now.
+            Admission::Backlogged => return Err(Error::fixed("TRYAGAIN Writes are paused")),
+            Admission::Open => {
                 let mut effect = Vec::new();
                 encode_command(&mut effect, &["FLUSHALL"]);
                 self.journal.append(&effect)

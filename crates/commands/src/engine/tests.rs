@@ -76,6 +76,7 @@ fn reads_go_on_while_writes_are_refused_or_held() {
     );
     *client.journal.admission.lock() = Admission::Backlogged;
     assert_eq!(client.send("GET a\nSET a 2\nGET a"), "$1 1");
+    assert_eq!(client.send("FLUSHALL\nGET a"), "");
     assert_eq!(client.logged().len(), 2);
 }
 
