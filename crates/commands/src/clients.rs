@@ -70,6 +70,8 @@ pub struct Client {
     pub is_blocked: AtomicBool,
     /// It is blocked, or a request or reply of its is held.
     pub is_waiting: AtomicBool,
+    /// It has shut its sending side. A deferred reply is polled after this is set.
+    pub has_left: AtomicBool,
     /// Bytes received and not yet run.
     pub input_bytes: AtomicUsize,
     /// Bytes of replies not yet sent.
@@ -140,6 +142,7 @@ impl Clients {
             active_at_ms: now_ms.into(),
             is_blocked: false.into(),
             is_waiting: false.into(),
+            has_left: false.into(),
             input_bytes: 0.into(),
             output_bytes: 0.into(),
             no_evict: false.into(),

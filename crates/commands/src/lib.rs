@@ -19,6 +19,7 @@ mod introspection;
 mod journal;
 mod key_spec;
 mod keys;
+pub mod lock;
 mod persistence;
 pub mod replication;
 mod server;

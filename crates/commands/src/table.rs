@@ -6,7 +6,7 @@ use mortise_resp::Args;
 
 use crate::command::{Categories, Command, Flags, Handler};
 use crate::{
-    Error, admin, cluster, connection, introspection, keys, persistence, replication, string,
+    Error, admin, cluster, connection, introspection, keys, lock, persistence, replication, string,
 };
 
 pub struct Family {
@@ -34,6 +34,7 @@ pub static FAMILIES: &[Family] = &[
     },
     Family { group: "server", categories: Categories::empty(), commands: replication::COMMANDS },
     Family { group: "cluster", categories: Categories::empty(), commands: cluster::COMMANDS },
+    Family { group: "lock", categories: Categories::empty(), commands: lock::COMMANDS },
 ];
 
 /// Several times the number of commands, so that a lookup rarely reads a second cell.

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use futures_util::future::{self, BoxFuture};
 use parking_lot::Mutex;
+use tokio::sync::oneshot;
 
 type Io<T> = BoxFuture<'static, io::Result<T>>;
 
@@ -23,6 +24,26 @@ pub trait Disk: Send + Sync + 'static {
     /// A crash may leave any part of `bytes`.
     fn append(&self, name: &str, bytes: Vec<u8>) -> Io<()>;
     fn remove(&self, name: &str) -> Io<()>;
+    /// Starts work that takes time in proportion to a file's size, where it delays no heartbeat.
+    fn run_aside(&self, work: Box<dyn FnOnce() + Send>) {
+        work();
+    }
+}
+
+impl dyn Disk {
+    /// The result of `work`, which starts at once.
+    pub(crate) fn aside<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(
+        &self,
+        work: F,
+    ) -> impl Future<Output = io::Result<T>> + use<T, F> {
+        let (done, result) = oneshot::channel();
+        self.run_aside(Box::new(move || drop(done.send(work()))));
+        async { result.await.map_err(io::Error::other) }
+    }
+
+    pub(crate) fn drop_aside(&self, large: impl Send + 'static) {
+        self.run_aside(Box::new(move || drop(large)));
+    }
 }
 
 /// Does its I/O on tokio's blocking threads, so that a slow disk delays no heartbeat.
@@ -90,6 +111,10 @@ impl Disk for FileDisk {
 
     fn remove(&self, name: &str) -> Io<()> {
         self.run(name, |_, path| fs::remove_file(path))
+    }
+
+    fn run_aside(&self, work: Box<dyn FnOnce() + Send>) {
+        tokio::task::spawn_blocking(work);
     }
 }
 

@@ -11,15 +11,14 @@ use openraft::errors::{ClientWriteError, Fatal, RaftError};
 use openraft::{ChangeMembers, Config, Instant, ReadPolicy, ServerState, SnapshotPolicy};
 use tokio::sync::watch;
 
-use crate::Disk;
 use crate::log::Log;
-use crate::machine::Machine;
+use crate::machine::{ENTRIES_PER_SNAPSHOT, Machine};
 use crate::network::{Inbox, Network, Rpc, RpcReply, Transport};
 use crate::steering::{Roster, Step};
-use crate::types::{Command, Raft, Runtime};
+use crate::types::{Applied, Command, Raft, Runtime};
+use crate::{Disk, LockService};
 
 const FILE_PREFIX: &str = "raft-";
-const ENTRIES_PER_SNAPSHOT: u64 = if cfg!(test) { 20 } else { 1000 };
 /// A node that has not answered the leader for this long is not counted on for a new majority.
 const READY_WITHIN: Duration = Duration::from_millis(500);
 
@@ -41,6 +40,7 @@ pub struct Consensus {
     raft: Raft,
     seat: Seat,
     inbox: Inbox,
+    locks: LockService,
     applied: watch::Receiver<Option<Arc<Topology>>>,
 }
 
@@ -96,12 +96,18 @@ impl Consensus {
         seed: u64,
     ) -> io::Result<Self> {
         let log = Log::open(disk.clone(), file_name(cluster, seat, "log")).await?;
-        let machine = Machine::open(disk, file_name(cluster, seat, "snapshot")).await?;
-        let applied = machine.subscribe();
+        let machine = Machine::open(disk.clone(), file_name(cluster, seat, "snapshot")).await?;
+        let (applied, keyspace) = (machine.subscribe(), machine.keyspace());
         let config = Arc::new(config().validate().map_err(io::Error::other)?);
-        let raft = Raft::new(seat.number, config, Network(transport), log, machine);
+        let network = Network { transport, disk: disk.clone() };
+        let raft = Raft::new(seat.number, config, network, log, machine);
         let raft = Runtime::scope(seed, Box::pin(raft)).await.map_err(io::Error::other)?;
-        Ok(Self { raft, seat, inbox: Inbox::new(seat), applied })
+        let locks = LockService::new(raft.clone(), keyspace);
+        Ok(Self { raft, seat, inbox: Inbox::new(seat, disk), locks, applied })
+    }
+
+    pub fn locks(&self) -> &LockService {
+        &self.locks
     }
 
     /// Starts a group with this node, whose log must be empty, as its only voter.
@@ -131,7 +137,10 @@ impl Consensus {
         change: Change,
     ) -> Result<(Result<(), Refusal>, Arc<Topology>), Unavailable> {
         match self.raft.client_write(Command::Change(change)).await {
-            Ok(written) => Ok((written.data, self.topology()?)),
+            Ok(written) => match written.data {
+                Applied::Change(outcome) => Ok((outcome, self.topology()?)),
+                Applied::Lock(_) => Err(Unavailable::Unknown),
+            },
             Err(error) => Err(match error.into_api_error() {
                 Some(ClientWriteError::ForwardToLeader(to)) => {
                     Unavailable::NotLeader(to.leader_node)

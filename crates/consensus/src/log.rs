@@ -16,7 +16,7 @@ use crate::records::{self, Format, in_file};
 use crate::types::{Entry, LogId, Types, Vote};
 use crate::{Disk, codec};
 
-const FORMAT: Format = Format(b"MRTSLOG");
+const FORMAT: Format = Format(b"MRTSLOG", 1);
 /// openraft limits a message by its count of entries. This keeps it within a bus frame too.
 const MAX_BATCH_BYTES: usize = 512 * 1024;
 

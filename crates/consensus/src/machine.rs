@@ -4,47 +4,28 @@ use std::io;
 use std::sync::Arc;
 
 use futures_util::{Stream, TryStreamExt};
+use mortise_locks::Locks;
 use mortise_slot_map::{Council, Refusal, Topology};
+use openraft::EntryPayload;
 use openraft::storage::{EntryResponder, RaftStateMachine};
-use openraft::{EntryPayload, RaftSnapshotBuilder};
-use serde::{Deserialize, Serialize};
-use tokio::sync::{Mutex, watch};
+use tokio::sync::watch;
 
 use crate::Disk;
-use crate::records::{Format, in_file};
-use crate::types::{Command, Entry, LogId, Snapshot, SnapshotMeta, StoredMembership, Types};
+use crate::keyspace::Keyspace;
+use crate::snapshot::{Contents, Head, SnapshotBuilder, SnapshotFile};
+use crate::types::{
+    Applied, Command, Entry, LogId, Snapshot, SnapshotMeta, StoredMembership, Types,
+};
 
-const FORMAT: Format = Format(b"MRTSSNP");
+/// How often a snapshot is considered.
+pub(crate) const ENTRIES_PER_SNAPSHOT: u64 = if cfg!(test) { 20 } else { 1000 };
+/// What an entry about the slot map counts as, in bytes of memory.
+const CHANGE_WEIGHT: usize = 16 * 1024;
+/// A snapshot waits until the log outweighs this, and half of the locks. So its cost for each
+/// request is constant, and the log's size is bounded by the state's.
+const LEAST_LOG_WEIGHT: usize = CHANGE_WEIGHT * ENTRIES_PER_SNAPSHOT as usize / 2;
 
-/// Also the contents of a snapshot.
-#[derive(Clone, Default, Serialize, Deserialize)]
-struct State {
-    applied: Option<LogId>,
-    membership: StoredMembership,
-    topology: Option<Arc<Topology>>,
-}
-
-impl State {
-    fn apply(&mut self, entry: Entry) -> Result<(), Refusal> {
-        self.applied = Some(entry.log_id);
-        match entry.payload {
-            EntryPayload::Normal(Command::Found(first)) => {
-                self.topology.get_or_insert_with(|| first.into());
-            }
-            EntryPayload::Normal(Command::Change(change)) => {
-                let topology = self.topology.as_mut().ok_or(Refusal::Stale)?;
-                Arc::make_mut(topology).apply(&change)?;
-            }
-            EntryPayload::Membership(membership) => {
-                self.membership = StoredMembership::new(self.applied, membership);
-                self.record_council(entry.log_id);
-            }
-            // Each new leader starts with one of these.
-            EntryPayload::Blank => self.record_council(entry.log_id),
-        }
-        Ok(())
-    }
-
+impl Head {
     fn record_council(&mut self, written: LogId) {
         let Some(topology) = &mut self.topology else { return };
         let group = self.membership.membership();
@@ -57,115 +38,137 @@ impl State {
         };
         Arc::make_mut(topology).set_council(council);
     }
-
-    fn snapshot(&self) -> Snapshot {
-        let meta =
-            SnapshotMeta { last_log_id: self.applied, last_membership: self.membership.clone() };
-        Snapshot { meta, snapshot: FORMAT.encode(self) }
-    }
-}
-
-/// Checks the bytes of a snapshot, and reads what they cover.
-pub(crate) fn parse_snapshot(bytes: &[u8]) -> io::Result<Snapshot> {
-    Ok(FORMAT.decode::<State>(bytes)?.snapshot())
-}
-
-struct SnapshotFile {
-    disk: Arc<dyn Disk>,
-    name: String,
-    saved: Mutex<Option<State>>,
-}
-
-impl SnapshotFile {
-    /// A snapshot that was slow to build must not replace a later one from the leader.
-    async fn save_if_newer(&self, state: &State) -> io::Result<()> {
-        let mut saved = self.saved.lock().await;
-        if saved.as_ref().is_none_or(|saved| saved.applied <= state.applied) {
-            self.disk.replace(&self.name, FORMAT.encode(state)).await?;
-            *saved = Some(state.clone());
-        }
-        Ok(())
-    }
 }
 
 pub(crate) struct Machine {
-    state: State,
+    head: Head,
+    keyspace: Arc<Keyspace>,
+    /// Of the entries since the last snapshot.
+    log_weight: usize,
+    disk: Arc<dyn Disk>,
     file: Arc<SnapshotFile>,
     published: watch::Sender<Option<Arc<Topology>>>,
 }
 
 impl Machine {
     pub async fn open(disk: Arc<dyn Disk>, name: String) -> io::Result<Self> {
-        let saved = disk.read(&name).await?.map(|file| FORMAT.decode::<State>(&file));
-        let saved = saved.transpose().map_err(in_file(&name))?;
-        let state = saved.clone().unwrap_or_default();
-        let published = watch::Sender::new(state.topology.clone());
-        let file = Arc::new(SnapshotFile { disk, name, saved: Mutex::new(saved) });
-        Ok(Self { state, file, published })
+        let file = Arc::new(SnapshotFile::open(disk.clone(), name).await?);
+        let (head, keyspace, published) = Default::default();
+        let mut machine = Self { head, keyspace, log_weight: 0, disk, file, published };
+        if let Some(saved) = machine.file.saved() {
+            machine.load(saved).await?;
+        }
+        Ok(machine)
     }
 
     pub fn subscribe(&self) -> watch::Receiver<Option<Arc<Topology>>> {
         self.published.subscribe()
     }
 
+    pub fn keyspace(&self) -> Arc<Keyspace> {
+        self.keyspace.clone()
+    }
+
+    async fn load(&mut self, Contents { head, locks }: Contents) -> io::Result<()> {
+        let locks = self.disk.aside(|| Locks::from(locks)).await?;
+        self.disk.drop_aside(self.keyspace.replace(locks));
+        (self.head, self.log_weight) = (head, 0);
+        self.publish();
+        Ok(())
+    }
+
+    fn apply_entry(&mut self, entry: Entry) -> Applied {
+        let head = &mut self.head;
+        head.applied = Some(entry.log_id);
+        self.log_weight += match &entry.payload {
+            EntryPayload::Normal(Command::Lock(entry)) => entry.weight(),
+            _ => CHANGE_WEIGHT,
+        };
+        match entry.payload {
+            EntryPayload::Normal(Command::Found(first)) if head.topology.is_none() => {
+                if first.founded_at() > 0 {
+                    self.keyspace.state().locks.succeed_lost_group(first.founded_at());
+                }
+                head.topology = Some(first.into());
+            }
+            EntryPayload::Normal(Command::Found(_)) => {}
+            EntryPayload::Normal(Command::Change(change)) => {
+                let topology = head.topology.as_mut().ok_or(Refusal::Stale);
+                return Applied::Change(topology.and_then(|map| Arc::make_mut(map).apply(&change)));
+            }
+            EntryPayload::Normal(Command::Lock(entry)) => {
+                let nodes = head.topology.iter().flat_map(|map| map.nodes().values());
+                let seats = || nodes.map(|node| node.seat_number).collect();
+                return Applied::Lock(self.keyspace.apply(&entry, seats));
+            }
+            EntryPayload::Membership(membership) => {
+                head.membership = StoredMembership::new(head.applied, membership);
+                head.record_council(entry.log_id);
+            }
+            // Each new leader starts with one of these.
+            EntryPayload::Blank => head.record_council(entry.log_id),
+        }
+        Applied::Change(Ok(()))
+    }
+
     fn publish(&self) {
         let epoch = |topology: &Option<Arc<Topology>>| topology.as_ref().map(|map| map.epoch());
-        if epoch(&self.state.topology) != epoch(&self.published.borrow()) {
-            self.published.send_replace(self.state.topology.clone());
+        if epoch(&self.head.topology) != epoch(&self.published.borrow()) {
+            self.published.send_replace(self.head.topology.clone());
         }
     }
 }
 
 impl RaftStateMachine<Types> for Machine {
-    type SnapshotData = Vec<u8>;
+    type SnapshotData = Contents;
     type SnapshotBuilder = SnapshotBuilder;
 
     async fn applied_state(&mut self) -> io::Result<(Option<LogId>, StoredMembership)> {
-        Ok((self.state.applied, self.state.membership.clone()))
+        Ok((self.head.applied, self.head.membership.clone()))
     }
 
     async fn apply<S>(&mut self, mut entries: S) -> io::Result<()>
     where
         S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
     {
+        let mut rested_at = self.log_weight;
         while let Some((entry, responder)) = entries.try_next().await? {
-            let outcome = self.state.apply(entry);
+            let outcome = self.apply_entry(entry);
             // First, so that the proposer finds its change in the map.
             self.publish();
             if let Some(responder) = responder {
                 responder.send(outcome);
             }
+            // A long backlog must not keep heartbeats from this thread.
+            if self.log_weight - rested_at > 8 * CHANGE_WEIGHT {
+                rested_at = self.log_weight;
+                tokio::task::yield_now().await;
+            }
         }
         Ok(())
     }
 
-    async fn get_snapshot_builder(&mut self) -> SnapshotBuilder {
-        SnapshotBuilder { state: self.state.clone(), file: self.file.clone() }
+    async fn try_create_snapshot_builder(&mut self, force: bool) -> Option<SnapshotBuilder> {
+        let due_at = LEAST_LOG_WEIGHT.max(self.keyspace.state().locks.weight() / 2);
+        if force || self.log_weight >= due_at {
+            return Some(self.get_snapshot_builder().await);
+        }
+        None
     }
 
-    async fn install_snapshot(&mut self, _: &SnapshotMeta, bytes: Vec<u8>) -> io::Result<()> {
-        let state = FORMAT.decode(&bytes)?;
-        self.file.save_if_newer(&state).await?;
-        self.state = state;
-        self.publish();
-        Ok(())
+    async fn get_snapshot_builder(&mut self) -> SnapshotBuilder {
+        self.log_weight = 0;
+        let locks = self.keyspace.state().locks.image().clone();
+        let contents = Contents { head: self.head.clone(), locks };
+        SnapshotBuilder { contents, file: self.file.clone() }
+    }
+
+    async fn install_snapshot(&mut self, _: &SnapshotMeta, contents: Contents) -> io::Result<()> {
+        self.file.save_if_newer(&contents).await?;
+        self.load(contents).await
     }
 
     async fn get_current_snapshot(&mut self) -> io::Result<Option<Snapshot>> {
-        Ok(self.file.saved.lock().await.as_ref().map(State::snapshot))
-    }
-}
-
-pub(crate) struct SnapshotBuilder {
-    state: State,
-    file: Arc<SnapshotFile>,
-}
-
-impl RaftSnapshotBuilder<Types> for SnapshotBuilder {
-    type SnapshotData = Vec<u8>;
-
-    async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
-        self.file.save_if_newer(&self.state).await?;
-        Ok(self.state.snapshot())
+        Ok(self.file.saved().map(Contents::into_snapshot))
     }
 }

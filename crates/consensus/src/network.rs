@@ -5,7 +5,8 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
 use mortise_slot_map::{NodeId, Seat};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
@@ -17,7 +18,8 @@ use openraft::{RaftNetworkFactory, RaftNetworkV2};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::machine::parse_snapshot;
+use crate::Disk;
+use crate::snapshot::Contents;
 use crate::types::{LogId, Raft, Snapshot, Types, Vote};
 
 /// openraft suggests one heartbeat interval, which a single slow fsync would overrun.
@@ -48,7 +50,7 @@ enum Ask {
     Snapshot(Chunk),
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 struct Chunk {
     vote: Vote,
     offset: usize,
@@ -63,6 +65,7 @@ enum Answer {
     HigherVote(Vote),
     Vote(VoteResponse<Types>),
     TransferLeader(TransferLeaderResponse<Types>),
+    /// For the last chunk: the snapshot is being installed, so send that chunk again.
     ChunkTaken,
     SnapshotInstalled(Vote),
 }
@@ -72,11 +75,17 @@ pub(crate) struct Inbox {
     seat_number: u64,
     /// The part of a snapshot that has arrived. Its checksum catches a mix of two transfers.
     snapshot: Mutex<Vec<u8>>,
+    /// The last chunk of the latest snapshot, and what came of it.
+    installing: Mutex<Option<(Chunk, Installation)>>,
+    disk: Arc<dyn Disk>,
 }
 
+type Installation = Shared<BoxFuture<'static, Option<Vote>>>;
+
 impl Inbox {
-    pub fn new(seat: Seat) -> Self {
-        Self { seat_number: seat.number, snapshot: Mutex::default() }
+    pub fn new(seat: Seat, disk: Arc<dyn Disk>) -> Self {
+        let (snapshot, installing) = Default::default();
+        Self { seat_number: seat.number, snapshot, installing, disk }
     }
 
     pub async fn answer(&self, raft: &Raft, rpc: Rpc) -> Option<RpcReply> {
@@ -99,41 +108,63 @@ impl Inbox {
     }
 
     async fn take_chunk(&self, raft: &Raft, chunk: Chunk) -> Option<Answer> {
-        let whole = {
-            let mut received = self.snapshot.lock();
-            received.truncate(chunk.offset);
-            if received.len() != chunk.offset {
-                return None;
+        let installation = {
+            let (mut received, mut installing) = (self.snapshot.lock(), self.installing.lock());
+            installing.take_if(|(last, _)| *last != chunk);
+            if installing.is_none() {
+                received.truncate(chunk.offset);
+                if received.len() != chunk.offset {
+                    return None;
+                }
+                received.extend(&chunk.bytes);
+                if !chunk.is_last {
+                    return Some(Answer::ChunkTaken);
+                }
+                let started = self.install(raft.clone(), chunk.vote, mem::take(&mut *received));
+                *installing = Some((chunk, started));
             }
-            received.extend(chunk.bytes);
-            if !chunk.is_last {
-                return Some(Answer::ChunkTaken);
-            }
-            mem::take(&mut *received)
+            installing.as_ref()?.1.clone()
         };
-        let installed = raft.install_full_snapshot(chunk.vote, parse_snapshot(&whole).ok()?);
-        Some(Answer::SnapshotInstalled(installed.await.ok()?.vote))
+        match tokio::time::timeout(RPC_DEADLINE / 2, installation).await {
+            Ok(vote) => vote.map(Answer::SnapshotInstalled),
+            Err(_) => Some(Answer::ChunkTaken),
+        }
+    }
+
+    /// A large snapshot takes longer than any one call may.
+    fn install(&self, raft: Raft, vote: Vote, file: Vec<u8>) -> Installation {
+        let decoded = self.disk.aside(move || Contents::decode(&file));
+        let task = tokio::spawn(async move {
+            let snapshot = decoded.await.ok()?.ok()?.into_snapshot();
+            Some(raft.install_full_snapshot(vote, snapshot).await.ok()?.vote)
+        });
+        task.map(|joined| joined.ok().flatten()).boxed().shared()
     }
 }
 
-pub(crate) struct Network(pub Arc<dyn Transport>);
+#[derive(Clone)]
+pub(crate) struct Network {
+    pub transport: Arc<dyn Transport>,
+    pub disk: Arc<dyn Disk>,
+}
 
 impl RaftNetworkFactory<Types> for Network {
     type Network = Peer;
 
     async fn new_client(&mut self, number: u64, node: &NodeId) -> Peer {
-        Peer { transport: self.0.clone(), seat: Seat { number, node: *node } }
+        Peer { network: self.clone(), seat: Seat { number, node: *node } }
     }
 }
 
 pub(crate) struct Peer {
-    transport: Arc<dyn Transport>,
+    network: Network,
     seat: Seat,
 }
 
 impl Peer {
     async fn ask(&self, ask: Ask) -> Result<Answer, Unreachable<Types>> {
-        let call = self.transport.call(self.seat.node, Rpc { seat_number: self.seat.number, ask });
+        let rpc = Rpc { seat_number: self.seat.number, ask };
+        let call = self.network.transport.call(self.seat.node, rpc);
         match tokio::time::timeout(RPC_DEADLINE, call).await {
             Ok(Ok(RpcReply(answer))) => Ok(answer),
             Ok(Err(error)) => Err(Unreachable::new(&error)),
@@ -154,7 +185,7 @@ fn wrong_answer() -> Unreachable<Types> {
 }
 
 impl RaftNetworkV2<Types> for Peer {
-    type SnapshotData = Vec<u8>;
+    type SnapshotData = Contents;
 
     async fn append_entries(
         &mut self,
@@ -204,17 +235,19 @@ impl RaftNetworkV2<Types> for Peer {
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
         let send = async {
-            let mut offset = 0;
-            for bytes in snapshot.snapshot.chunks(SNAPSHOT_CHUNK_BYTES) {
-                let is_last = offset + bytes.len() == snapshot.snapshot.len();
-                let chunk = Chunk { vote, offset, bytes: bytes.to_vec(), is_last };
+            let file = self.network.disk.aside(move || snapshot.snapshot.encode()).await;
+            let (file, mut offset) = (file.map_err(|error| Unreachable::new(&error))?, 0);
+            loop {
+                let end = file.len().min(offset + SNAPSHOT_CHUNK_BYTES);
+                let is_last = end == file.len();
+                let chunk = Chunk { vote, offset, bytes: file[offset..end].to_vec(), is_last };
                 match self.ask(Ask::Snapshot(chunk)).await? {
-                    Answer::ChunkTaken => offset += bytes.len(),
+                    Answer::ChunkTaken if is_last => {}
+                    Answer::ChunkTaken => offset = end,
                     Answer::SnapshotInstalled(vote) => return Ok(SnapshotResponse { vote }),
-                    _ => break,
+                    _ => return Err(wrong_answer().into()),
                 }
             }
-            Err(wrong_answer().into())
         };
         tokio::select! {
             biased;

@@ -7,18 +7,23 @@ use serde::de::DeserializeOwned;
 
 use crate::codec::{self, invalid};
 
-const VERSION: u8 = 1;
 /// The payload's length, its checksum, and a checksum of those eight bytes.
 const RECORD_HEADER_BYTES: usize = 12;
 
-/// A kind of file, named by the bytes that it starts with.
+/// A kind of file and its version, which are the bytes that it starts with.
 #[derive(Clone, Copy, Debug)]
-pub struct Format(pub &'static [u8; 7]);
+pub struct Format(pub &'static [u8; 7], pub u8);
 
 impl Format {
+    pub(crate) fn is_of(self, file: &[u8]) -> bool {
+        self.body(file).is_ok()
+    }
+
     /// A file that holds one record.
     pub fn encode(self, value: &impl Serialize) -> Vec<u8> {
-        [&self.0[..], &[VERSION], &record(value)].concat()
+        let mut file = [&self.0[..], &[self.1]].concat();
+        push_record(&mut file, value);
+        file
     }
 
     /// Reads a file that is only ever replaced whole.
@@ -45,9 +50,10 @@ impl Format {
 
     fn body(self, file: &[u8]) -> io::Result<&[u8]> {
         match file.strip_prefix(self.0) {
-            Some([VERSION, body @ ..]) => Ok(body),
+            Some([version, body @ ..]) if *version == self.1 => Ok(body),
             Some([version, ..]) => Err(invalid(format!(
-                "it has format version {version}, and this release reads version {VERSION}"
+                "it has format version {version}, and this release reads version {}",
+                self.1
             ))),
             _ => Err(invalid("it does not start with the expected header")),
         }
@@ -55,10 +61,21 @@ impl Format {
 }
 
 pub(crate) fn record(value: &impl Serialize) -> Vec<u8> {
-    let payload = codec::encode(value);
-    let length = u32::try_from(payload.len()).expect("control-plane state is far below 4 GiB");
-    let header = [length.to_le_bytes(), checksum(&payload)].concat();
-    [&header[..], &checksum(&header), &payload].concat()
+    let mut bytes = Vec::new();
+    push_record(&mut bytes, value);
+    bytes
+}
+
+fn push_record(out: &mut Vec<u8>, value: &impl Serialize) {
+    let start = out.len();
+    out.extend([0; RECORD_HEADER_BYTES]);
+    codec::encode_into(out, value);
+    let (header, payload) = out[start..].split_at_mut(RECORD_HEADER_BYTES);
+    let length = u32::try_from(payload.len()).expect("limits keep the state far below 4 GiB");
+    header[..4].copy_from_slice(&length.to_le_bytes());
+    header[4..8].copy_from_slice(&checksum(payload));
+    let seal = checksum(&header[..8]);
+    header[8..].copy_from_slice(&seal);
 }
 
 /// The payload of the intact record that starts `bytes`, and what follows it.

@@ -14,7 +14,7 @@ openraft::declare_raft_types!(
     /// Raft's id for a node is the number of its seat.
     pub(crate) Types:
         D = Command,
-        R = Result<(), Refusal>,
+        R = Applied,
         NodeId = u64,
         Node = NodeId,
         AsyncRuntime = Runtime,
@@ -25,8 +25,7 @@ pub(crate) type LogId = alias::LogIdOf<Types>;
 pub(crate) type Vote = alias::VoteOf<Types>;
 pub(crate) type StoredMembership = alias::StoredMembershipOf<Types>;
 pub(crate) type SnapshotMeta = alias::SnapshotMetaOf<Types>;
-/// Its data is the snapshot file.
-pub(crate) type Snapshot = alias::SnapshotOf<Types, Vec<u8>>;
+pub(crate) type Snapshot = alias::SnapshotOf<Types, crate::snapshot::Contents>;
 pub(crate) type Raft = openraft::Raft<Types, crate::machine::Machine>;
 
 /// Part of the log's format: add variants at the end.
@@ -35,6 +34,14 @@ pub(crate) enum Command {
     /// Sets the first slot map.
     Found(Box<Topology>),
     Change(Change),
+    Lock(mortise_locks::Entry),
+}
+
+/// What the proposer of an entry learns.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Applied {
+    Change(Result<(), Refusal>),
+    Lock(Result<u64, mortise_locks::Rejected>),
 }
 
 impl fmt::Display for Command {

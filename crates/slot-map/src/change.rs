@@ -114,6 +114,8 @@ pub enum Refusal {
     NotEmpty,
     #[error("Node {0} is a master with replicas: fail over to one of them, or move them first")]
     HasReplicas(NodeId),
+    #[error("A node that has granted locks cannot join another cluster before CLUSTER RESET")]
+    HasGrantedLocks,
 }
 
 impl Topology {

@@ -38,6 +38,12 @@ pub const EXEMPT: &[(&str, &str)] = &[
     ("cluster|meet", RESHAPES),
     ("cluster|reset", RESHAPES),
     ("cluster|set-config-epoch", RESHAPES),
+    ("lock.acquire", "is Mortise's own"),
+    ("lock.break", "is Mortise's own"),
+    ("lock.extend", "is Mortise's own"),
+    ("lock.info", "is Mortise's own"),
+    ("lock.release", "is Mortise's own"),
+    ("lock.scan", "is Mortise's own"),
 ];
 
 const STRINGS: &[Generator] = &[

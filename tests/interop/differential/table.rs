@@ -51,9 +51,8 @@ fn every_command_is_described_as_valkey_describes_it() {
     let [mut ours, mut theirs] = nodes.each_ref().map(Node::connect);
     ours.run("HELLO 3");
     theirs.run("HELLO 3");
-    for name in
-        command_names(&nodes[0]).into_iter().filter(|name| !UNLIKE_VALKEY.contains(&&**name))
-    {
+    let is_shared = |name: &String| !UNLIKE_VALKEY.contains(&&**name) && !name.starts_with("lock.");
+    for name in command_names(&nodes[0]).into_iter().filter(is_shared) {
         let mut expected = entry(&mut theirs, &name);
         let is_later = |flag: &Value| {
             LATER_FLAGS

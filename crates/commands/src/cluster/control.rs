@@ -8,9 +8,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mortise_gossip::{Health, PeerStatus};
+use mortise_locks::{Op, Outcome, Query, Report};
 use mortise_slot_map::{Address, ClusterId, NodeId, Refusal, ShardId, SlotSet, Topology};
 
 use crate::Error;
+use crate::lock::{Departure, LockFailure, LockReply};
 
 pub type Pending<T> = Pin<Box<dyn Future<Output = Result<T, Failure>> + Send>>;
 
@@ -28,6 +30,12 @@ pub trait ClusterControl: Send + Sync {
     fn submit(&self, request: Request) -> Pending<()>;
 
     fn set_node_timeout(&self, timeout: Duration);
+
+    /// A waiter is withdrawn on its client's `departure`, or if the future is dropped.
+    fn change_lock(&self, op: Op, departure: Departure) -> LockReply<Outcome>;
+
+    /// The report has every change that was committed before this call.
+    fn read_locks(&self, query: Query) -> LockReply<Report>;
 }
 
 #[derive(Clone, Debug)]
@@ -102,6 +110,8 @@ pub enum Failure {
     ReplicaOfReplica,
     #[error("ERR A Raft quorum can be reached, so there is nothing to recover from")]
     HasQuorum,
+    #[error("ERR This node holds locks: release or break them first")]
+    HoldsLocks,
     #[error("ERR Cannot store the cluster state: {0}")]
     Disk(String),
 }
@@ -137,6 +147,14 @@ impl ClusterControl for ClusterView {
     }
 
     fn set_node_timeout(&self, _: Duration) {}
+
+    fn change_lock(&self, _: Op, _: Departure) -> LockReply<Outcome> {
+        Box::pin(async { Err(LockFailure::NotDone) })
+    }
+
+    fn read_locks(&self, _: Query) -> LockReply<Report> {
+        Box::pin(async { Err(LockFailure::NotDone) })
+    }
 }
 
 /// The control plane of a node in a unit test or benchmark.

@@ -101,7 +101,7 @@ pub fn scan(call: &mut NodeCall, args: Args) -> Outcome {
 }
 
 /// As C's `strtoul`, which reads nothing as zero and lets a negative number wrap.
-fn parse_cursor(word: &[u8]) -> Option<u64> {
+pub fn parse_cursor(word: &[u8]) -> Option<u64> {
     let number = |digits| str::from_utf8(digits).ok()?.parse::<u64>().ok();
     match word {
         [] => Some(0),

@@ -11,7 +11,8 @@ use tempfile::TempDir;
 
 use super::{add_slot, first_map, seat};
 use crate::log::Log;
-use crate::machine::{Machine, parse_snapshot};
+use crate::machine::Machine;
+use crate::snapshot::Contents;
 use crate::types::{Command, Entry, LogId, Runtime, Types, Vote};
 use crate::{Disk, FileDisk, MemoryDisk};
 
@@ -168,16 +169,72 @@ async fn version_1_of_the_log_keeps_its_bytes() {
     assert_eq!(reopened.read_committed().await.unwrap(), Some(log_id(1, 2)));
 }
 
-#[tokio::test]
-async fn version_1_of_the_snapshot_keeps_its_bytes() {
-    let golden = hex::decode(include_str!("snapshot-v1.hex").replace('\n', "")).unwrap();
+async fn machine_after(entries: impl IntoIterator<Item = Entry>) -> (Machine, Arc<MemoryDisk>) {
     let disk = Arc::new(MemoryDisk::default());
     let mut machine = Machine::open(disk.clone(), "snapshot".into()).await.unwrap();
-    machine.apply(stream::iter(founding_entries().map(|entry| Ok((entry, None))))).await.unwrap();
-    let built = machine.get_snapshot_builder().await.build_snapshot().await.unwrap();
-    assert_eq!(hex::encode(built.snapshot), hex::encode(&golden));
-    assert_eq!(parse_snapshot(&golden).unwrap().meta, built.meta);
+    let entries: Vec<_> = entries.into_iter().map(|entry| Ok((entry, None))).collect();
+    machine.apply(stream::iter(entries)).await.unwrap();
+    (machine, disk)
+}
 
-    let reopened = Machine::open(disk, "snapshot".into()).await.unwrap();
+#[tokio::test]
+async fn version_1_of_the_snapshot_still_opens() {
+    let golden = hex::decode(include_str!("snapshot-v1.hex").replace('\n', "")).unwrap();
+    let (mut machine, disk) = machine_after(founding_entries()).await;
+    disk.replace("snapshot", golden).await.unwrap();
+    let mut reopened = Machine::open(disk, "snapshot".into()).await.unwrap();
+    assert_eq!(reopened.applied_state().await.unwrap(), machine.applied_state().await.unwrap());
     assert_eq!(reopened.subscribe().borrow().as_ref().unwrap().assigned(), (3..=3).into());
+}
+
+/// Every kind of entry and request, which leave holders, waiters and every kind of notice.
+fn lock_entries() -> Vec<Entry> {
+    use mortise_locks::{Action, Batch, Caller, Claim, Entry as Lock, Mode, Op, Renewal, Stamp};
+
+    let word = |text: &str| mortise_locks::Bytes::from(text.as_bytes());
+    let acquire = |name, owner, mode, wait_ms| {
+        let claim = Claim { owner: word(owner), hold: word("h"), mode, ttl_ms: 7 };
+        Op::Acquire { name: word(name), claim, wait_ms }
+    };
+    let ops = [
+        acquire("a", "ann", Mode::Exclusive, 0),
+        acquire("a", "bob", Mode::Shared, 9),
+        acquire("a", "ann", Mode::Shared, 0),
+        acquire("a", "cat", Mode::Shared, 9),
+        Op::Withdraw { ticket: 3 },
+        acquire("b", "ann", Mode::Permits(2), 0),
+        Op::Extend { name: word("b"), owner: word("ann"), token: 42, ttl_ms: 8 },
+        Op::Release { name: word("b"), owner: word("ann"), token: 42, hold: word("") },
+        Op::Break { name: word("c"), token: 1 },
+    ];
+    let caller = Caller { origin: 0, life: 1, heard: 0 };
+    let renewals = vec![Renewal { name: word("b"), token: 42, ends_us: 7005 }];
+    let actions = [
+        Action::Open { origin: 0 },
+        Action::Run(Batch { caller, ops: (0..).zip(ops).collect() }.into()),
+        Action::Lapse { renewals, silent: vec![6] },
+    ];
+    let timed = actions.map(|action| Lock::Timed(Stamp { reign: 1, now_us: 5 }, action));
+    let all = [Lock::TakeClock { token_floor: 40 }].into_iter().chain(timed);
+    (4..).zip(all).map(|(at, it)| Entry::new_normal(log_id(1, at), Command::Lock(it))).collect()
+}
+
+#[test]
+fn lock_entries_keep_their_bytes() {
+    let golden = include_str!("lock-entries.hex").replace('\n', "");
+    assert_eq!(hex::encode(crate::codec::encode(&lock_entries())), golden);
+}
+
+#[tokio::test]
+async fn version_2_of_the_snapshot_keeps_its_bytes() {
+    let golden = hex::decode(include_str!("snapshot-v2.hex").replace('\n', "")).unwrap();
+    let (mut machine, disk) =
+        machine_after([&founding_entries()[..], &lock_entries()].concat()).await;
+    let built = machine.get_snapshot_builder().await.build_snapshot().await.unwrap();
+    assert_eq!(hex::encode(built.snapshot.encode()), hex::encode(&golden));
+    assert_eq!(Contents::decode(&golden).unwrap().into_snapshot().meta, built.meta);
+
+    let reopened = Machine::open(disk, "snapshot".into()).await.unwrap().keyspace();
+    assert_eq!(reopened.state().locks, machine.keyspace().state().locks);
+    assert_eq!(reopened.state().locks.leases().count(), 2);
 }

@@ -105,7 +105,10 @@ impl Connection {
         if self.should_read() {
             match self.socket.read(self.input.with_room(&mut scratch.inputs)) {
                 Ok(None) => {}
-                Ok(Some(0)) => self.input_ended = true,
+                Ok(Some(0)) => {
+                    self.input_ended = true;
+                    self.client().has_left.store(true, Relaxed);
+                }
                 Ok(Some(count)) => {
                     self.client().counters.add(Counter::BytesIn, count as u64);
                     match self.status {

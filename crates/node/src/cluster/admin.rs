@@ -161,10 +161,16 @@ impl Turn<'_> {
 
     async fn reset(&self, keeps_id: bool) -> Result<(), Failure> {
         let leave = async {
-            self.catch_up().await?.set_intent(Some(Intent::Leave { keeps_id })).await?;
+            let session = self.catch_up().await?;
+            // Its locks would be forgotten while their holders still count on them.
+            if session.map().is_lone() && session.consensus.locks().is_in_use() {
+                return Err(Failure::HoldsLocks);
+            }
+            session.set_intent(Some(Intent::Leave { keeps_id })).await?;
             self.do_duty().await
         };
         match leave.await {
+            Err(Failure::HoldsLocks) => Err(Failure::HoldsLocks),
             // Under a new id, the node is to its old cluster just one that has failed for good.
             Err(_) if !keeps_id => Ok(self.control.start_alone(false).await?),
             Err(Failure::NoQuorum) => Err(Failure::NoQuorumToLeave),
@@ -256,6 +262,9 @@ impl Turn<'_> {
         else {
             return Ok(Err(Refusal::Stale));
         };
+        if session.consensus.locks().last_token().is_some() {
+            return Ok(Err(Refusal::HasGrantedLocks));
+        }
         let change = Change::Join { newcomer, seen_epoch: target.epoch() };
         let bus = Bus::new(self.control.world.clone(), session.contact(), target);
         match propose_abroad(&bus, node, change, self.deadline).await {

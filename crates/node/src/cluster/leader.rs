@@ -175,7 +175,7 @@ impl Session {
     }
 
     /// Whether this is a cluster of one that is about to be given up.
-    fn is_dissolving(&self) -> bool {
+    pub fn is_dissolving(&self) -> bool {
         let stored = self.stored.borrow();
         stored.map.is_lone()
             && matches!(stored.intent, Some(Intent::Join(_) | Intent::Leave { .. }))

@@ -15,6 +15,7 @@ mod control;
 mod detector;
 mod gathering;
 mod leader;
+mod locks;
 mod meeting;
 mod peers;
 mod recovery;
@@ -36,6 +37,8 @@ use std::{io, thread};
 
 use arc_swap::ArcSwap;
 use mortise_commands::cluster::{ClusterControl, ClusterView, Failure, LocalMap, Pending, Request};
+use mortise_commands::lock::{Departure, LockFailure, LockReply};
+use mortise_locks::{Op, Outcome, Query, Report};
 use mortise_slot_map::{Address, BUS_PORT_OFFSET, Routes};
 use parking_lot::Mutex;
 use tokio::runtime::{self, Handle};
@@ -167,5 +170,15 @@ impl ClusterControl for Cluster {
 
     fn set_node_timeout(&self, timeout: Duration) {
         *self.control.settings.node_timeout.lock() = timeout;
+    }
+
+    fn change_lock(&self, op: Op, departure: Departure) -> LockReply<Outcome> {
+        Box::pin(self.control.session().change_lock(op, departure))
+    }
+
+    fn read_locks(&self, query: Query) -> LockReply<Report> {
+        // Bus connections belong to the control thread.
+        let reading = self.runtime.spawn(self.control.session().read_locks(query));
+        Box::pin(async { reading.await.unwrap_or(Err(LockFailure::NotDone)) })
     }
 }

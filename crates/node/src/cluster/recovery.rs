@@ -20,6 +20,8 @@ use super::wire::{Body, Question, Response};
 
 /// Several elections fit in it.
 const SEARCH_TIME: Duration = Duration::from_secs(3);
+/// More tokens than the old group is likely to have granted unseen, if this node voted in it.
+const TOKEN_LEAP: u64 = 1 << 32;
 const NODES_ASKED_AT_ONCE: usize = 128;
 
 impl Control {
@@ -42,7 +44,10 @@ impl Control {
         if may_elect || newest.founded_at() != founded_at {
             return Err(Failure::HasQuorum);
         }
-        let map = newest.recovered(me, &survivors, self.world.unix_ms());
+        // New tokens start at this time in microseconds, which a slow wall clock must not lower.
+        let past_tokens =
+            session.consensus.locks().last_token().map_or(0, |last| last + TOKEN_LEAP);
+        let map = newest.recovered(me, &survivors, self.world.unix_ms().max(past_tokens / 1000));
         let seat = map.seat(me).ok_or(Refusal::UnknownNode(me))?;
         let (survivors, nodes) = (survivors.len(), map.nodes().len());
         tracing::warn!(survivors, nodes, "founding a new Raft group on an operator's order");

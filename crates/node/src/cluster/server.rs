@@ -101,6 +101,9 @@ async fn answer_letter(
         Body::Raft(rpc) => {
             session.consensus.handle(rpc).await.map_or(Response::Busy, Response::Raft)
         }
+        Body::Lock(ask) => {
+            session.answer_for_locks(ask).await.map_or(Response::Busy, Response::Lock)
+        }
         Body::Psync(_) => Response::Busy,
         Body::FetchMap => Response::Map(session.map()),
         Body::Ask(Question::Propose(Change::Join { .. }))

@@ -14,10 +14,11 @@ use tokio::task::JoinSet;
 use super::bus::Bus;
 use super::control::Settings;
 use super::detector::Detector;
+use super::locks::Desk;
 use super::stored::{Intent, Stored};
 use super::wire::Contact;
 use super::world::World;
-use super::{detector, upkeep};
+use super::{detector, locks, upkeep};
 
 pub struct Session {
     pub seat: Seat,
@@ -25,9 +26,10 @@ pub struct Session {
     pub bus: Arc<Bus>,
     pub consensus: Consensus,
     pub detector: Detector,
+    pub desk: Desk,
     /// Always what the node file holds: the node acts on nothing that a restart would take back.
     pub stored: watch::Sender<Stored>,
-    world: Arc<dyn World>,
+    pub world: Arc<dyn World>,
     /// Held while the node file is written. False once it belongs to the next session.
     owns_file: tokio::sync::Mutex<bool>,
     tasks: Mutex<JoinSet<()>>,
@@ -52,6 +54,7 @@ impl Session {
             bus,
             consensus,
             detector: Detector::new(world.clone(), seat.node, seed),
+            desk: Desk::default(),
             stored: watch::Sender::new(stored),
             world,
             owns_file: true.into(),
@@ -96,10 +99,14 @@ impl Session {
         tasks.spawn(upkeep::follow_log(self.clone()));
         tasks.spawn(upkeep::steer_voters(self.clone()));
         tasks.spawn(upkeep::announce_address(self.clone()));
+        tasks.spawn(locks::forward(self.clone()));
+        tasks.spawn(locks::listen(self.clone()));
+        tasks.spawn(locks::keep_time(self.clone()));
     }
 
     pub async fn end(&self) {
         *self.tasks.lock() = JoinSet::new();
+        self.desk.close();
         self.consensus.stop().await;
     }
 

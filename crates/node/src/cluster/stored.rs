@@ -9,7 +9,7 @@ use mortise_slot_map::{Seat, SlotSet, Topology};
 use serde::{Deserialize, Serialize};
 
 const NAME: &str = "node";
-const FORMAT: Format = Format(b"MRTSNOD");
+const FORMAT: Format = Format(b"MRTSNOD", 1);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stored {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mortise_consensus::codec::{self, invalid};
-use mortise_consensus::{Rpc, RpcReply};
+use mortise_consensus::{LockAnswer, LockAsk, Rpc, RpcReply};
 use mortise_slot_map::{Change, ClusterId, NodeId, Refusal, Topology};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -41,6 +41,8 @@ pub enum Body {
     Ask(Question),
     /// Turns the connection into a replication link.
     Psync(mortise_replication::Psync),
+    /// For the Raft leader.
+    Lock(LockAsk),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -88,6 +90,7 @@ pub enum Response {
     /// The receiver has left the cluster, and this was its last map.
     Departed(Arc<Topology>),
     Link(mortise_replication::Answer),
+    Lock(LockAnswer),
 }
 
 pub fn encode(message: &impl Serialize) -> Vec<u8> {

@@ -1,0 +1,77 @@
+//! `LOCK.INFO` and `LOCK.SCAN`.
+
+use mortise_locks::{Bytes, Holder, Mode, Query, Report};
+use mortise_resp::{Args, Value};
+
+use super::name;
+use crate::call::NodeCall;
+use crate::error::Outcome;
+use crate::keys::parse_cursor;
+use crate::{Error, glob};
+
+pub fn info(call: &mut NodeCall, args: Args) -> Outcome {
+    ask(call, Query::Info { name: name(&args[1])? }, None)
+}
+
+pub fn scan(call: &mut NodeCall, args: Args) -> Outcome {
+    let cursor = parse_cursor(&args[1]).ok_or(Error::fixed("ERR invalid cursor"))?;
+    let pattern = match args.len() {
+        2 => None,
+        4 if args[2].eq_ignore_ascii_case(b"MATCH") => Some(args[3].to_vec()),
+        _ => return Err(Error::SYNTAX),
+    };
+    ask(call, Query::Scan { cursor }, pattern)
+}
+
+fn ask(call: &mut NodeCall, query: Query, pattern: Option<Vec<u8>>) -> Outcome {
+    let report = call.server.cluster.read_locks(query);
+    call.defer(async move {
+        Ok(match report.await? {
+            Report::Info { mode, holders, waiters } => describe(mode, &holders, &waiters),
+            Report::Page { cursor, mut names } => {
+                names.retain(|name| pattern.as_ref().is_none_or(|it| glob::matches(it, name)));
+                let names = Value::Array(names.iter().map(bulk).collect());
+                Value::Array(vec![bulk(cursor.to_string()), names])
+            }
+        })
+    });
+    Ok(())
+}
+
+fn describe(mode: Option<Mode>, holders: &[Holder], waiters: &[(Bytes, Mode)]) -> Value {
+    let integer = |number: u64| Value::Integer(number as i64);
+    let holder = |Holder { owner, token, left_ms, holds }: &Holder| {
+        map([
+            ("owner", bulk(owner)),
+            ("token", integer(*token)),
+            ("ttl", integer(*left_ms)),
+            ("holds", integer(*holds)),
+        ])
+    };
+    let waiter =
+        |(owner, mode): &_| map([("owner", bulk(owner)), ("mode", mode_name(Some(*mode)))]);
+    let permits = if let Some(Mode::Permits(permits)) = mode { permits } else { 0 };
+    map([
+        ("mode", mode_name(mode)),
+        ("permits", integer(permits.into())),
+        ("holders", Value::Array(holders.iter().map(holder).collect())),
+        ("waiters", Value::Array(waiters.iter().map(waiter).collect())),
+    ])
+}
+
+fn mode_name(mode: Option<Mode>) -> Value {
+    bulk(match mode {
+        None => "free",
+        Some(Mode::Exclusive) => "exclusive",
+        Some(Mode::Shared) => "shared",
+        Some(Mode::Permits(_)) => "semaphore",
+    })
+}
+
+fn bulk(bytes: impl AsRef<[u8]>) -> Value {
+    Value::Bulk(bytes.as_ref().to_vec())
+}
+
+fn map<const N: usize>(fields: [(&str, Value); N]) -> Value {
+    Value::Map(fields.map(|(name, value)| (bulk(name), value)).into())
+}

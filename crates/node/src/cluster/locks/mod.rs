@@ -1,0 +1,197 @@
+//! Brings this node's lock requests to the Raft leader, and their outcomes back.
+//!
+//! All that arrive while one batch is in flight form the next, which is one frame and one entry.
+//! A batch is sent again until a leader confirms it, and the keyspace runs each request once.
+
+mod desk;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use mortise_commands::lock::{Departure, LockFailure};
+use mortise_consensus::{LockAnswer, LockAsk};
+use mortise_gossip::Health;
+use mortise_locks::{Caller, Op, Outcome, Query, Report};
+use mortise_slot_map::NodeId;
+use tokio::time::{Instant, sleep, timeout};
+
+pub use self::desk::Desk;
+use self::desk::PATIENCE;
+use super::leader::{ANSWER_TIME, RETRY_PAUSE};
+use super::session::Session;
+use super::stored::Stored;
+use super::wire::{Body, Question, Response};
+
+/// After this long without an answer from the leader, a batch waits until there is known to be a
+/// quorum. If there is none, its requests are then certainly not done.
+const TRUST_TIME: Duration = Duration::from_millis(250);
+const EXPIRY_ROUND: Duration = Duration::from_millis(50);
+
+/// Sends the desk's requests.
+pub async fn forward(session: Arc<Session>) {
+    let (desk, mut trusted) = (&session.desk, None);
+    let send = async {
+        loop {
+            while !desk.book().has_work() {
+                desk.has_work.notified().await;
+            }
+            let leader = match trusted {
+                Some((leader, until)) if Instant::now() < until => Some(leader),
+                _ => session.find_leader().await,
+            };
+            trusted = match leader {
+                Some(leader) if send_batch(&session, leader).await.is_some() => {
+                    Some((leader, Instant::now() + TRUST_TIME))
+                }
+                _ => {
+                    sleep(RETRY_PAUSE).await;
+                    None
+                }
+            };
+        }
+    };
+    let expire = async {
+        loop {
+            sleep(EXPIRY_ROUND).await;
+            desk.book().expire();
+        }
+    };
+    tokio::join!(send, expire);
+}
+
+async fn send_batch(session: &Session, leader: NodeId) -> Option<()> {
+    let (desk, origin) = (&session.desk, session.seat.number);
+    if desk.book().caller.is_none() {
+        let answer = session.ask_for_locks(leader, LockAsk::Open { origin }).await?;
+        let LockAnswer::Opened { life } = answer else { return None };
+        desk.book().caller = Some(Caller { origin, life, heard: 0 });
+    }
+    let Some(batch) = desk.book().next_batch() else { return Some(()) };
+    let (life, last) = (batch.caller.life, batch.ops.last()?.0);
+    let answer = session.ask_for_locks(leader, LockAsk::Run(batch.into())).await?;
+    let mut book = desk.book();
+    match answer {
+        LockAnswer::Mail(mail) => {
+            book.confirm(last);
+            book.deliver(life, mail);
+        }
+        LockAnswer::Superseded => book.end_life(),
+        _ => return None,
+    }
+    if book.listener().is_some() {
+        desk.has_waiters.notify_one();
+    }
+    Some(())
+}
+
+/// While this node has waiters, keeps a call open on which the leader can wake them.
+pub async fn listen(session: Arc<Session>) {
+    let desk = &session.desk;
+    loop {
+        let Some(caller) = desk.book().listener() else {
+            desk.has_waiters.notified().await;
+            continue;
+        };
+        let leader = session.map().council().leader;
+        match session.ask_for_locks(leader, LockAsk::Listen(caller)).await {
+            Some(LockAnswer::Mail(mail)) => desk.book().deliver(caller.life, mail),
+            Some(LockAnswer::Superseded) => {
+                let mut book = desk.book();
+                if book.caller.is_some_and(|now| now.life == caller.life) {
+                    book.end_life();
+                }
+            }
+            _ => {
+                sleep(RETRY_PAUSE).await;
+                session.find_leader().await;
+            }
+        }
+    }
+}
+
+pub async fn keep_time(session: Arc<Session>) {
+    let has_failed = |origin| {
+        let map = session.map();
+        let node = map.nodes().iter().find(|(_, node)| node.seat_number == origin);
+        node.is_none_or(|(&id, _)| session.detector.health(id) == Health::Failed)
+    };
+    session.consensus.locks().keep_time(|| session.world.unix_ms(), has_failed).await;
+}
+
+impl Session {
+    /// May be polled on any thread.
+    pub async fn change_lock(
+        self: Arc<Self>,
+        op: Op,
+        departure: Departure,
+    ) -> Result<Outcome, LockFailure> {
+        self.check_in_cluster()?;
+        self.desk.run(op, departure).await
+    }
+
+    pub async fn read_locks(self: Arc<Self>, query: Query) -> Result<Report, LockFailure> {
+        self.check_in_cluster()?;
+        let read = async {
+            let _turn = self.desk.reads.acquire().await;
+            loop {
+                let (leader, ask) = (self.map().council().leader, LockAsk::Read(query.clone()));
+                if let Some(LockAnswer::Report(report)) = self.ask_for_locks(leader, ask).await {
+                    return report;
+                }
+                sleep(RETRY_PAUSE).await;
+                self.find_leader().await;
+            }
+        };
+        timeout(PATIENCE, read).await.or(Err(LockFailure::NotDone))
+    }
+
+    /// A node that was wiped or reset is a cluster of its own, at an address where clients expect
+    /// another. Its locks would exclude nobody.
+    fn check_in_cluster(&self) -> Result<(), LockFailure> {
+        let map = &self.stored.borrow().map;
+        let is_blank = map.is_lone() && map.shards().values().all(|shard| shard.slots.is_empty());
+        if is_blank && self.consensus.locks().last_token().is_none() {
+            return Err(LockFailure::NoCluster);
+        }
+        Ok(())
+    }
+
+    /// This node's own answer, as the leader.
+    pub async fn answer_for_locks(&self, ask: LockAsk) -> Option<LockAnswer> {
+        let locks = self.consensus.locks();
+        locks.take_clock(|| self.world.unix_ms()).await?;
+        // Nothing is awaited between this and the proposal, so the barrier of a join follows it.
+        if self.is_dissolving() {
+            return None;
+        }
+        locks.answer(ask).await
+    }
+
+    /// A node that has just shown that it leads a quorum.
+    async fn find_leader(&self) -> Option<NodeId> {
+        let decision = self.decide(Question::Read, Instant::now() + ANSWER_TIME).await.ok()?;
+        Some(decision.map.council().leader)
+    }
+
+    /// Gives up as soon as another leader is known.
+    async fn ask_for_locks(&self, leader: NodeId, ask: LockAsk) -> Option<LockAnswer> {
+        let answer = async {
+            if leader == self.seat.node {
+                // Boxed, or every caller's future would nest all of openraft's.
+                return self.answer_for_locks(ask).boxed().await;
+            }
+            match self.bus.call(leader, Body::Lock(ask)).await {
+                Ok(Response::Lock(answer)) => Some(answer),
+                _ => None,
+            }
+        };
+        let mut stored = self.stored.subscribe();
+        let is_deposed = |now: &Stored| now.map.council().leader != leader;
+        tokio::select! {
+            biased;
+            answer = timeout(ANSWER_TIME, answer) => answer.ok().flatten(),
+            _ = stored.wait_for(is_deposed) => None,
+        }
+    }
+}
