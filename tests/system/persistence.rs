@@ -1,6 +1,7 @@
 //! What survives a crash or a restart.
 
 mod faults;
+mod formats;
 mod kills;
 mod restarts;
 mod snapshots;

@@ -137,6 +137,13 @@ impl SlotGuard<'_> {
         Some(Place { hash, cell })
     }
 
+    /// Sizes an empty slot for the keys that are about to be loaded into it.
+    pub fn reserve(&mut self, keys: usize) {
+        if self.keyspace.key_count_in(self.number) == 0 {
+            self.slot.table = Table::with_room(keys);
+        }
+    }
+
     /// Empties the slot at once, leaving the work of freeing its keys to whoever drops `flushed`.
     pub fn flush_into(&mut self, flushed: &mut Flushed) {
         let census = &self.keyspace.census;

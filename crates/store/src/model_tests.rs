@@ -192,6 +192,20 @@ fn sweeping_removes_every_key_within_five_seconds_of_its_expiry() {
 }
 
 #[test]
+fn a_slot_that_was_sized_ahead_behaves_like_any_other() {
+    for keys in [0, 1, 50, 3000] {
+        let keyspace = Keyspace::new(1);
+        let mut world = World::new(&keyspace, 1);
+        for _ in 0..2 {
+            (0..16).for_each(|slot| keyspace.lock(slot).reserve(keys));
+            world.run(1500, 10);
+            world.sweep();
+            world.check();
+        }
+    }
+}
+
+#[test]
 fn only_a_master_removes_an_expired_key() {
     let keyspace = Keyspace::new(1);
     let (mut guard, mut activity) = (keyspace.lock(0), Activity::default());

@@ -38,6 +38,12 @@ impl Segment {
         Self { cells: Box::default(), sweep_at: NEVER, homes: 0, len: 0, depth }
     }
 
+    pub fn with_room(depth: u8, room_for: usize) -> Self {
+        let mut segment = Self::new(depth);
+        segment.resize(room_for);
+        segment
+    }
+
     pub fn len(&self) -> usize {
         self.len.into()
     }

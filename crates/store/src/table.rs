@@ -35,6 +35,20 @@ impl Default for Table {
 }
 
 impl Table {
+    /// An empty table that takes `keys` entries with few resizes and splits.
+    pub fn with_room(keys: usize) -> Self {
+        // Keys do not spread quite evenly, so the average segment stays well short of splitting.
+        let wanted = keys.div_ceil(MAX_SEGMENT_LEN * 7 / 8);
+        let count = wanted.next_power_of_two().min(1 << MAX_DEPTH);
+        let (depth, room_for) = (count.ilog2() as u8, (keys / count).min(MAX_SEGMENT_LEN));
+        Self::Many(Box::new(Directory {
+            index: (0..count as u32).collect(),
+            depth,
+            segments: (0..count).map(|_| Segment::with_room(depth, room_for)).collect(),
+            sweep: SweepPass::default(),
+        }))
+    }
+
     #[inline]
     pub fn segment(&self, hash: KeyHash) -> &Segment {
         match self {

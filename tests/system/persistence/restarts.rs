@@ -95,19 +95,36 @@ fn the_log_is_switched_on_and_off_at_run_time() {
     expect(&node, "GET n => 6");
 }
 
+/// Its keys are the numbers below `count`.
+fn put_snapshot(node: &Node, header: &rdb::Header, count: usize) {
+    let mut entries = Vec::new();
+    for key in (0..count).map(|number| number.to_string()) {
+        rdb::encode_entry(&mut entries, key.as_bytes(), rdb::Value::String(b"v"), None);
+    }
+    let file = File::create(node.dir().join("dump.rdb")).unwrap();
+    let mut snapshot = rdb::Writer::new(file, header).unwrap();
+    snapshot.write(&entries).unwrap();
+    snapshot.finish().unwrap();
+}
+
+#[test]
+fn a_wrong_hint_about_large_slots_does_no_harm() {
+    let mut node = Node::start(&["--appendonly", "no"]);
+    // The key "0" is in slot 13907.
+    for hint in ["13907:1500 13907:0", "13907:1000000000000000", "16384:1", "1:-1", ":"] {
+        node.kill();
+        put_snapshot(&node, &rdb::Header::default().with("mortise-large-slots", hint), 1000);
+        node.restart();
+        expect(&node, "CLUSTER KEYSLOT 0 => 13907\nGET 0 => v\nDBSIZE => 1000");
+    }
+}
+
 #[test]
 fn a_loading_node_says_so() {
     const KEYS: usize = 200_000;
     let mut node = Node::start(&["--appendonly", "no"]);
     node.kill();
-    let mut entries = Vec::new();
-    for key in (0..KEYS).map(|number| number.to_string()) {
-        rdb::encode_entry(&mut entries, key.as_bytes(), rdb::Value::String(b"v"), None);
-    }
-    let file = File::create(node.dir().join("dump.rdb")).unwrap();
-    let mut snapshot = rdb::Writer::new(file, &rdb::Header::default()).unwrap();
-    snapshot.write(&entries).unwrap();
-    snapshot.finish().unwrap();
+    put_snapshot(&node, &rdb::Header::default(), KEYS);
 
     let replies = wait_for("a look before the load ends", || {
         node.kill();

@@ -9,12 +9,17 @@ use bytes::Bytes;
 use mortise_commands::{Journal, to_rdb};
 use mortise_persistence::rdb::{self, Header, KeyCounts};
 use mortise_replication::Lineage;
+use mortise_slot_map::SLOT_COUNT;
 use mortise_store::{Entry, Snapshot, SnapshotSink};
 use parking_lot::Mutex;
 
 use super::stream::MAX_PRESERVED_BYTES;
 use super::{Dataset, LINEAGE_AUX, Stream};
 
+/// The field of a snapshot's header that lists its largest slots, as `slot:keys` between spaces.
+pub(super) const LARGE_SLOTS_AUX: &str = "mortise-large-slots";
+const LARGE_SLOT_KEYS: u64 = 10_000;
+const MAX_LARGE_SLOTS: u64 = 1000;
 const PIECE_BYTES: usize = 256 * 1024;
 
 /// Encoded keys, in pieces that must be written in order.
@@ -92,6 +97,7 @@ pub struct Dump<'a> {
     pub offset: u64,
     pub lineage: Lineage,
     key_counts: KeyCounts,
+    large_slots: Vec<String>,
     snapshot: Snapshot<'a>,
     preserved: Arc<Preserved>,
     walked: Encoded,
@@ -106,13 +112,16 @@ impl Dataset {
         let mut all = self.keyspace.lock_all();
         let offset = applied.unwrap_or_else(|| self.stream.end());
         at_cut(offset);
+        let total = self.keyspace.key_count();
+        let large_slots = (0..SLOT_COUNT as u16)
+            .map(|slot| (slot, self.keyspace.key_count_in(slot)))
+            .filter(|&(_, keys)| keys >= LARGE_SLOT_KEYS.max(total / MAX_LARGE_SLOTS))
+            .map(|(slot, keys)| format!("{slot}:{keys}"));
         Dump {
             offset,
+            large_slots: large_slots.collect(),
             lineage: self.lineage.lock().through(offset),
-            key_counts: KeyCounts {
-                total: self.keyspace.key_count(),
-                expiring: self.keyspace.volatile_count(),
-            },
+            key_counts: KeyCounts { total, expiring: self.keyspace.volatile_count() },
             snapshot: all.begin_snapshot(preserved.clone()).expect("snapshots take turns"),
             preserved,
             walked: Encoded::default(),
@@ -130,7 +139,10 @@ impl Drop for Dump<'_> {
 impl Dump<'_> {
     pub fn header(&self, now_ms: u64) -> Header {
         let header = Header { key_counts: Some(self.key_counts), ..Header::default() };
-        header.with("ctime", now_ms / 1000).with(LINEAGE_AUX, &self.lineage)
+        header
+            .with("ctime", now_ms / 1000)
+            .with(LINEAGE_AUX, &self.lineage)
+            .with(LARGE_SLOTS_AUX, self.large_slots.join(" "))
     }
 }
 

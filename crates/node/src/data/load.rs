@@ -14,6 +14,7 @@ use mortise_slot_map::{SLOT_COUNT, key_slot};
 use mortise_store::{Activity, Entry, ExpiryMode, KeyHash, Now};
 use parking_lot::Mutex;
 
+use super::dump::LARGE_SLOTS_AUX;
 use super::{Dataset, LINEAGE_AUX};
 
 /// Keys that are built, prefetched and inserted together.
@@ -95,6 +96,7 @@ impl Dataset {
         total_bytes: Option<u64>,
     ) -> Result<(), LoadError> {
         self.set_lineage(reader.header().get(LINEAGE_AUX).unwrap_or_default())?;
+        self.size_large_slots(reader.header(), total_bytes.unwrap_or(0));
         let source = Mutex::new((reader, self.progress("snapshot", total_bytes)));
         let work = || {
             let (mut batch, mut group) = (Batch::default(), Vec::new());
@@ -120,6 +122,21 @@ impl Dataset {
                 outcome.and(helper.join().expect("a panic ends the process"))
             })
         })
+    }
+
+    /// Threads cannot share the work of growing one slot's table. The list is only a hint, and counts
+    /// for as many keys as a file of this size could hold.
+    fn size_large_slots(&self, header: &rdb::Header, file_bytes: u64) -> Option<()> {
+        const LEAST_KEY_BYTES: u64 = 3;
+        let mut keys_left = file_bytes / LEAST_KEY_BYTES;
+        for item in str::from_utf8(header.get(LARGE_SLOTS_AUX)?).ok()?.split(' ') {
+            let (slot, keys) = item.split_once(':')?;
+            let slot = slot.parse().ok().filter(|&slot| usize::from(slot) < SLOT_COUNT)?;
+            let keys: u64 = keys.parse().ok()?;
+            keys_left = keys_left.checked_sub(keys)?;
+            self.keyspace.lock(slot).reserve(keys as usize);
+        }
+        Some(())
     }
 
     /// A key that has expired is loaded too: the log may go on to renew it.
