@@ -22,6 +22,8 @@ mod housekeeping;
 mod machine;
 mod replication;
 mod serve;
+#[cfg(all(test, feature = "simulation"))]
+mod simulation;
 
 pub use error::NodeError;
 pub use serve::serve;

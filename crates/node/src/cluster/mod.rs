@@ -26,6 +26,8 @@ mod upkeep;
 pub mod wire;
 mod world;
 
+#[cfg(all(test, feature = "simulation"))]
+mod embedded;
 #[cfg(test)]
 mod simulation;
 
@@ -48,6 +50,8 @@ use self::control::{Control, Settings};
 pub use self::peers::{Caller, Peers, Post};
 pub use self::world::Connection;
 use self::world::RealWorld;
+#[cfg(all(test, feature = "simulation"))]
+pub use self::world::World;
 use crate::config::Config;
 
 const DIRECTORY: &str = "cluster";
@@ -78,15 +82,21 @@ pub struct Cluster {
     thread: Mutex<Option<(oneshot::Sender<()>, thread::JoinHandle<()>)>>,
 }
 
+impl Settings {
+    fn new(config: &Config, routes: Arc<ArcSwap<Routes>>) -> Self {
+        let at = |port| SocketAddr::new(config.bind, port);
+        Self {
+            address: Address { client: at(config.port), bus: at(config.bus_port()) },
+            bootstrap: config.bootstrap,
+            node_timeout: config.cluster_node_timeout.into(),
+            routes,
+        }
+    }
+}
+
 /// Returns once the bus listens and `routes` holds the stored slot map.
 pub fn start(config: &Config, routes: Arc<ArcSwap<Routes>>) -> Result<Arc<Cluster>, ClusterError> {
-    let at = |port| SocketAddr::new(config.bind, port);
-    let settings = Settings {
-        address: Address { client: at(config.port), bus: at(config.bus_port()) },
-        bootstrap: config.bootstrap,
-        node_timeout: config.cluster_node_timeout.into(),
-        routes,
-    };
+    let settings = Settings::new(config, routes);
     let dir = config.dir.clone();
     let runtime =
         runtime::Builder::new_current_thread().enable_all().thread_name("control-disk").build()?;
