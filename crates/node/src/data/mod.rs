@@ -38,8 +38,8 @@ pub struct Dataset {
     pub machine: Arc<dyn Machine>,
     /// Held by whoever takes a snapshot or replaces the data with one.
     pub snapshot_turn: Arc<tokio::sync::Mutex<()>>,
-    /// Someone needs the turn, so a snapshot being saved should give up.
-    turn_is_wanted: AtomicBool,
+    /// Whoever needs the turn holds a clone while waiting, and a snapshot being saved gives up.
+    turn_claims: Arc<()>,
     /// Writes that came from a log or a master rather than from a client.
     pub replayed_writes: AtomicU64,
     storage: OnceLock<Storage>,
@@ -63,7 +63,7 @@ impl Dataset {
             loading: Arc::new(true.into()),
             machine,
             snapshot_turn: Arc::default(),
-            turn_is_wanted: false.into(),
+            turn_claims: Arc::default(),
             replayed_writes: 0.into(),
             storage: OnceLock::new(),
             lineage: Mutex::default(),
@@ -85,8 +85,19 @@ impl Dataset {
 
     /// Takes the turn without waiting for a snapshot that is being saved to end.
     pub async fn claim_snapshot_turn(&self) -> tokio::sync::OwnedMutexGuard<()> {
-        self.turn_is_wanted.store(true, SeqCst);
+        let _claim = self.turn_claims.clone();
         self.snapshot_turn.clone().lock_owned().await
+    }
+
+    fn is_turn_wanted(&self) -> bool {
+        Arc::strong_count(&self.turn_claims) > 1
+    }
+
+    /// How far the stream would survive a loss of power. A log that has just been switched on counts
+    /// only from its first snapshot.
+    pub fn fsynced(&self) -> Option<u64> {
+        let log = self.stream.log();
+        (log.is_on() && !self.storage().status().needs_snapshot).then(|| log.synced())
     }
 
     pub fn lineage(&self) -> Lineage {

@@ -117,7 +117,6 @@ impl Saver {
         let mut history = self.history.lock();
         (history.running_since, history.is_scheduled) = (Some(started_at), false);
         drop(history);
-        self.data.turn_is_wanted.store(false, SeqCst);
         self.data.machine.blocking(move || {
             let (machine, writes) = (&this.data.machine, this.writes());
             let outcome = this.write();
@@ -148,7 +147,7 @@ impl Saver {
         let dump = self.data.dump(|_| {});
         let mut snapshot = file.start(dump.offset, dump.header(self.data.machine.unix_ms()))?;
         for piece in dump {
-            if self.data.turn_is_wanted.load(Relaxed) {
+            if self.data.is_turn_wanted() {
                 return Err(SaveError::Cancelled);
             }
             snapshot.write(&piece)?;

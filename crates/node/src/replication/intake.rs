@@ -116,7 +116,7 @@ impl Intake<'_> {
             return Ack { leased_from: heard.leased_from, ..Ack::default() };
         };
         let log = data.stream.log();
-        let (logged, fsynced) = (log.committed(), if log.is_on() { log.synced() } else { 0 });
+        let (logged, fsynced) = (log.committed(), data.fsynced().unwrap_or(0));
         if logged >= complete_at && !data.is_intact() {
             data.confirm_intact();
         }

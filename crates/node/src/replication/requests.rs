@@ -157,10 +157,9 @@ impl Replicator {
             Wanted::Applied { .. } => link.ack.applied,
             Wanted::Fsynced { .. } => link.ack.fsynced,
         };
-        let log = self.data.stream.log();
         let replicas =
             term.links.lock().values().filter(|link| reach(link) >= offset.max(1)).count();
-        Copies { fsynced_locally: log.is_on() && log.synced() >= offset, replicas }
+        Copies { fsynced_locally: self.data.fsynced() >= Some(offset), replicas }
     }
 
     async fn await_copies(&self, term: &Term, offset: u64, wanted: Wanted) {
