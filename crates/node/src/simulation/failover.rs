@@ -77,6 +77,18 @@ fn wait_works_on_a_master_that_is_not_serving_yet() {
 }
 
 #[test]
+fn waitaof_counts_a_log_that_was_just_switched_on_only_once_it_would_be_replayed() {
+    play(Plan { shards: &[1], settings: &[("appendonly", "no")], ..PAIR }, |sim| {
+        assert_eq!(sim.ask(0, &["CONFIG SET appendonly yes"]), Some(Value::ok()));
+        let counts = sim.ask(0, &["SET {key0}kept 1", "WAITAOF 1 0 0"]);
+        assert_eq!(counts, Some(Value::Array(vec![Value::Integer(1), Value::Integer(0)])));
+        sim.cut_power(0, 0);
+        sim.await_service(0);
+        assert_eq!(sim.ask(0, &["GET {key0}kept"]), Some(Value::bulk("1")));
+    });
+}
+
+#[test]
 fn a_master_and_the_raft_leader_can_fail_together() {
     play(SIX, |sim| {
         let leader = sim.raft_leader();
