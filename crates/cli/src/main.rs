@@ -3,6 +3,7 @@
 mod check;
 mod cluster;
 mod local;
+mod lock;
 mod serve;
 
 use std::io::{self, Write};
@@ -27,6 +28,10 @@ enum Command {
         /// The node's data directory
         dir: PathBuf,
     },
+    /// Run a command while holding a lock
+    Lock(lock::Options),
+    #[command(flatten)]
+    LockHelper(lock::Helper),
 }
 
 #[derive(Subcommand)]
@@ -72,9 +77,11 @@ fn main() -> ExitCode {
         Command::Serve(options) => serve::run(&options),
         Command::Cluster(command) => administer(command),
         Command::Check { dir } => check::run(&dir),
+        Command::Lock(options) => return lock::run(&options),
+        Command::LockHelper(helper) => return helper.run(),
     };
     if let Err(error) = outcome {
-        let _ = writeln!(io::stderr(), "mortise: {error:#}");
+        complain(&error);
         return ExitCode::FAILURE;
     }
     ExitCode::SUCCESS
@@ -98,4 +105,8 @@ async fn administer(command: ClusterCommand) -> Result<()> {
 /// Prints a line. Unlike `println!`, it carries on when the reader has gone away.
 fn say(text: impl std::fmt::Display) {
     let _ = writeln!(io::stdout(), "{text}");
+}
+
+fn complain(error: &anyhow::Error) {
+    let _ = writeln!(io::stderr(), "mortise: {error:#}");
 }

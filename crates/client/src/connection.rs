@@ -34,8 +34,17 @@ impl Connection {
     }
 
     pub async fn call<W: AsRef<[u8]>>(&mut self, words: &[W]) -> Result<Value, Error> {
+        self.call_within(self.timeout, words).await
+    }
+
+    /// For a command that blocks.
+    pub async fn call_within<W: AsRef<[u8]>>(
+        &mut self,
+        timeout: Duration,
+        words: &[W],
+    ) -> Result<Value, Error> {
         let mut stream = self.stream.take().ok_or(Error::Closed)?;
-        let reply = within(self.timeout, exchange(&mut stream, words)).await??;
+        let reply = within(timeout, exchange(&mut stream, words)).await??;
         self.stream = Some(stream);
         match reply {
             Value::Error(message) => Err(Error::Refused(message)),

@@ -1,10 +1,12 @@
-//! A small client for cluster administration.
+//! A small client for cluster administration and locks.
 //!
-//! A [`Connection`] talks to one node and follows no redirects.
+//! A [`Connection`] talks to one node and follows no redirects. [`Locks`] talks to a whole cluster,
+//! and keeps a lock for as long as its [`Guard`] lives.
 
 mod address;
 mod connection;
 mod info;
+mod locks;
 mod members;
 
 use std::io;
@@ -13,6 +15,7 @@ use std::time::Duration;
 pub use address::{Address, InvalidAddress};
 pub use connection::Connection;
 pub use info::Info;
+pub use locks::{DEFAULT_LEASE, Guard, Locks, Lost, Request};
 pub use members::{Health, Member};
 
 /// Text from the node is quoted, so these are safe to print.
@@ -30,4 +33,10 @@ pub enum Error {
     Refused(String),
     #[error("unexpected reply: {0}")]
     Unexpected(String),
+    #[error("no node's address was given")]
+    NoAddress,
+    #[error("the node at {0} is not part of the cluster")]
+    Outsider(Address),
+    #[error("a lease of {0:?} is too short: renewing it takes more than a third of that")]
+    LeaseTooShort(Duration),
 }
