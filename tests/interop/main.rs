@@ -6,4 +6,5 @@ pub mod support;
 
 mod clients;
 mod differential;
+mod locks;
 mod rdb;

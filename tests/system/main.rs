@@ -8,6 +8,7 @@ mod cli_serve;
 mod cluster;
 mod commands;
 mod failover;
+mod lock_guard;
 mod locks;
 mod persistence;
 mod protocol;
