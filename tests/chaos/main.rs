@@ -9,6 +9,7 @@ mod bench;
 mod clients;
 mod faults;
 mod lab;
+mod locks;
 mod network;
 mod partitions;
 mod random;
