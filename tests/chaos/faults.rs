@@ -132,7 +132,7 @@ impl Strike<'_> {
         let master = &nodes[wait_for("another member is master", || {
             lab.members(shard).find(|&node| node != victim && nodes[node].is_master())
         })];
-        master.ok(&format!("CLUSTER FORGET {old_id}"));
+        master.commit(&format!("CLUSTER FORGET {old_id}"));
         nodes[victim].meet(master);
         nodes[victim].replicate(master);
     }

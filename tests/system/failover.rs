@@ -25,3 +25,13 @@ fn wait_until_rejoined(replica: &Node, master: &Node) {
     wait_until("it rejoins", || !replica.is_master() && replica.number("in_sync") == 1);
     wait_until_equal(master, replica);
 }
+
+/// Until a deposed master redirects a command on `k`, it may refuse it or hang up, but never answer.
+#[track_caller]
+fn assert_only_redirects(deposed: &Node, line: &str, successor: &Node) {
+    let moved = format!("MOVED 7629 {}", successor.address());
+    wait_until("the old master redirects", || {
+        let reply = deposed.connect().try_call(&line.split(' ').collect::<Vec<_>>());
+        reply.is_ok_and(|reply| reply.error() == moved)
+    });
+}

@@ -16,11 +16,7 @@ fn a_dead_or_frozen_master_is_replaced_and_rejoins_as_a_replica() {
         wait_until("others redirect to it", || witness.run("GET k") == moved);
 
         recover(&mut master);
-        wait_until("the old master redirects", || {
-            let reply = master.run("GET k");
-            assert!(matches!(reply, Value::Error(_)), "a deposed master answered {reply:?}");
-            reply == moved
-        });
+        assert_only_redirects(&master, "GET k", &replica);
         wait_until_rejoined(&master, &replica);
         wait_until_in_sync([&master, &replica, &witness], 1);
         (master, replica) = (replica, master);
@@ -105,7 +101,7 @@ fn a_voter_that_lost_its_disk_returns_under_a_new_id() {
 
     master.meet(&replica);
     master.replicate(&replica);
-    replica.ok(&format!("CLUSTER FORGET {old_id}"));
+    replica.commit(&format!("CLUSTER FORGET {old_id}"));
     wait_until_in_sync([&master, &replica, &witness], 1);
     let voters = witness.info("cluster_raft_voters");
     assert!(voters.contains(&master.id()) && !voters.contains(&old_id), "{voters}");

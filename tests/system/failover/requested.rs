@@ -63,8 +63,8 @@ fn force_replaces_a_master_that_has_not_been_found_to_fail() {
     assert_serves(&replica, "{k}");
     replica.ok("SET k new");
     master.thaw();
-    let reply = master.run("SET k stale");
-    assert_eq!(reply.error(), format!("MOVED 7629 {}", replica.address()));
+    assert_only_redirects(&master, "SET k stale", &replica);
+    assert_eq!(replica.run("GET k").text(), "new");
 }
 
 #[test]

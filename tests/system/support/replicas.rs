@@ -5,12 +5,23 @@ use std::fs;
 use std::path::PathBuf;
 
 use super::cluster::shard_of;
-use super::{Cluster, Connection, Node, Reply, Value, wait_until};
+use super::{Cluster, Connection, Node, Reply, Value, wait_for, wait_until};
 
 impl Node {
     #[track_caller]
     pub fn ok(&self, line: &str) {
         assert_eq!(self.run(line), Value::ok(), "{line}");
+    }
+
+    /// Repeats a change to the map while Raft is between leaders, as an operator would.
+    #[track_caller]
+    pub fn commit(&self, line: &str) {
+        let passing = ["CLUSTERDOWN No Raft quorum", "ERR The change was not confirmed"];
+        let reply = wait_for("a Raft leader", || match self.run(line) {
+            Value::Error(error) if passing.iter().any(|start| error.starts_with(start)) => None,
+            reply => Some(reply),
+        });
+        assert_eq!(reply, Value::ok(), "{line}");
     }
 
     #[track_caller]
@@ -37,12 +48,12 @@ impl Node {
 
     #[track_caller]
     pub fn meet(&self, other: &Node) {
-        self.ok(&format!("CLUSTER MEET 127.0.0.1 {}", other.port()));
+        self.commit(&format!("CLUSTER MEET 127.0.0.1 {}", other.port()));
     }
 
     #[track_caller]
     pub fn replicate(&self, master: &Node) {
-        self.ok(&format!("CLUSTER REPLICATE {}", master.id()));
+        self.commit(&format!("CLUSTER REPLICATE {}", master.id()));
     }
 
     /// A connection that a replica answers reads on.
