@@ -6,5 +6,6 @@ pub mod support;
 
 mod clients;
 mod differential;
+mod full_disk;
 mod locks;
 mod rdb;

@@ -1,14 +1,12 @@
-//! Torn writes, damage and a full disk.
+//! Torn writes and damage.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::fs;
+use std::path::Path;
 
 use tempfile::TempDir;
 
-use super::{check, expect, info};
+use super::{check, expect};
 use crate::support::*;
 
 const SEGMENT: &str = "log.00000001.aof";
@@ -80,57 +78,4 @@ fn check_passes_only_a_data_directory() {
     let empty = TempDir::new().unwrap();
     run(mortise().arg("check").arg(empty.path())).fails_with(&["neither a snapshot nor a log"]);
     run(mortise().arg("check").arg(empty.path().join("absent"))).fails_with(&["absent"]);
-}
-
-/// A 16 MB file system that lasts as long as the process whose private mount it is.
-struct SmallDisk {
-    _holder: Process,
-    _mount_point: TempDir,
-    path: PathBuf,
-}
-
-impl SmallDisk {
-    fn mount() -> Self {
-        let mount_point = TempDir::new().unwrap();
-        let mut command = Command::new("unshare");
-        command.args(["--user", "--map-root-user", "--mount", "sh", "-c"]);
-        command.arg(r#"mount -t tmpfs -o size=16m small "$0" && echo mounted && read -r _"#);
-        let mut holder = Process::spawn(command.arg(mount_point.path()));
-        holder.wait_until("a tmpfs is mounted, which needs user namespaces", |holder| {
-            holder.output().ends_with("mounted\n")
-        });
-        let path = format!("/proc/{}/root{}", holder.pid(), mount_point.path().display()).into();
-        Self { _holder: holder, _mount_point: mount_point, path }
-    }
-}
-
-#[test]
-fn a_full_disk_refuses_writes_until_there_is_room() {
-    const PIECE_BYTES: i64 = 20_000;
-    let disk = SmallDisk::mount();
-    let mut node = Node::start(&["--dir", disk.path.to_str().unwrap()]);
-    expect(&node, "SET early 1 => OK");
-    let hog = disk.path.join("hog");
-    let filled = io::copy(&mut io::repeat(1), &mut File::create(&hog).unwrap());
-    assert_eq!(filled.unwrap_err().kind(), ErrorKind::StorageFull);
-
-    let (mut client, piece) = (node.connect(), "x".repeat(PIECE_BYTES as usize));
-    let (mut append, mut length) = (|| client.call(&["APPEND", "k", &piece]), 0);
-    // The space that the log has reserved is used up first.
-    let refusal = loop {
-        match append() {
-            Value::Error(refusal) => break refusal,
-            reply => length = reply.integer(),
-        }
-    };
-    assert!(refusal.starts_with("MISCONF") && refusal.contains("No space left"), "{refusal}");
-    expect(&node, &format!("GET early => 1\nSTRLEN k => {length}"));
-    assert_eq!(info(&node, "aof_last_write_status"), "err");
-    assert!(node.run("SAVE").error().contains("No space left"));
-
-    fs::remove_file(hog).unwrap();
-    wait_until("writes resume", || append() == Value::Integer(length + PIECE_BYTES));
-    assert_eq!(info(&node, "aof_last_write_status"), "ok");
-    node.restart();
-    expect(&node, &format!("GET early => 1\nSTRLEN k => {}", length + PIECE_BYTES));
 }
