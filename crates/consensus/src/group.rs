@@ -9,6 +9,7 @@ use mortise_slot_map::{Change, ClusterId, NodeId, Refusal, Seat, Topology};
 use openraft::async_runtime::WatchReceiver;
 use openraft::errors::{ClientWriteError, Fatal, RaftError};
 use openraft::{ChangeMembers, Config, Instant, ReadPolicy, ServerState, SnapshotPolicy};
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::log::Log;
@@ -21,6 +22,9 @@ use crate::{Disk, LockService};
 const FILE_PREFIX: &str = "raft-";
 /// A node that has not answered the leader for this long is not counted on for a new majority.
 const READY_WITHIN: Duration = Duration::from_millis(500);
+/// A handover stops commits, and on a slow machine its election may well return the same leader.
+/// The pause before the next try lets the group work.
+const HANDOVER_PAUSE: Duration = Duration::from_secs(5);
 
 /// The group gave no decision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -42,6 +46,7 @@ pub struct Consensus {
     inbox: Inbox,
     locks: LockService,
     applied: watch::Receiver<Option<Arc<Topology>>>,
+    handed_over_at: Mutex<Option<tokio::time::Instant>>,
 }
 
 fn file_name(cluster: ClusterId, seat: Seat, kind: &str) -> String {
@@ -103,7 +108,14 @@ impl Consensus {
         let raft = Raft::new(seat.number, config, network, log, machine);
         let raft = Runtime::scope(seed, Box::pin(raft)).await.map_err(io::Error::other)?;
         let locks = LockService::new(raft.clone(), keyspace);
-        Ok(Self { raft, seat, inbox: Inbox::new(seat, disk), locks, applied })
+        Ok(Self {
+            raft,
+            seat,
+            inbox: Inbox::new(seat, disk),
+            locks,
+            applied,
+            handed_over_at: Mutex::default(),
+        })
     }
 
     pub fn locks(&self) -> &LockService {
@@ -175,7 +187,12 @@ impl Consensus {
     pub async fn steer(&self, wanted: &BTreeSet<Seat>, better_leaders: &BTreeSet<Seat>) -> bool {
         let Some(roster) = self.roster() else { return true };
         let numbers = |seats: BTreeSet<Seat>| seats.iter().map(|seat| seat.number).collect();
-        let step = roster.next_step(wanted, better_leaders);
+        let is_recent = self.handed_over_at.lock().is_some_and(|at| at.elapsed() < HANDOVER_PAUSE);
+        let step = match roster.next_step(wanted, better_leaders) {
+            // A leader that is losing its vote cannot put it off.
+            Step::HandOver(_) if is_recent && wanted.contains(&self.seat) => Step::Wait,
+            step => step,
+        };
         if !matches!(step, Step::Done | Step::Wait) {
             tracing::info!("changing the Raft group: {step}");
         }
@@ -183,6 +200,7 @@ impl Consensus {
             Step::Done => return true,
             Step::Wait => return false,
             Step::HandOver(to) => {
+                *self.handed_over_at.lock() = Some(tokio::time::Instant::now());
                 return self.raft.trigger().transfer_leader(to.number).await.is_err();
             }
             Step::AddLearners(seats) => {
