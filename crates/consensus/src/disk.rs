@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -11,6 +11,8 @@ use futures_util::FutureExt;
 use futures_util::future::{self, BoxFuture};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
+
+const PAGE_BYTES: usize = 4096;
 
 type Io<T> = BoxFuture<'static, io::Result<T>>;
 
@@ -21,7 +23,8 @@ pub trait Disk: Send + Sync + 'static {
     fn read(&self, name: &str) -> Io<Option<Vec<u8>>>;
     /// A crash leaves either the old contents or the new.
     fn replace(&self, name: &str, bytes: Vec<u8>) -> Io<()>;
-    /// A crash may leave any part of `bytes`.
+    /// For a file that was replaced since the disk was opened. Zeros may follow its last append,
+    /// and a crash may leave any part of `bytes`.
     fn append(&self, name: &str, bytes: Vec<u8>) -> Io<()>;
     fn remove(&self, name: &str) -> Io<()>;
     /// Starts work that takes time in proportion to a file's size, where it delays no heartbeat.
@@ -49,6 +52,39 @@ impl dyn Disk {
 /// Does its I/O on tokio's blocking threads, so that a slow disk delays no heartbeat.
 pub struct FileDisk {
     dir: PathBuf,
+    /// The files that are being appended to.
+    tails: Arc<Mutex<BTreeMap<String, Tail>>>,
+}
+
+/// A write over zeros changes no metadata, so its sync takes a fraction of the time.
+struct Tail {
+    file: File,
+    end: u64,
+    zeros_end: u64,
+}
+
+impl Tail {
+    const MOST_ZEROS: u64 = 1 << 20;
+
+    fn open(path: &Path) -> io::Result<Self> {
+        let file = OpenOptions::new().write(true).open(path)?;
+        let end = file.metadata()?.len();
+        Ok(Self { file, end, zeros_end: end })
+    }
+
+    fn append(&mut self, mut bytes: Vec<u8>) -> io::Result<()> {
+        let start = self.end;
+        self.end += bytes.len() as u64;
+        if self.end > self.zeros_end {
+            self.zeros_end = self.end + self.end.min(Self::MOST_ZEROS);
+            bytes.resize((self.zeros_end - start) as usize, 0);
+        }
+        // Page by page, or the kernel caches large blocks, and each later sync handles a whole one.
+        for (at, page) in (start..).step_by(PAGE_BYTES).zip(bytes.chunks(PAGE_BYTES)) {
+            self.file.write_all_at(page, at)?;
+        }
+        self.file.sync_data()
+    }
 }
 
 impl FileDisk {
@@ -57,7 +93,7 @@ impl FileDisk {
         let dir = parent.join(dir);
         fs::DirBuilder::new().recursive(true).mode(0o700).create(&dir)?;
         File::open(parent)?.sync_all()?;
-        Ok(Self { dir })
+        Ok(Self { dir, tails: Arc::default() })
     }
 
     fn run<T: Send + 'static>(
@@ -86,6 +122,7 @@ impl Disk for FileDisk {
     }
 
     fn replace(&self, name: &str, bytes: Vec<u8>) -> Io<()> {
+        self.tails.lock().remove(name);
         self.run(name, move |dir, path| {
             let draft = path.with_added_extension("tmp");
             let mut file = OpenOptions::new()
@@ -102,14 +139,18 @@ impl Disk for FileDisk {
     }
 
     fn append(&self, name: &str, bytes: Vec<u8>) -> Io<()> {
+        let (tails, key, tail) =
+            (self.tails.clone(), name.to_owned(), self.tails.lock().remove(name));
         self.run(name, move |_, path| {
-            let mut file = OpenOptions::new().append(true).open(path)?;
-            file.write_all(&bytes)?;
-            file.sync_data()
+            let mut tail = tail.map_or_else(|| Tail::open(&path), Ok)?;
+            tail.append(bytes)?;
+            tails.lock().insert(key, tail);
+            Ok(())
         })
     }
 
     fn remove(&self, name: &str) -> Io<()> {
+        self.tails.lock().remove(name);
         self.run(name, |_, path| fs::remove_file(path))
     }
 

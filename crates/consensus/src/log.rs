@@ -7,13 +7,13 @@ use std::ops::RangeBounds;
 use std::sync::Arc;
 
 use openraft::storage::{IOFlushed, RaftLogStorage};
-use openraft::{LogIdOptionExt, LogState, RaftLogReader};
+use openraft::{EntryPayload, LogIdOptionExt, LogState, RaftLogReader};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::records::{self, Format, in_file};
-use crate::types::{Entry, LogId, Types, Vote};
+use crate::types::{Command, Entry, LogId, Types, Vote};
 use crate::{Disk, codec};
 
 const FORMAT: Format = Format(b"MRTSLOG", 1);
@@ -45,11 +45,16 @@ impl Contents {
             Edit::Append(entry) => drop(self.entries.insert(entry.log_id.index, entry)),
             Edit::TruncateAfter(last) => drop(self.entries.split_off(&last.next_index())),
             Edit::Purge(last) => {
-                self.entries = self.entries.split_off(&Some(last).next_index());
+                self.take_up_to(last);
                 self.purged = Some(last);
             }
             Edit::Commit(committed) => self.committed = committed,
         }
+    }
+
+    fn take_up_to(&mut self, last: LogId) -> BTreeMap<u64, Entry> {
+        let kept = self.entries.split_off(&Some(last).next_index());
+        std::mem::replace(&mut self.entries, kept)
     }
 
     /// The shortest list of edits that gives these contents.
@@ -78,6 +83,7 @@ pub(crate) struct Log {
     contents: Arc<Mutex<Contents>>,
     /// Unbounded, as what it holds is also in `contents`.
     writes: mpsc::UnboundedSender<Write>,
+    disk: Arc<dyn Disk>,
 }
 
 impl Log {
@@ -95,8 +101,8 @@ impl Log {
         // Drops a torn record, and syncs what a killed process left only in the page cache.
         disk.replace(&name, FORMAT.encode(&contents.edits())).await?;
         let (writes, queue) = mpsc::unbounded_channel();
-        tokio::spawn(write_in_groups(disk, name, queue));
-        Ok(Self { contents: Arc::new(Mutex::new(contents)), writes })
+        tokio::spawn(write_in_groups(disk.clone(), name, queue));
+        Ok(Self { contents: Arc::new(Mutex::new(contents)), writes, disk })
     }
 
     /// Makes `edits` readable now, and calls `done` once they are durable.
@@ -169,11 +175,16 @@ impl RaftLogReader<Types> for LogReader {
     async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<Entry>> {
         let mut entries = self.try_get_log_entries(start..end).await?;
         let mut bytes = 0;
-        entries.retain(|entry| {
-            let has_room = bytes < MAX_BATCH_BYTES;
-            bytes += codec::encode(entry).len();
-            has_room
-        });
+        let is_last = |entry: &Entry| {
+            bytes += match &entry.payload {
+                EntryPayload::Normal(Command::Lock(entry)) => entry.weight(),
+                _ => codec::encode(entry).len(),
+            };
+            bytes >= MAX_BATCH_BYTES
+        };
+        if let Some(last) = entries.iter().position(is_last) {
+            entries.truncate(last + 1);
+        }
         Ok(entries)
     }
 }
@@ -219,6 +230,7 @@ impl RaftLogStorage<Types> for Log {
     }
 
     async fn purge(&mut self, last: LogId) -> io::Result<()> {
+        self.disk.drop_aside(self.contents.lock().take_up_to(last));
         self.write(Edit::Purge(last)).await
     }
 }

@@ -42,7 +42,9 @@ impl Format {
             values.push(codec::decode(payload)?);
             rest = after;
         }
-        if values.is_empty() || (1..rest.len()).any(|at| split_record(&rest[at..]).is_some()) {
+        // No record starts among the zeros at the end.
+        let written = rest.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+        if values.is_empty() || (1..written).any(|at| split_record(&rest[at..]).is_some()) {
             return Err(invalid(format!("it is damaged at byte {}", file.len() - rest.len())));
         }
         Ok(values)

@@ -101,6 +101,24 @@ async fn a_reopened_log_has_every_finished_write_and_none_of_a_torn_one() {
 }
 
 #[tokio::test]
+async fn a_real_log_goes_on_where_its_records_end() {
+    let dir = TempDir::new().unwrap();
+    let disk = || Arc::new(FileDisk::open(dir.path(), "cluster").unwrap());
+    Log::create(&*disk(), "log").await.unwrap();
+    for start in [0, 20, 40] {
+        let mut log = Log::open(disk(), "log".into()).await.unwrap();
+        let expected: Vec<_> = (start.max(15) - 15..start).map(|at| log_id(1, at)).collect();
+        assert_eq!(contents(&mut log).await.2, expected);
+        for at in start..start + 20 {
+            log.blocking_append([entry(1, at)]).await.unwrap();
+            if at == start + 10 {
+                log.purge(log_id(1, start + 4)).await.unwrap();
+            }
+        }
+    }
+}
+
+#[tokio::test]
 async fn only_the_last_record_may_be_damaged() {
     let (disk, mut log) = new_log().await;
     log.blocking_append([entry(1, 0)]).await.unwrap();
