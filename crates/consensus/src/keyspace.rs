@@ -82,6 +82,11 @@ impl Keyspace {
         applied
     }
 
+    pub fn succeed_lost_group(&self, token_floor: u64) {
+        self.state().locks.succeed_lost_group(token_floor);
+        self.changed.notify_waiters();
+    }
+
     /// Returns the old locks, which may take long to free.
     pub fn replace(&self, locks: Locks) -> Locks {
         let old = mem::replace(&mut *self.state(), locks.into());

@@ -19,7 +19,7 @@ const LISTEN_TIME: Duration = Duration::from_millis(500);
 /// An origin that has not called for this long is taken to have gone, and its clients with it.
 const SILENCE: Duration = Duration::from_secs(2);
 /// How often a node looks whether it leads, and the leader whether origins have gone.
-const ROUND_US: u64 = 100_000;
+const ROUND: Duration = Duration::from_millis(100);
 /// While leases run, the time is committed this often, so a restart sets the clock back little.
 const RECORD_TIME_US: u64 = 1_000_000;
 const RENEWALS_PER_ENTRY: usize = 512;
@@ -47,6 +47,11 @@ pub enum LockAnswer {
     /// The caller's life has ended, and the outcomes of its requests are lost.
     Superseded,
     Report(Report),
+}
+
+enum Due {
+    Now(Action),
+    After(Duration),
 }
 
 pub struct LockService {
@@ -126,29 +131,25 @@ impl LockService {
     /// While this node leads, ends leases on time and drops the waiters of origins that have gone.
     pub async fn keep_time(&self, unix_ms: impl Fn() -> u64, has_failed: impl Fn(u64) -> bool) {
         loop {
-            let mut pause_us = ROUND_US;
-            if self.is_in_use() && self.take_clock(&unix_ms).await.is_some() {
-                match self.due(&has_failed) {
-                    Ok(lapse) if self.commit_timed(lapse.clone()).await.is_some() => continue,
-                    Ok(_) => {}
-                    Err(next_us) => pause_us = pause_us.min(next_us),
-                }
-            } else if self.is_in_use() {
-                self.keyspace.state().alarm_us = 0;
-                sleep(Duration::from_micros(pause_us)).await;
+            let changed = self.keyspace.changed.notified();
+            if !self.is_in_use() {
+                changed.await;
                 continue;
             }
-            {
-                let mut state = self.keyspace.state();
-                state.alarm_us = state.now_us() + pause_us;
+            match self.take_clock(&unix_ms).await.map(|()| self.due(&has_failed)) {
+                Some(Due::Now(lapse)) => {
+                    if self.commit_timed(lapse).await.is_none() {
+                        sleep(ROUND).await;
+                    }
+                }
+                Some(Due::After(pause)) => _ = timeout(pause, self.keyspace.alarm.notified()).await,
+                None => sleep(ROUND).await,
             }
-            timeout(Duration::from_micros(pause_us), self.keyspace.alarm.notified()).await.ok();
         }
     }
 
-    /// What to commit now, or else how long it is until the next lease ends.
-    fn due(&self, has_failed: impl Fn(u64) -> bool) -> Result<Action, u64> {
-        let (state, mut heard_at) = (self.keyspace.state(), self.heard_at.lock());
+    fn due(&self, has_failed: impl Fn(u64) -> bool) -> Due {
+        let (mut state, mut heard_at) = (self.keyspace.state(), self.heard_at.lock());
         let (locks, now_us) = (&state.locks, state.now_us());
         let ended = locks.leases().take_while(|lease| lease.ends_us <= now_us);
         let renewals: Vec<_> = ended.take(RENEWALS_PER_ENTRY).collect();
@@ -158,10 +159,13 @@ impl LockService {
         };
         let silent: Vec<_> = locks.origins_with_waiters().filter(has_gone).collect();
         let is_recorded = now_us < locks.stamp().now_us.saturating_add(RECORD_TIME_US);
-        if renewals.is_empty() && silent.is_empty() && is_recorded {
-            return Err(locks.leases().next().map_or(u64::MAX, |next| next.ends_us - now_us));
+        if !renewals.is_empty() || !silent.is_empty() || !is_recorded {
+            return Due::Now(Action::Lapse { renewals, silent });
         }
-        Ok(Action::Lapse { renewals, silent })
+        let next_us = locks.leases().next().map_or(u64::MAX, |next| next.ends_us - now_us);
+        let pause = ROUND.min(Duration::from_micros(next_us));
+        state.alarm_us = now_us + pause.as_micros() as u64;
+        Due::After(pause)
     }
 
     fn hear(&self, origin: u64) {

@@ -87,7 +87,7 @@ impl Machine {
         match entry.payload {
             EntryPayload::Normal(Command::Found(first)) if head.topology.is_none() => {
                 if first.founded_at() > 0 {
-                    self.keyspace.state().locks.succeed_lost_group(first.founded_at());
+                    self.keyspace.succeed_lost_group(first.founded_at());
                 }
                 head.topology = Some(first.into());
             }

@@ -16,6 +16,9 @@ mod origin;
 mod report;
 mod table;
 
+#[cfg(test)]
+mod tests;
+
 pub use entry::{Action, Batch, Bytes, Caller, Claim, Entry, Mode, Op, Renewal, Stamp};
 pub use machine::{Image, Locks, Rejected};
 pub use origin::{Denial, Mail, Outcome};

@@ -7,12 +7,15 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use mortise_locks::{Batch, Caller, Claim, Mode, Op, Outcome};
 use mortise_slot_map::{NodeId, Seat};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{CLUSTER, add_slot, first_map, seat, seats};
-use crate::{Consensus, Disk, MemoryDisk, Rpc, RpcReply, Transport, Unavailable, codec};
+use crate::{
+    Consensus, Disk, LockAnswer, LockAsk, MemoryDisk, Rpc, RpcReply, Transport, Unavailable, codec,
+};
 
 #[derive(Default)]
 struct Group {
@@ -133,6 +136,46 @@ async fn a_snapshot_bounds_the_log_and_brings_newcomers_up_to_date() {
         group.start(seat(n), n.into()).await;
     }
     group.add_slot(300).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn locks_and_their_mail_reach_newcomers_in_a_snapshot() {
+    let group = Group::found(4, 0).await;
+    let ask = async |ask: LockAsk| {
+        let answer = async |node: &Consensus| {
+            node.locks().take_clock(|| 0).await?;
+            node.locks().answer(ask.clone()).await
+        };
+        group.on_any(answer).await
+    };
+    let LockAnswer::Opened { life } = ask(LockAsk::Open { origin: 0 }).await else { panic!() };
+    // Each takes or renews one of 50 locks, and confirms the mail before it.
+    let run = async |ticket: u64| {
+        let (name, owner) = (vec![(ticket % 50) as u8; 200].into(), [1].into());
+        let claim = Claim { owner, hold: [].into(), mode: Mode::Exclusive, ttl_ms: 600_000 };
+        let ops = vec![(ticket, Op::Acquire { name, claim, wait_ms: 0 })];
+        let caller = Caller { origin: 0, life, heard: ticket };
+        let LockAnswer::Mail(mail) = ask(LockAsk::Run(Batch { caller, ops }.into())).await else {
+            panic!("ticket {ticket} got no mail")
+        };
+        assert_eq!(mail.notices, [(ticket, Outcome::Granted(ticket % 50 + 1))]);
+    };
+    for ticket in 0..1500 {
+        run(ticket).await;
+    }
+    let disk = group.disks.lock()[&seat(0)].clone();
+    let log = disk.read(&format!("raft-{CLUSTER}-0.log")).await.unwrap().unwrap();
+    assert!(log.len() < 120_000, "the log has {} bytes", log.len());
+
+    group.set_voters(&[1, 2, 3]).await;
+    for n in 0..4 {
+        group.kill(n).await;
+    }
+    for n in [1, 3] {
+        group.start(seat(n), n.into()).await;
+    }
+    run(1499).await;
+    run(1500).await;
 }
 
 #[tokio::test(start_paused = true)]

@@ -31,33 +31,33 @@ const EXPIRY_ROUND: Duration = Duration::from_millis(50);
 /// Sends the desk's requests.
 pub async fn forward(session: Arc<Session>) {
     let (desk, mut trusted) = (&session.desk, None);
-    let send = async {
-        loop {
-            while !desk.book().has_work() {
-                desk.has_work.notified().await;
-            }
+    let expire = async || loop {
+        desk.book().expire();
+        sleep(EXPIRY_ROUND).await;
+    };
+    loop {
+        while !desk.book().has_work() {
+            desk.has_work.notified().await;
+        }
+        let attempt = async {
             let leader = match trusted {
                 Some((leader, until)) if Instant::now() < until => Some(leader),
                 _ => session.find_leader().await,
             };
-            trusted = match leader {
-                Some(leader) if send_batch(&session, leader).await.is_some() => {
-                    Some((leader, Instant::now() + TRUST_TIME))
-                }
-                _ => {
-                    sleep(RETRY_PAUSE).await;
-                    None
-                }
-            };
-        }
-    };
-    let expire = async {
-        loop {
-            sleep(EXPIRY_ROUND).await;
-            desk.book().expire();
-        }
-    };
-    tokio::join!(send, expire);
+            if let Some(leader) = leader
+                && send_batch(&session, leader).await.is_some()
+            {
+                return Some((leader, Instant::now() + TRUST_TIME));
+            }
+            sleep(RETRY_PAUSE).await;
+            None
+        };
+        trusted = tokio::select! {
+            biased;
+            never = expire() => never,
+            trusted = attempt => trusted,
+        };
+    }
 }
 
 async fn send_batch(session: &Session, leader: NodeId) -> Option<()> {
