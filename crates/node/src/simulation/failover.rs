@@ -11,7 +11,7 @@ use super::{FOREVER, Simulation};
 const SIX: Plan = Plan { shards: &[2, 2, 2], bystanders: 0, ..PAIR };
 
 impl Simulation {
-    fn raft_leader(&self) -> usize {
+    pub fn raft_leader(&self) -> usize {
         self.number_of(self.map.council().leader)
     }
 

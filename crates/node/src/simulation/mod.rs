@@ -8,6 +8,7 @@ mod failover;
 mod faults;
 mod hazards;
 mod history;
+mod locks;
 mod network;
 mod process;
 mod random;

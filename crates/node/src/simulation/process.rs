@@ -3,6 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -50,6 +51,8 @@ pub struct Hardware {
     pub data_disk: Option<SimDisk>,
     /// Its clock's milliseconds in a true second.
     pub clock_rate: u64,
+    /// How many milliseconds its wall clock is ahead.
+    pub wall_clock_error: Arc<AtomicI64>,
 }
 
 /// The [`World`] and the [`Machine`] of a process.
@@ -62,6 +65,7 @@ struct Surroundings {
     runtime: Handle,
     born_at: Millis,
     origin: Instant,
+    wall_clock_error: Arc<AtomicI64>,
 }
 
 impl World for Surroundings {
@@ -95,7 +99,8 @@ impl Machine for Surroundings {
     }
 
     fn unix_ms(&self) -> u64 {
-        WALL_CLOCK_AT_START + self.born_at + self.monotonic().as_millis() as u64
+        (WALL_CLOCK_AT_START + self.born_at + self.monotonic().as_millis() as u64)
+            .saturating_add_signed(self.wall_clock_error.load(Relaxed))
     }
 
     fn random_id(&self) -> [u8; 20] {
@@ -149,6 +154,7 @@ impl Process {
             rng: rng.fork().into(),
             runtime: runtime.handle().clone(),
             born_at: now,
+            wall_clock_error: hardware.wall_clock_error.clone(),
             origin: runtime.block_on(async { Instant::now() }),
         });
         let (config, routes) = (&hardware.config, Arc::new(ArcSwap::default()));

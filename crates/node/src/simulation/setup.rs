@@ -86,6 +86,7 @@ impl Simulation {
                     control_disk: Default::default(),
                     data_disk: (shard < plan.shards.len()).then(|| SimDisk::new(rng.u64(..))),
                     clock_rate: 1000 - MOST_DRIFT + MOST_DRIFT * rng.u64(..=2),
+                    wall_clock_error: Arc::default(),
                 },
                 process: None,
                 paused_until: 0,
