@@ -217,6 +217,9 @@ impl Consensus {
 
     /// Waits until Raft stops by itself, as it does when its disk fails, and says why.
     pub async fn failure(&self) -> String {
+        // The full metrics alone would wake the caller's thread at every commit.
+        let mut server = self.raft.server_metrics();
+        server.wait_until(|server| server.state == ServerState::Shutdown).await.ok();
         let waiting = self.raft.wait(None);
         waiting.metrics(|metrics| metrics.running_state.is_err(), "failure").await.ok();
         let state = self.raft.metrics().borrow_watched().running_state.clone();

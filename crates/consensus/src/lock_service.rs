@@ -106,24 +106,28 @@ impl LockService {
                 }
                 Some(self.mail(&caller))
             }
-            LockAsk::Listen(caller) => Some(self.listen(&caller).await),
+            LockAsk::Listen(caller) => self.listen(&caller).await,
             LockAsk::Read(query) => {
-                self.raft.ensure_linearizable(ReadPolicy::ReadIndex).await.ok()?;
+                self.confirm_lead().await?;
                 let state = self.keyspace.state();
                 Some(LockAnswer::Report(state.locks.report(&query, state.now_us())))
             }
         }
     }
 
-    async fn listen(&self, caller: &Caller) -> LockAnswer {
+    async fn listen(&self, caller: &Caller) -> Option<LockAnswer> {
         self.hear(caller.origin);
         let deadline = Instant::now() + LISTEN_TIME;
         loop {
             let changed = self.keyspace.changed.notified();
             let answer = self.mail(caller);
             let is_empty = matches!(&answer, LockAnswer::Mail(mail) if mail.notices.is_empty());
-            if !is_empty || timeout_at(deadline, changed).await.is_err() {
-                return answer;
+            if !is_empty {
+                return Some(answer);
+            }
+            if timeout_at(deadline, changed).await.is_err() {
+                // A leader that is cut off must not keep waiters hoping.
+                return self.confirm_lead().await.map(|()| answer);
             }
         }
     }
@@ -166,6 +170,10 @@ impl LockService {
         let pause = ROUND.min(Duration::from_micros(next_us));
         state.alarm_us = now_us + pause.as_micros() as u64;
         Due::After(pause)
+    }
+
+    async fn confirm_lead(&self) -> Option<()> {
+        self.raft.ensure_linearizable(ReadPolicy::ReadIndex).await.ok().map(drop)
     }
 
     fn hear(&self, origin: u64) {

@@ -1,5 +1,7 @@
 //! How other threads get an I/O thread's attention.
 
+use std::cell::RefCell;
+use std::marker::PhantomData;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::Wake;
@@ -36,7 +38,7 @@ struct Inbox {
 
 pub struct Mailbox {
     inbox: Mutex<Inbox>,
-    bell: mio::Waker,
+    bell: Arc<mio::Waker>,
     /// How many connections the thread has.
     pub load: AtomicUsize,
 }
@@ -45,7 +47,7 @@ impl Mailbox {
     pub fn new(registry: &Registry) -> io::Result<Self> {
         Ok(Self {
             inbox: Mutex::default(),
-            bell: mio::Waker::new(registry, MAILBOX_TOKEN)?,
+            bell: mio::Waker::new(registry, MAILBOX_TOKEN)?.into(),
             load: 0.into(),
         })
     }
@@ -58,7 +60,10 @@ impl Mailbox {
             mem::take(&mut inbox.asleep)
         };
         if asleep {
-            self.bell.wake().expect("an event descriptor can always be written");
+            HELD_BELLS.with_borrow_mut(|held| match held {
+                Some(held) => held.push(self.bell.clone()),
+                None => ring(&self.bell),
+            });
         }
     }
 
@@ -74,6 +79,31 @@ impl Mailbox {
         let mut inbox = self.inbox.lock();
         inbox.asleep = false;
         mem::swap(&mut inbox.letters, letters);
+    }
+}
+
+fn ring(bell: &mio::Waker) {
+    bell.wake().expect("an event descriptor can always be written");
+}
+
+thread_local! {
+    static HELD_BELLS: RefCell<Option<Vec<Arc<mio::Waker>>>> = const { RefCell::new(None) };
+}
+
+/// Until it is dropped, this thread's letters wake nobody. A thread that is woken by the first of
+/// many may otherwise take the sender's CPU, and go back to sleep, for each one.
+pub struct HeldBells(PhantomData<*const ()>);
+
+impl HeldBells {
+    pub fn begin() -> Self {
+        HELD_BELLS.with_borrow_mut(|held| _ = held.get_or_insert_default());
+        Self(PhantomData)
+    }
+}
+
+impl Drop for HeldBells {
+    fn drop(&mut self) {
+        HELD_BELLS.take().iter().flatten().for_each(|bell| ring(bell));
     }
 }
 

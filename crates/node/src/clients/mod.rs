@@ -11,6 +11,7 @@ mod socket;
 
 use std::sync::Arc;
 
+pub use self::mailbox::HeldBells;
 pub use accept::{IoThreads, accept, listen};
 use arc_swap::ArcSwap;
 use memory::ClientMemory;

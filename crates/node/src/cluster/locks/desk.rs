@@ -13,6 +13,10 @@ use tokio::time::{Instant, sleep_until, timeout};
 pub const PATIENCE: Duration = Duration::from_secs(3);
 /// A node has one batch in flight, so this bounds what a failover can find ahead of it in the log.
 const BATCH_OPS: usize = 256;
+/// After a batch answers this many clients, the next waits for most of them to come back. Half as
+/// many commits then carry the same load.
+const CROWD: usize = 16;
+const GATHERING_TIME: Duration = Duration::from_millis(1);
 /// Each takes a bus connection.
 const READS_AT_ONCE: usize = 4;
 
@@ -38,6 +42,8 @@ pub struct Book {
     next_ticket: u64,
     /// Lower tickets may have reached a leader.
     first_unsent: u64,
+    /// The length of queue that is worth a short wait.
+    expected: usize,
     is_closed: bool,
 }
 
@@ -70,6 +76,21 @@ impl Drop for Place<'_> {
 impl Desk {
     pub fn book(&self) -> MutexGuard<'_, Book> {
         self.book.lock()
+    }
+
+    /// Waits until it is time for a batch.
+    pub async fn gather(&self) {
+        let until_length = async |length| {
+            while self.book().queue.len() < length {
+                self.has_work.notified().await;
+            }
+        };
+        let expected = self.book().expected;
+        if expected > 0 {
+            timeout(GATHERING_TIME, until_length(expected)).await.ok();
+            self.book().expected = 0;
+        }
+        until_length(1).await;
     }
 
     pub async fn run(&self, mut op: Op, mut departure: Departure) -> Reply {
@@ -110,8 +131,11 @@ impl Desk {
         }
         let ticket = book.push(op);
         book.replies.insert(ticket, sender);
+        let is_due = book.queue.len() >= book.expected;
         drop(book);
-        self.has_work.notify_one();
+        if is_due {
+            self.has_work.notify_one();
+        }
         Ok((ticket, reply))
     }
 
@@ -126,14 +150,22 @@ impl Desk {
 }
 
 impl Book {
-    pub fn has_work(&self) -> bool {
-        !self.queue.is_empty()
-    }
-
     /// The caller to listen as, if any confirmed request has no outcome yet.
     pub fn listener(&self) -> Option<Caller> {
+        self.caller.filter(|_| self.waiters().next().is_some())
+    }
+
+    fn waiters(&self) -> impl Iterator<Item = u64> {
         let first_unconfirmed = self.queue.front().map_or(u64::MAX, |first| first.ticket);
-        self.caller.filter(|_| self.replies.range(..first_unconfirmed).next().is_some())
+        self.replies.range(..first_unconfirmed).map(|(&ticket, _)| ticket)
+    }
+
+    /// No leader answers, so the waiters may be granted their locks, or dropped, unheard.
+    pub fn abandon_waiters(&mut self) {
+        for ticket in self.waiters().collect::<Vec<_>>() {
+            self.push(Op::Withdraw { ticket });
+            self.reply(ticket, Err(LockFailure::Unknown));
+        }
     }
 
     /// The oldest requests, which from now on may have been sent.
@@ -145,9 +177,12 @@ impl Book {
         Some(Batch { caller, ops })
     }
 
-    /// The leader has run every request up to `last`.
-    pub fn confirm(&mut self, last: u64) {
+    /// The leader has run every request up to `last`, and so many clients get an answer.
+    pub fn confirm(&mut self, last: u64, answered: usize) {
         while self.queue.pop_front_if(|queued| queued.ticket <= last).is_some() {}
+        if answered >= CROWD {
+            self.expected = BATCH_OPS.min(self.queue.len() + answered - answered / 16);
+        }
     }
 
     pub fn deliver(&mut self, life: u64, Mail { first, notices }: Mail) {

@@ -22,6 +22,7 @@ use super::leader::{ANSWER_TIME, RETRY_PAUSE};
 use super::session::Session;
 use super::stored::Stored;
 use super::wire::{Body, Question, Response};
+use crate::clients::HeldBells;
 
 /// After this long without an answer from the leader, a batch waits until there is known to be a
 /// quorum. If there is none, its requests are then certainly not done.
@@ -36,9 +37,7 @@ pub async fn forward(session: Arc<Session>) {
         sleep(EXPIRY_ROUND).await;
     };
     loop {
-        while !desk.book().has_work() {
-            desk.has_work.notified().await;
-        }
+        desk.gather().await;
         let attempt = async {
             let leader = match trusted {
                 Some((leader, until)) if Instant::now() < until => Some(leader),
@@ -70,10 +69,10 @@ async fn send_batch(session: &Session, leader: NodeId) -> Option<()> {
     let Some(batch) = desk.book().next_batch() else { return Some(()) };
     let (life, last) = (batch.caller.life, batch.ops.last()?.0);
     let answer = session.ask_for_locks(leader, LockAsk::Run(batch.into())).await?;
-    let mut book = desk.book();
+    let (_bells, mut book) = (HeldBells::begin(), desk.book());
     match answer {
         LockAnswer::Mail(mail) => {
-            book.confirm(last);
+            book.confirm(last, mail.notices.len());
             book.deliver(life, mail);
         }
         LockAnswer::Superseded => book.end_life(),
@@ -93,18 +92,15 @@ pub async fn listen(session: Arc<Session>) {
             desk.has_waiters.notified().await;
             continue;
         };
-        let leader = session.map().council().leader;
-        match session.ask_for_locks(leader, LockAsk::Listen(caller)).await {
-            Some(LockAnswer::Mail(mail)) => desk.book().deliver(caller.life, mail),
-            Some(LockAnswer::Superseded) => {
-                let mut book = desk.book();
-                if book.caller.is_some_and(|now| now.life == caller.life) {
-                    book.end_life();
-                }
-            }
+        let answer = timeout(PATIENCE, session.ask_any_leader(LockAsk::Listen(caller))).await;
+        let mut book = desk.book();
+        match answer {
+            Ok(LockAnswer::Mail(mail)) => book.deliver(caller.life, mail),
+            _ if book.caller.is_none_or(|now| now.life != caller.life) => {}
+            Ok(LockAnswer::Superseded) => book.end_life(),
             _ => {
-                sleep(RETRY_PAUSE).await;
-                session.find_leader().await;
+                book.abandon_waiters();
+                desk.has_work.notify_one();
             }
         }
     }
@@ -134,16 +130,12 @@ impl Session {
         self.check_in_cluster()?;
         let read = async {
             let _turn = self.desk.reads.acquire().await;
-            loop {
-                let (leader, ask) = (self.map().council().leader, LockAsk::Read(query.clone()));
-                if let Some(LockAnswer::Report(report)) = self.ask_for_locks(leader, ask).await {
-                    return report;
-                }
-                sleep(RETRY_PAUSE).await;
-                self.find_leader().await;
-            }
+            self.ask_any_leader(LockAsk::Read(query)).await
         };
-        timeout(PATIENCE, read).await.or(Err(LockFailure::NotDone))
+        match timeout(PATIENCE, read).await {
+            Ok(LockAnswer::Report(report)) => Ok(report),
+            _ => Err(LockFailure::NotDone),
+        }
     }
 
     /// A node that was wiped or reset is a cluster of its own, at an address where clients expect
@@ -166,6 +158,18 @@ impl Session {
             return None;
         }
         locks.answer(ask).await
+    }
+
+    /// For a question that changes nothing. The caller sets the deadline.
+    async fn ask_any_leader(&self, ask: LockAsk) -> LockAnswer {
+        loop {
+            let leader = self.map().council().leader;
+            if let Some(answer) = self.ask_for_locks(leader, ask.clone()).await {
+                return answer;
+            }
+            sleep(RETRY_PAUSE).await;
+            self.find_leader().await;
+        }
     }
 
     /// A node that has just shown that it leads a quorum.
