@@ -193,3 +193,13 @@ async fn a_voter_that_returns_empty_in_a_new_seat_makes_no_majority() {
     group.start(seat(2), 0).await;
     group.add_slot(0).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_disk_is_reported() {
+    let group = Group::found(1, 0).await;
+    group.disks.lock()[&seat(0)].cut_power_after(0);
+    let node = group.node(0);
+    let both = async { tokio::join!(node.failure(), node.propose(add_slot(0))) };
+    let (why, proposed) = timeout(Duration::from_secs(10), both).await.unwrap();
+    assert!(why.contains("no power") && proposed.is_err(), "{why}");
+}
