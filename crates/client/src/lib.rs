@@ -37,6 +37,6 @@ pub enum Error {
     NoAddress,
     #[error("the node at {0} is not part of the cluster")]
     Outsider(Address),
-    #[error("a lease of {0:?} is too short: renewing it takes more than a third of that")]
+    #[error("a lease of {0:?} is too short to be renewed in time")]
     LeaseTooShort(Duration),
 }

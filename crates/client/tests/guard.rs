@@ -181,6 +181,35 @@ async fn a_slow_node_keeps_its_chance_while_the_next_is_asked() {
 }
 
 #[tokio::test]
+async fn the_failure_of_a_node_that_was_passed_over_sends_no_further_copy() {
+    let mut cluster = Cluster::start(3).await;
+    let guard = cluster.grant(LONG_LEASE).await;
+    let began = Instant::now();
+    drop(guard);
+    let passed_over = cluster.expect("LOCK.RELEASE").await;
+    let _silent = cluster.expect("LOCK.RELEASE").await;
+    passed_over.answer("-UNKNOWN perhaps");
+    // Each of the first two had half a second.
+    assert!(cluster.expect("LOCK.RELEASE").await.received_at >= began + Duration::from_secs(1));
+}
+
+#[tokio::test]
+async fn a_lease_that_keeps_lapsing_before_its_first_renewal_is_an_error() {
+    let mut cluster = Cluster::start(1).await;
+    let lease = Duration::from_millis(1);
+    let script = async |cluster: &mut Cluster| {
+        for _ in 0..3 {
+            let call = cluster.expect("LOCK.ACQUIRE").await;
+            sleep(lease).await;
+            call.answer(":7");
+            cluster.expect("LOCK.EXTEND").await.answer(":0");
+        }
+    };
+    let request = Request::new("job").lease(lease).wait(Duration::MAX);
+    assert!(matches!(cluster.acquire(request, script).await.0, Err(Error::LeaseTooShort(_))));
+}
+
+#[tokio::test]
 async fn a_guard_whose_watchdog_never_ran_knows_and_a_late_renewal_changes_nothing() {
     let mut cluster = Cluster::start(1).await;
     let guard = cluster.grant(SHORT_LEASE).await;

@@ -34,7 +34,7 @@ pub enum Lost {
     Gone,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 struct Lease {
     length: Duration,
     start: Instant,
@@ -70,6 +70,7 @@ impl Lease {
 /// background.
 ///
 /// Its answers come from the clock, so they are right even if that task gets no time to run.
+#[derive(Debug)]
 #[must_use = "dropping a guard releases its lock"]
 pub struct Guard {
     token: u64,

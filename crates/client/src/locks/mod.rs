@@ -21,6 +21,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// A second copy of an acquisition can arrive after the release and take the lock for a lease, so
 /// it is sent later than that of a renewal.
 const ACQUIRE_STAGGER: Duration = Duration::from_secs(2);
+/// A grant that is gone by its first renewal is bad luck, but not time after time.
+const MAX_LAPSED_GRANTS: u8 = 3;
 
 /// A cluster's locks. Clones share their connections.
 #[derive(Clone)]
@@ -39,7 +41,8 @@ impl Locks {
     pub async fn acquire(&self, request: &Request) -> Result<Option<Guard>, Error> {
         let (began, claim) = (Instant::now(), Claim::new(request)?);
         let limit = || request.wait.saturating_add(PATIENCE).saturating_sub(began.elapsed());
-        loop {
+        let mut lapsed_grants = 0;
+        while lapsed_grants < MAX_LAPSED_GRANTS {
             let wait = request.wait.saturating_sub(began.elapsed());
             let pace = Pace { wait, stagger: ACQUIRE_STAGGER, limit: limit() };
             let Answer { value, sent_at } = self.0.ask(pace, |wait| claim.acquire(wait)).await?;
@@ -50,13 +53,13 @@ impl Locks {
                     if let Some(guard) = grant.guard(sent_at, limit().min(PATIENCE)).await? {
                         return Ok(Some(guard));
                     }
+                    lapsed_grants += 1;
                 }
+                Value::Null if began.elapsed() >= request.wait => return Ok(None),
                 Value::Null => {}
                 _ => return Err(Error::Unexpected("not a token".into())),
             }
-            if began.elapsed() >= request.wait {
-                return Ok(None);
-            }
         }
+        Err(Error::LeaseTooShort(request.lease))
     }
 }

@@ -60,10 +60,13 @@ impl Sender {
         let mut attempts = FuturesUnordered::new();
         let (mut asking, mut failed) = (Vec::new(), Vec::new());
         let mut last_error = Error::Timeout(pace.limit);
+        // The node that is being relied on. Until it fails or stalls, no other is asked.
+        let mut latest = None;
         loop {
             let unasked = |address: &&Address| !asking.contains(*address);
             let next = self.0.lock().addresses().iter().find(unasked).cloned();
-            if let Some(address) = next.clone() {
+            if let (None, Some(address)) = (&latest, next) {
+                latest = Some(address.clone());
                 let pause = failed.contains(&address).then_some(RETRY_PAUSE);
                 asking.push(address.clone());
                 let (command, wait_left) = (&command, &wait_left);
@@ -79,7 +82,10 @@ impl Sender {
                 biased;
                 finished = attempts.next() => finished.ok_or(Error::NoAddress)?,
                 () = sleep(pace.limit.saturating_sub(began.elapsed())) => return Err(last_error),
-                () = self.stalls(next.as_ref(), wait_left(), pace.stagger) => continue,
+                () = self.stalls(latest.clone(), wait_left(), pace.stagger) => {
+                    latest = None;
+                    continue;
+                }
             };
             let mut nodes = self.0.lock();
             match outcome {
@@ -91,6 +97,7 @@ impl Sender {
                 Err(error) => last_error = error,
             }
             nodes.avoid(&address);
+            latest.take_if(|latest| *latest == address);
             asking.retain(|other| *other != address);
             if !failed.contains(&address) {
                 failed.push(address);
@@ -125,14 +132,14 @@ impl Sender {
 
     /// Returns when it is time to ask another node. Silence during a wait means nothing, so the
     /// node is then checked over a second connection.
-    async fn stalls(&self, node: Option<&Address>, wait: Duration, stagger: Duration) {
+    async fn stalls(&self, node: Option<Address>, wait: Duration, stagger: Duration) {
         // Every known node is being asked, but one of them may yet name others.
         let Some(node) = node else { return sleep(stagger).await };
         let goes_silent = async {
             let ping = vec!["PING".into()];
             loop {
                 sleep(PROBE_INTERVAL).await;
-                let probe = self.attempt(node, &ping, Duration::ZERO);
+                let probe = self.attempt(&node, &ping, Duration::ZERO);
                 if !matches!(timeout(PROBE_INTERVAL, probe).await, Ok(Ok(_))) {
                     return;
                 }
