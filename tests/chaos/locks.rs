@@ -108,3 +108,29 @@ fn a_grant_that_vanishes_is_caught() {
     calls.push(grant);
     assert_eq!(check(&calls, PATIENCE), Verdict::Violated { key: MUTEX.into() });
 }
+
+#[test]
+fn waiters_are_not_stranded_on_a_node_that_is_cut_off() {
+    let lab = Lab::start(3, 0, &[]);
+    let leader = lab.raft_leader();
+    let (connected, stranded) = (&lab.nodes[leader], (leader + 1) % 3);
+    let token = connected.run("LOCK.ACQUIRE job first 600000").integer();
+
+    let mut bare = lab.nodes[stranded].connect();
+    bare.send(&["LOCK.ACQUIRE", "job", "bare", "1000", "WAIT", "86400000"]);
+    let locks = mortise_client::Locks::new([lab.nodes[stranded].address().into()]);
+    let request = mortise_client::Request::new("job").wait(Duration::MAX);
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let guarded = runtime.spawn(async move { locks.acquire(&request).await });
+    wait_until("both wait", || {
+        connected.run("LOCK.INFO job").items().last().unwrap().items().len() == 2
+    });
+
+    lab.network.isolate(&[stranded]);
+    assert!(bare.reply().error().starts_with("UNKNOWN "));
+    wait_until("the first holder releases", || {
+        matches!(connected.run(&format!("LOCK.RELEASE job first {token}")), Value::Integer(_))
+    });
+    wait_until("the guard is granted elsewhere", || guarded.is_finished());
+    assert!(runtime.block_on(guarded).unwrap().unwrap().is_some());
+}
