@@ -20,8 +20,8 @@ pub enum NodeError {
     System(#[from] io::Error),
     #[error("cannot load the data: {0}")]
     Load(#[from] crate::data::LoadError),
-    #[error("the write log has failed, so the node stops rather than lose writes: {0}")]
-    LogFailed(mortise_persistence::Error),
+    #[error("the data files have failed, so the node stops rather than lose writes: {0}")]
+    FilesFailed(mortise_persistence::Error),
     #[error(transparent)]
     Files(#[from] mortise_persistence::Error),
     #[error(transparent)]

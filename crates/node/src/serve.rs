@@ -156,9 +156,9 @@ fn start_loading(
     let (loader, disk, options) =
         (data.clone(), RealDisk::new(&config.dir)?, config.storage_options());
     data.machine.run_blocking(Box::new(move || {
-        let log_failed = failed.clone();
+        let files_failed = failed.clone();
         let on_failure = move |error: &mortise_persistence::Error| {
-            _ = log_failed.send(NodeError::LogFailed(error.clone()))
+            _ = files_failed.send(NodeError::FilesFailed(error.clone()))
         };
         match loader.load(disk, &options, on_failure) {
             Ok(()) => _ = done.send(()),

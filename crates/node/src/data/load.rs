@@ -51,7 +51,7 @@ impl Progress {
 }
 
 impl Dataset {
-    /// Loads the data directory and starts its log. `on_failure` hears if the log ever fails.
+    /// Loads the data directory and starts its log. `on_failure` hears if the files ever fail.
     pub fn load(
         &self,
         disk: impl Disk + 'static,
@@ -64,6 +64,7 @@ impl Dataset {
             self.load_snapshot(reader, Some(recovery.snapshot_bytes()))?;
         }
         let backlog = self.replay_log(&mut recovery)?;
+        let on_failure = self.on_failure.get_or_init(|| Arc::new(on_failure)).clone();
         let stream = Arc::downgrade(&self.stream);
         let storage = recovery.finish(options, move |event| match event {
             Event::Progress { .. } => {

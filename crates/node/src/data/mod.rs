@@ -29,6 +29,8 @@ use crate::machine::Machine;
 /// The field of a snapshot's header that holds its [`Lineage`].
 const LINEAGE_AUX: &str = "mortise-lineage";
 
+type FailureListener = dyn Fn(&mortise_persistence::Error) + Send + Sync;
+
 pub struct Dataset {
     pub keyspace: Arc<Keyspace>,
     pub stream: Arc<Stream>,
@@ -43,6 +45,8 @@ pub struct Dataset {
     /// Writes that came from a log or a master rather than from a client.
     pub replayed_writes: AtomicU64,
     storage: OnceLock<Storage>,
+    /// Stops the node, when its files fail in a way that only a restart can mend.
+    on_failure: OnceLock<Arc<FailureListener>>,
     lineage: Mutex<Lineage>,
     /// On a replica, how far its keys have followed its stream. Held while they follow it further.
     applied: Mutex<Option<u64>>,
@@ -66,6 +70,7 @@ impl Dataset {
             turn_claims: Arc::default(),
             replayed_writes: 0.into(),
             storage: OnceLock::new(),
+            on_failure: OnceLock::new(),
             lineage: Mutex::default(),
             applied: Mutex::new(None),
             intact: false.into(),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use mortise_commands::{Duty, Journal, Replayer, Role};
-use mortise_persistence::SnapshotFile;
+use mortise_persistence::{Error, SnapshotFile};
 use mortise_replication::{Backlog, Lineage};
 use tokio::sync::OwnedMutexGuard;
 
@@ -82,13 +82,17 @@ impl Dataset {
         let (this, surgery) = (self.clone(), self.surgery.clone().lock_owned().await);
         self.machine
             .blocking(move || {
-                let (_surgery, _turn) = (surgery, turn);
+                let locks = (surgery, turn);
                 let reader = file.reader()?;
                 file.install(offset)?;
-                // The old data is gone from the disk, and a restart would load the new.
-                this.reload(reader, offset)
-                    .unwrap_or_else(|error| panic!("cannot load the master's snapshot: {error}"));
-                Ok(())
+                let Err(error) = this.reload(reader, offset) else { return Ok(()) };
+                // The keys are neither the old nor the new, and a restart loads the new. Until the
+                // node has stopped, these locks keep it from leading, following or saving.
+                std::mem::forget(locks);
+                let error =
+                    Error::Inconsistent(format!("cannot load the master's snapshot: {error}"));
+                this.on_failure.get().inspect(|stop| stop(&error));
+                Err(error)
             })
             .await
     }

@@ -285,3 +285,17 @@ fn neither_replay_nor_a_replica_expires_a_key_before_its_renewal() {
         }
     });
 }
+
+#[test]
+fn a_replica_may_crash_at_any_step_of_taking_a_full_copy() {
+    let _log = show_log();
+    for changes in 0..60 {
+        let mut sim = Simulation::new(changes, PAIR);
+        sim.run_for(100);
+        sim.wipe_data(1, 0);
+        sim.run_until("a full sync", |sim| sim.full_syncs(0) > 1);
+        sim.data_disk(1).crash_after(changes);
+        sim.run_for(500);
+        assert_eq!(sim.verdict(), Ok(()), "after {changes} changes");
+    }
+}
