@@ -19,6 +19,8 @@ use super::wire::{Body, Decision, Question, Response};
 
 /// How long one node gets to answer.
 pub const ANSWER_TIME: Duration = Duration::from_secs(2);
+/// Short, as the relaying node may be about to lead, and is not asked again until it has answered.
+const RELAY_TIME: Duration = Duration::from_millis(250);
 pub const RETRY_PAUSE: Duration = Duration::from_millis(25);
 /// Besides the voters, in case the map is so old that all of those have changed.
 const OTHERS_ASKED: usize = 5;
@@ -150,9 +152,27 @@ impl Session {
             if node == me {
                 return Ok(self.answer(question.clone()).await);
             }
-            self.bus.call(node, Body::Ask(question.clone())).await
+            let leader = self.map().council().leader;
+            let is_cut_off = node != leader && self.detector.health(leader) != Health::Healthy;
+            let body = if is_cut_off { Body::Relay } else { Body::Ask };
+            self.bus.call(node, body(question.clone())).await
         };
         search(&self.bus, me, rank, ask).await
+    }
+
+    /// Asks the leader on behalf of a node whose own link to it is broken. The leader is often that
+    /// node's replica, which it must be able to drop.
+    pub async fn relay(&self, question: Question) -> Response {
+        let own = self.answer(question.clone()).await;
+        if let Response::NotLeader { leader: Some(leader), .. } = own
+            && leader != self.seat.node
+            && self.detector.health(leader) == Health::Healthy
+            && let Ok(Ok(decided @ Response::Decided(_))) =
+                timeout(RELAY_TIME, self.bus.call(leader, Body::Ask(question))).await
+        {
+            return decided;
+        }
+        own
     }
 
     /// This node's own answer to a question for the leader.

@@ -88,7 +88,9 @@ async fn answer_letter(
         return match (body, former) {
             (Body::Gossip(_), _) if is_for_me && is_joining => None,
             _ if is_for_me && is_joining => Some(Response::Busy),
-            (Body::Ask(_), Some(map)) if map.seat(to).is_some() => Some(Response::Departed(map)),
+            (Body::Ask(_) | Body::Relay(_), Some(map)) if map.seat(to).is_some() => {
+                Some(Response::Departed(map))
+            }
             _ => Some(Response::Stranger),
         };
     }
@@ -112,5 +114,6 @@ async fn answer_letter(
             Response::Stranger
         }
         Body::Ask(question) => session.answer(question).await,
+        Body::Relay(question) => session.relay(question).await,
     })
 }

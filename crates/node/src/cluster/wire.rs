@@ -43,6 +43,8 @@ pub enum Body {
     Psync(mortise_replication::Psync),
     /// For the Raft leader.
     Lock(LockAsk),
+    /// As `Ask`, from a node that cannot reach the leader itself. The receiver passes it on.
+    Relay(Question),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

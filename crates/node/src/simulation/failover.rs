@@ -130,6 +130,20 @@ fn a_broken_link_within_a_shard_changes_it_once() {
 }
 
 #[test]
+fn a_master_drops_a_replica_that_leads_raft_across_a_broken_link() {
+    play(SIX, |sim| {
+        sim.run_until("a replica to lead", |sim| !sim.is_serving(sim.raft_leader()));
+        let leader = sim.raft_leader();
+        let shard = sim.nodes[leader].shard;
+        let master = sim.master(shard);
+        sim.part(&[master], &[leader], FOREVER);
+        let took = sim.run_until("the drop", |sim| sim.shard(shard).in_sync.is_empty());
+        assert!(took < 1500, "{took} ms");
+        assert_eq!(sim.master(shard), master);
+    });
+}
+
+#[test]
 fn a_healthy_shard_serves_while_raft_has_no_quorum() {
     play(PAIR, |sim| {
         sim.all_but(&[0, 1]).into_iter().for_each(|node| sim.kill(node, FOREVER));
