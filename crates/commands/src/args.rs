@@ -1,12 +1,59 @@
 //! Reading a command's arguments.
 
+use std::time::Duration;
+
 use mortise_resp::{Args, parse_integer};
 
 use crate::Error;
+use crate::string::long_double::LongDouble;
 
 #[inline]
 pub fn integer(word: &[u8]) -> Result<i64, Error> {
     parse_integer(word).ok_or(Error::NOT_AN_INTEGER)
+}
+
+/// A count that may be zero.
+#[inline]
+pub fn count(word: &[u8]) -> Result<usize, Error> {
+    parse_integer(word).and_then(|count| count.try_into().ok()).ok_or(Error::NOT_POSITIVE)
+}
+
+/// What C's `strtod` takes, except for spaces, NaN and numbers out of range.
+#[inline]
+pub fn float(word: &[u8]) -> Result<f64, Error> {
+    if let Some(whole) = parse_integer(word) {
+        return Ok(whole as f64);
+    }
+    let ordinary = str::from_utf8(word).ok().and_then(|text| text.parse::<f64>().ok());
+    match ordinary {
+        Some(number) if number.is_finite() && number != 0.0 => Ok(number),
+        // It may be hexadecimal, or have been rounded to zero or infinity.
+        _ => LongDouble::parse(word).and_then(LongDouble::to_double).ok_or(Error::NOT_A_FLOAT),
+    }
+}
+
+/// How long a command may block, given in milliseconds. `None` is for ever.
+pub fn timeout_ms(word: &[u8], now_ms: u64) -> Result<Option<Duration>, Error> {
+    let ms = parse_integer(word);
+    timeout(ms.ok_or(Error::fixed("ERR timeout is not an integer or out of range"))?, now_ms)
+}
+
+/// The same, given in seconds with a fraction.
+pub fn timeout_seconds(word: &[u8], now_ms: u64) -> Result<Option<Duration>, Error> {
+    let seconds =
+        float(word).map_err(|_| Error::fixed("ERR timeout is not a float or out of range"))?;
+    timeout((seconds * 1000.0).ceil() as i64, now_ms)
+}
+
+fn timeout(ms: i64, now_ms: u64) -> Result<Option<Duration>, Error> {
+    match ms {
+        ..0 => Err(Error::fixed("ERR timeout is negative")),
+        0 => Ok(None),
+        _ if ms.checked_add_unsigned(now_ms).is_none() => {
+            Err(Error::fixed("ERR timeout is out of range"))
+        }
+        _ => Ok(Some(Duration::from_millis(ms.unsigned_abs()))),
+    }
 }
 
 /// A database's number. A cluster has only database 0.

@@ -7,7 +7,10 @@ use bytes::Bytes;
 use mortise_resp::{Replies, Value};
 use mortise_store::{Db, Entry, Now};
 
+use crate::block::Block;
+use crate::error::Outcome;
 use crate::journal::Effects;
+use crate::outbox::Class;
 use crate::{Error, Limits, Server, Session};
 
 /// A command on one locked slot.
@@ -33,16 +36,39 @@ impl SlotCall<'_, '_> {
     pub fn is_logged(&self) -> bool {
         self.effects.are_logged()
     }
+
+    /// Sends a keyspace event, if anyone wants its class.
+    #[inline]
+    pub fn notify(&mut self, class: Class, event: &'static str, key: &[u8]) {
+        if self.effects.outbox.classes.intersects(class) {
+            self.effects.outbox.add_event(event, key);
+        }
+    }
+
+    /// Sends `del` if the change just made to `key` took its last element.
+    #[inline]
+    pub fn notify_if_removed(&mut self, key: &[u8]) {
+        if self.effects.outbox.classes.contains(Class::GENERIC) && self.db.peek(key).is_none() {
+            self.notify(Class::GENERIC, "del", key);
+        }
+    }
+
+    /// Waits, instead of replying. Return what this returns.
+    pub fn block(&mut self, block: Block) -> Outcome {
+        self.effects.block = Some(block);
+        Err(Error::BLOCKED)
+    }
 }
 
 /// Replies with the string that `entry` holds, or with null.
 #[inline(always)]
-pub fn reply_string(out: &mut Replies, entry: Option<&Entry>) {
-    let Some(entry) = entry else { return out.null() };
-    match (entry.shared_string(), entry.value()) {
-        (Some(shared), _) => out.shared_bulk(Bytes::from_owner(shared.clone())),
-        (None, mortise_store::Value::String(bytes)) => out.bulk(bytes),
+pub fn reply_string(out: &mut Replies, entry: Option<&Entry>) -> Outcome {
+    match entry.map(|entry| (entry.shared_string(), entry)) {
+        None => out.null(),
+        Some((Some(shared), _)) => out.shared_bulk(Bytes::from_owner(shared.clone())),
+        Some((None, entry)) => out.bulk(entry.as_string().ok_or(Error::WRONG_TYPE)?),
     }
+    Ok(())
 }
 
 /// A reply that is not ready yet. The connection runs nothing else until it is.

@@ -5,6 +5,7 @@ use mortise_resp::Args;
 
 use crate::call::{NodeCall, SlotCall};
 use crate::error::Outcome;
+use crate::key_spec::Search;
 pub use crate::key_spec::{Access, KeySpec};
 
 pub type SlotHandler = fn(&mut SlotCall<'_, '_>, Args<'_>) -> Outcome;
@@ -28,15 +29,21 @@ bitflags! {
         const READONLY = 1 << 1;
         const DENYOOM = 1 << 2;
         const ADMIN = 1 << 3;
+        const PUBSUB = 1 << 13;
         const NOSCRIPT = 1 << 4;
         const BLOCKING = 1 << 12;
         /// Allowed while the node loads its data.
         const LOADING = 1 << 5;
         const STALE = 1 << 6;
+        const SKIP_MONITOR = 1 << 14;
+        const SKIP_SLOWLOG = 1 << 15;
         const FAST = 1 << 7;
         const NO_AUTH = 1 << 8;
+        const NO_MANDATORY_KEYS = 1 << 16;
         const NO_ASYNC_LOADING = 1 << 9;
         const NO_MULTI = 1 << 10;
+        /// Follows from its key specs.
+        const MOVABLEKEYS = 1 << 17;
         const ALLOW_BUSY = 1 << 11;
         /// May take long on small input, so it holds no other command's slot meanwhile. Not shown to clients.
         const ALONE = 1 << 31;
@@ -48,13 +55,24 @@ bitflags! {
         const KEYSPACE = 1;
         const READ = 1 << 1;
         const WRITE = 1 << 2;
-        const STRING = 1 << 3;
-        const ADMIN = 1 << 4;
-        const FAST = 1 << 5;
-        const SLOW = 1 << 6;
-        const BLOCKING = 1 << 9;
-        const DANGEROUS = 1 << 7;
-        const CONNECTION = 1 << 8;
+        const SET = 1 << 3;
+        const SORTEDSET = 1 << 4;
+        const LIST = 1 << 5;
+        const HASH = 1 << 6;
+        const STRING = 1 << 7;
+        const BITMAP = 1 << 8;
+        const HYPERLOGLOG = 1 << 9;
+        const GEO = 1 << 10;
+        const STREAM = 1 << 11;
+        const PUBSUB = 1 << 12;
+        const ADMIN = 1 << 13;
+        const FAST = 1 << 14;
+        const SLOW = 1 << 15;
+        const BLOCKING = 1 << 16;
+        const DANGEROUS = 1 << 17;
+        const CONNECTION = 1 << 18;
+        const TRANSACTION = 1 << 19;
+        const SCRIPTING = 1 << 20;
     }
 }
 
@@ -68,6 +86,8 @@ pub enum Tip {
     SplitBySlot,
     SpecialRequest,
     AllSucceeded,
+    OneSucceeded,
+    LogicalAnd,
     Sum,
     Minimum,
     SpecialResponse,
@@ -83,6 +103,8 @@ impl Tip {
             Self::SplitBySlot => "request_policy:multi_shard",
             Self::SpecialRequest => "request_policy:special",
             Self::AllSucceeded => "response_policy:all_succeeded",
+            Self::OneSucceeded => "response_policy:one_succeeded",
+            Self::LogicalAnd => "response_policy:agg_logical_and",
             Self::Sum => "response_policy:agg_sum",
             Self::Minimum => "response_policy:agg_min",
             Self::SpecialResponse => "response_policy:special",
@@ -97,6 +119,8 @@ pub struct Command {
     pub arity: i32,
     pub flags: Flags,
     pub keys: &'static [KeySpec],
+    /// Where its key is, if it has just one and always in one place; otherwise 0.
+    pub only_key: u8,
     pub handler: Handler,
     pub subcommands: &'static [Command],
     /// Those that neither its flags nor its family imply.
@@ -133,6 +157,7 @@ impl Command {
             arity,
             flags: Flags::empty(),
             keys: &[],
+            only_key: 0,
             handler,
             subcommands: &[],
             categories: Categories::empty(),
@@ -149,8 +174,19 @@ impl Command {
         self
     }
 
-    pub const fn keys(self, keys: &'static [KeySpec]) -> Self {
-        Self { keys, ..self }
+    pub const fn keys(mut self, keys: &'static [KeySpec]) -> Self {
+        let mut specs = keys;
+        while let [spec, rest @ ..] = specs {
+            if !matches!(spec.search, Search::Fixed) {
+                self.flags = self.flags.union(Flags::MOVABLEKEYS);
+            }
+            specs = rest;
+        }
+        let only_key = match keys {
+            [KeySpec { first, last: 0, search: Search::Fixed, .. }] => *first as u8,
+            _ => 0,
+        };
+        Self { keys, only_key, ..self }
     }
 
     pub const fn subcommands(self, subcommands: &'static [Command]) -> Self {
@@ -188,7 +224,7 @@ impl Command {
     pub fn keys_of<'a>(&self, args: Args<'a>) -> impl Iterator<Item = &'a [u8]> {
         self.keys
             .iter()
-            .flat_map(move |spec| spec.positions(args.len()))
+            .flat_map(move |spec| spec.positions(args))
             .filter_map(move |at| args.get(at))
     }
 }

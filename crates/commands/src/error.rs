@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use mortise_store::WrongType;
+
 /// The text of an error reply, starting with its code.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error(Cow<'static, [u8]>);
@@ -15,6 +17,13 @@ const QUOTED_BYTES: usize = 128;
 impl Error {
     pub const SYNTAX: Self = Self::fixed("ERR syntax error");
     pub const NOT_AN_INTEGER: Self = Self::fixed("ERR value is not an integer or out of range");
+    pub const NOT_A_FLOAT: Self = Self::fixed("ERR value is not a valid float");
+    pub const NOT_POSITIVE: Self = Self::fixed("ERR value is out of range, must be positive");
+    pub const NO_SUCH_KEY: Self = Self::fixed("ERR no such key");
+    pub const WRONG_TYPE: Self =
+        Self::fixed("WRONGTYPE Operation against a key holding the wrong kind of value");
+    /// Not a reply: how [`crate::call::SlotCall::block`] leaves a handler.
+    pub(crate) const BLOCKED: Self = Self::fixed("ERR the command would block");
     pub const CROSS_SLOT: Self =
         Self::fixed("CROSSSLOT Keys in request don't hash to the same slot");
     pub const TOO_LONG: Self =
@@ -54,6 +63,12 @@ impl Error {
 
     pub fn message(&self) -> &[u8] {
         &self.0
+    }
+}
+
+impl From<WrongType> for Error {
+    fn from(_: WrongType) -> Self {
+        Self::WRONG_TYPE
     }
 }
 

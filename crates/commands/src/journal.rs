@@ -6,6 +6,8 @@ use mortise_resp::encode_command;
 use mortise_store::{Activity, Entry, ExpiryMode};
 
 use crate::Error;
+use crate::block::Block;
+use crate::outbox::Outbox;
 
 /// Whether writes may run now.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -79,6 +81,9 @@ pub(crate) struct Effects {
     /// The running command has logged its own effect, in place of its request.
     rewritten: bool,
     pub expired_keys: u64,
+    pub outbox: Outbox,
+    /// What the running command has asked to wait for.
+    pub block: Option<Block>,
 }
 
 impl Effects {

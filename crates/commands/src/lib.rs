@@ -5,6 +5,8 @@
 
 mod admin;
 mod args;
+mod bitmap;
+mod block;
 mod call;
 mod clients;
 pub mod cluster;
@@ -13,19 +15,32 @@ mod connection;
 mod duty;
 mod engine;
 mod error;
+mod geo;
 mod glob;
+mod hash;
 mod host;
+mod hyperloglog;
 mod introspection;
 mod journal;
 mod key_spec;
 mod keys;
+mod list;
 pub mod lock;
+mod outbox;
 mod persistence;
+mod pubsub;
 pub mod replication;
+mod scan;
+mod script;
 mod server;
 mod session;
+mod set;
+mod sort;
+mod sorted_set;
+mod stream;
 mod string;
 mod table;
+mod transaction;
 mod types;
 
 #[cfg(test)]

@@ -6,7 +6,9 @@ use mortise_resp::Args;
 
 use crate::command::{Categories, Command, Flags, Handler};
 use crate::{
-    Error, admin, cluster, connection, introspection, keys, lock, persistence, replication, string,
+    Error, admin, bitmap, cluster, connection, geo, hash, hyperloglog, introspection, keys, list,
+    lock, persistence, pubsub, replication, script, set, sort, sorted_set, stream, string,
+    transaction,
 };
 
 pub struct Family {
@@ -19,6 +21,30 @@ pub struct Family {
 
 pub static FAMILIES: &[Family] = &[
     Family { group: "string", categories: Categories::STRING, commands: string::COMMANDS },
+    Family { group: "list", categories: Categories::LIST, commands: list::COMMANDS },
+    Family { group: "hash", categories: Categories::HASH, commands: hash::COMMANDS },
+    Family { group: "set", categories: Categories::SET, commands: set::COMMANDS },
+    Family {
+        group: "sorted-set",
+        categories: Categories::SORTEDSET,
+        commands: sorted_set::COMMANDS,
+    },
+    Family { group: "bitmap", categories: Categories::BITMAP, commands: bitmap::COMMANDS },
+    Family {
+        group: "hyperloglog",
+        categories: Categories::HYPERLOGLOG,
+        commands: hyperloglog::COMMANDS,
+    },
+    Family { group: "geo", categories: Categories::GEO, commands: geo::COMMANDS },
+    Family { group: "stream", categories: Categories::STREAM, commands: stream::COMMANDS },
+    Family { group: "generic", categories: Categories::empty(), commands: sort::COMMANDS },
+    Family { group: "pubsub", categories: Categories::empty(), commands: pubsub::COMMANDS },
+    Family { group: "scripting", categories: Categories::SCRIPTING, commands: script::COMMANDS },
+    Family {
+        group: "transactions",
+        categories: Categories::TRANSACTION,
+        commands: transaction::COMMANDS,
+    },
     Family { group: "generic", categories: Categories::KEYSPACE, commands: keys::COMMANDS },
     Family {
         group: "connection",
@@ -78,6 +104,8 @@ pub fn categories_of(command: &Command) -> Categories {
         (has(Flags::WRITE), Categories::WRITE),
         (has(Flags::READONLY), Categories::READ),
         (has(Flags::ADMIN), Categories::ADMIN | Categories::DANGEROUS),
+        (has(Flags::PUBSUB), Categories::PUBSUB),
+        (has(Flags::BLOCKING), Categories::BLOCKING),
         (has(Flags::FAST), Categories::FAST),
         (!has(Flags::FAST), Categories::SLOW),
     ]

@@ -2,7 +2,7 @@
 
 use mortise_persistence::rdb;
 use mortise_resp::parse_integer;
-use mortise_store::{Entry, Value};
+use mortise_store::{Entry, Kind};
 
 use crate::Error;
 
@@ -12,34 +12,34 @@ const EMBSTR_BYTES: usize = 44;
 /// The string under a key, if the key exists. Any other type of value is an error.
 #[inline]
 pub fn string(entry: Option<&Entry>) -> Result<Option<&[u8]>, Error> {
-    match entry.map(Entry::value) {
-        None => Ok(None),
-        Some(Value::String(bytes)) => Ok(Some(bytes)),
-    }
+    entry.map(|entry| entry.as_string().ok_or(Error::WRONG_TYPE)).transpose()
 }
 
 /// As `TYPE` names it.
 pub fn name(entry: &Entry) -> &'static str {
-    match entry.value() {
-        Value::String(_) => "string",
+    match entry.kind() {
+        Kind::String => "string",
+        Kind::List => "list",
+        Kind::Hash => "hash",
+        Kind::Set => "set",
+        Kind::SortedSet => "zset",
+        Kind::Stream => "stream",
     }
 }
 
 /// The encoding that Redis would pick if it were given this value whole.
 pub fn encoding(entry: &Entry) -> &'static str {
-    match entry.value() {
-        Value::String(bytes) if parse_integer(bytes).is_some() => "int",
-        Value::String(bytes) if bytes.len() <= EMBSTR_BYTES => "embstr",
-        Value::String(_) => "raw",
+    match entry.as_string() {
+        Some(bytes) if parse_integer(bytes).is_some() => "int",
+        Some(bytes) if bytes.len() <= EMBSTR_BYTES => "embstr",
+        _ => "raw",
     }
 }
 
 /// The value as snapshots and `DUMP` encode it.
 #[inline]
 pub fn to_rdb(entry: &Entry) -> rdb::Value<'_> {
-    match entry.value() {
-        Value::String(bytes) => rdb::Value::String(bytes),
-    }
+    rdb::Value::String(entry.as_string().expect("only strings are stored"))
 }
 
 #[inline]

@@ -3,6 +3,7 @@
 //! A server reads with [`RequestParser`] and answers through [`Replies`]; neither allocates per
 //! request. A client writes with [`encode_command`] and reads a [`Value`].
 
+mod double;
 mod inline;
 mod integer;
 mod parser;
@@ -10,8 +11,9 @@ mod replies;
 mod request;
 mod value;
 
+pub use double::{DoubleText, format_double};
 pub use integer::parse_integer;
 pub use parser::{Limits, ProtocolError, RequestParser};
 pub use replies::{Protocol, Replies};
-pub use request::{Args, Batch, encode_command};
+pub use request::{Args, Batch, OwnedRequest, encode_command};
 pub use value::{InvalidReply, Value};

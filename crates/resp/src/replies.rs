@@ -5,8 +5,8 @@ use std::mem;
 
 use bytes::{Buf, Bytes};
 
-use crate::Value;
 use crate::integer::{put_bulk, put_line};
+use crate::{Value, format_double};
 
 /// The open buffer is sealed at this size, so that a long queue is freed as it is sent.
 const CHUNK_BYTES: usize = 128 * 1024;
@@ -86,6 +86,36 @@ impl Replies {
         self.open.extend_from_slice(b"\r\n");
     }
 
+    /// A bulk string in RESP2.
+    #[inline]
+    pub fn double(&mut self, number: f64) {
+        self.number_text(b',', &format_double(number));
+    }
+
+    /// A double that is printed already, such as `1.5`.
+    pub fn double_text(&mut self, text: &[u8]) {
+        self.number_text(b',', text);
+    }
+
+    pub fn big_number(&mut self, digits: &[u8]) {
+        self.number_text(b'(', digits);
+    }
+
+    #[inline]
+    fn number_text(&mut self, kind: u8, text: &[u8]) {
+        match self.protocol {
+            Protocol::Resp2 => self.bulk(text),
+            Protocol::Resp3 => self.line(kind, text),
+        }
+    }
+
+    pub fn boolean(&mut self, truth: bool) {
+        match self.protocol {
+            Protocol::Resp2 => self.integer(truth.into()),
+            Protocol::Resp3 => self.line(b'#', if truth { b"t" } else { b"f" }),
+        }
+    }
+
     /// Text for people to read, such as the reply to `INFO`.
     pub fn verbatim(&mut self, text: &[u8]) {
         if self.protocol == Protocol::Resp2 {
@@ -124,6 +154,29 @@ impl Replies {
         put_line(&mut self.open, kind, len as i64);
     }
 
+    /// Starts a message that answers no request; write its `len` elements next.
+    pub fn push(&mut self, len: usize) {
+        let kind = self.by_protocol(b'*', b'>');
+        put_line(&mut self.open, kind, len as i64);
+    }
+
+    /// An empty queue with this one's protocol and limit, for elements whose count is not known yet.
+    pub fn aside(&self) -> Self {
+        Self { protocol: self.protocol, limit_bytes: self.limit_bytes, ..Self::default() }
+    }
+
+    /// Moves the replies of `other` here.
+    pub fn append(&mut self, other: &mut Self) {
+        self.overflowed |= mem::take(&mut other.overflowed);
+        if !other.sealed.is_empty() {
+            self.seal();
+            self.sealed_bytes += mem::take(&mut other.sealed_bytes);
+            self.sealed.append(&mut other.sealed);
+        }
+        self.encoded(&other.open[mem::take(&mut other.open_sent)..]);
+        other.open.clear();
+    }
+
     /// Adds replies that are already encoded.
     pub fn encoded(&mut self, bytes: &[u8]) {
         self.open.extend_from_slice(bytes);
@@ -137,7 +190,14 @@ impl Replies {
             Value::Integer(number) => self.integer(*number),
             Value::Bulk(bytes) => self.bulk(bytes),
             Value::Verbatim(text) => self.verbatim(text),
+            Value::Double(text) => self.double_text(text.as_bytes()),
+            Value::BigNumber(digits) => self.big_number(digits.as_bytes()),
+            Value::Boolean(truth) => self.boolean(*truth),
             Value::Null => self.null(),
+            Value::Push(items) => {
+                self.push(items.len());
+                items.iter().for_each(|item| self.value(item));
+            }
             Value::Array(items) => {
                 self.array(items.len());
                 items.iter().for_each(|item| self.value(item));

@@ -70,6 +70,52 @@ impl Index<usize> for Args<'_> {
     }
 }
 
+/// A request that outlives its input, or that the server made itself. It must stay below 4 GB.
+#[derive(Clone, Debug, Default)]
+pub struct OwnedRequest {
+    encoded: Vec<u8>,
+    spans: Vec<Span>,
+}
+
+impl OwnedRequest {
+    pub fn of<W: AsRef<[u8]>>(words: &[W]) -> Self {
+        let mut request = Self::default();
+        request.start(words.len());
+        words.iter().for_each(|word| request.push(word.as_ref()));
+        request
+    }
+
+    /// Begins afresh; push `word_count` words next.
+    #[inline]
+    pub fn start(&mut self, word_count: usize) {
+        self.encoded.clear();
+        self.spans.clear();
+        put_line(&mut self.encoded, b'*', word_count as i64);
+    }
+
+    #[inline]
+    pub fn push(&mut self, word: &[u8]) {
+        put_bulk(&mut self.encoded, word);
+        let end = u32::try_from(self.encoded.len() - 2).expect("a request is below 4 GB");
+        self.spans.push(Span { start: end - word.len() as u32, len: word.len() as u32 });
+    }
+
+    #[inline]
+    pub fn args(&self) -> Args<'_> {
+        Args { encoded: &self.encoded, spans: &self.spans }
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        size_of::<Self>() + self.encoded.capacity() + self.spans.capacity() * size_of::<Span>()
+    }
+}
+
+impl From<Args<'_>> for OwnedRequest {
+    fn from(args: Args<'_>) -> Self {
+        Self { encoded: args.encoded.into(), spans: args.spans.into() }
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Request {
     /// Its encoding: a range of the input, or of [`Batch::rewritten`] if it arrived inline.

@@ -13,7 +13,11 @@ pub enum Value {
     Integer(i64),
     Bulk(Vec<u8>),
     Verbatim(Vec<u8>),
+    Double(String),
+    BigNumber(String),
+    Boolean(bool),
     Null,
+    Push(Vec<Value>),
     Array(Vec<Value>),
     Set(Vec<Value>),
     Map(Vec<(Value, Value)>),
@@ -65,6 +69,10 @@ fn decode(input: &mut &[u8], depth: usize) -> Result<Value, Stop> {
         (b'_', b"") | (b'$' | b'*', b"-1") => Value::Null,
         (b'+', _) => Value::Simple(String::from_utf8_lossy(text).into()),
         (b'-', _) => Value::Error(String::from_utf8_lossy(text).into()),
+        (b',', _) => Value::Double(String::from_utf8_lossy(text).into()),
+        (b'(', _) => Value::BigNumber(String::from_utf8_lossy(text).into()),
+        (b'#', b"t" | b"f") => Value::Boolean(text == b"t"),
+        (b'>', _) => Value::Push((0..len()?).map(|_| element()).collect::<Result<_, _>>()?),
         (b':', _) => Value::Integer(number()?),
         (b'*', _) => Value::Array((0..len()?).map(|_| element()).collect::<Result<_, _>>()?),
         (b'~', _) => Value::Set((0..len()?).map(|_| element()).collect::<Result<_, _>>()?),
@@ -92,6 +100,8 @@ mod tests {
     fn a_reply_decodes_only_once_it_is_whole() {
         let value = Value::fields([
             ("list", Value::Array(vec![Value::ok(), Value::Null, Value::Error("ERR no".into())])),
+            ("push", Value::Push(vec![Value::Double("1.5".into()), Value::Boolean(false)])),
+            ("big", Value::BigNumber("12345678901234567890".into())),
             ("set", Value::Set(vec![Value::Integer(-7), Value::Verbatim(b"a\r\nb".to_vec())])),
         ]);
         let mut replies = Replies::default();

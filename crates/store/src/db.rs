@@ -1,6 +1,7 @@
 //! A locked slot as a command sees it: at one instant, with expired keys gone.
 
-use crate::entry::Entry;
+use crate::activity::{Activity, Change};
+use crate::entry::{Collection, Editor, Entry, View};
 use crate::hash::KeyHash;
 use crate::keyspace::SlotGuard;
 use crate::snapshot::Capture;
@@ -39,18 +40,9 @@ pub enum Ttl {
     At(u64),
 }
 
-/// What was done to a slot, for the caller to log and count.
-#[derive(Default)]
-pub struct Activity {
-    /// Keys that were removed because they had expired.
-    pub expired: Vec<Entry>,
-    /// Other changes.
-    pub writes: u64,
-    pub hits: u64,
-    pub misses: u64,
-    /// Using a key leaves its idle time alone.
-    pub no_touch: bool,
-}
+/// The key holds another type of value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WrongType;
 
 /// Where an entry is, until its table next gains or loses one.
 #[derive(Clone, Copy)]
@@ -117,6 +109,91 @@ impl Db<'_, '_> {
         Some(self.entry_at(place))
     }
 
+    /// As [`Self::read`], for several keys at once.
+    pub fn read_many<'w>(
+        &mut self,
+        keys: impl Iterator<Item = &'w [u8]> + Clone,
+    ) -> Vec<Option<&Entry>> {
+        // Removing an expired key moves others, so all of that comes first.
+        keys.clone().for_each(|key| _ = self.read(key));
+        let (keyspace, table) = (self.guard.keyspace, &self.guard.slot.table);
+        let look_up = |key| {
+            let hash = keyspace.hash(key);
+            let segment = table.segment(hash);
+            segment.find(hash, key).map(|cell| segment.entry(cell))
+        };
+        keys.map(|key| look_up(key).filter(|entry| !self.now.has_expired(entry))).collect()
+    }
+
+    /// As [`Self::read`], for a value of one type.
+    #[inline(always)]
+    pub fn view<T: Collection>(&mut self, key: &[u8]) -> Result<Option<View<'_, T>>, WrongType> {
+        self.read(key).map(|entry| entry.view().ok_or(WrongType)).transpose()
+    }
+
+    /// As [`Self::peek`], for a value of one type.
+    #[inline]
+    pub fn peek_view<T: Collection>(
+        &mut self,
+        key: &[u8],
+    ) -> Result<Option<View<'_, T>>, WrongType> {
+        self.peek(key).map(|entry| entry.view().ok_or(WrongType)).transpose()
+    }
+
+    /// Lets `edit` change the value at `key`, if there is one. A key that it leaves empty is removed.
+    #[inline]
+    pub fn edit<T: Collection, R>(
+        &mut self,
+        key: &[u8],
+        edit: impl FnOnce(&mut Editor<'_, T>) -> R,
+    ) -> Result<Option<R>, WrongType> {
+        self.find(key).map(|place| self.edit_at(place, edit)).transpose()
+    }
+
+    /// As [`Self::edit`], but a missing key is an empty value, which is stored if `edit` adds to it.
+    #[inline]
+    pub fn edit_or_create<T: Collection, R>(
+        &mut self,
+        key: &[u8],
+        edit: impl FnOnce(&mut Editor<'_, T>) -> R,
+    ) -> Result<R, WrongType> {
+        if let Some(place) = self.find(key) {
+            return self.edit_at(place, edit);
+        }
+        let mut entry = Entry::empty::<T>(key, None);
+        let mut editor = entry.editor().ok_or(WrongType)?;
+        let outcome = edit(&mut editor);
+        if editor.has_changed() && !editor.has_vanished() {
+            self.add(entry);
+        }
+        Ok(outcome)
+    }
+
+    #[inline(always)]
+    fn edit_at<T: Collection, R>(
+        &mut self,
+        place: Place,
+        edit: impl FnOnce(&mut Editor<'_, T>) -> R,
+    ) -> Result<R, WrongType> {
+        let slot = &mut *self.guard.slot;
+        let entry = slot.table.segment_mut(place.hash).entry_mut(place.cell);
+        Capture::preserve(&slot.capture, slot.mark, entry);
+        if !self.activity.no_touch {
+            entry.touch(self.now.unix_ms);
+        }
+        let mut editor = entry.editor().ok_or(WrongType)?;
+        let outcome = edit(&mut editor);
+        if editor.has_changed() {
+            self.activity.writes += 1;
+            if editor.has_vanished() {
+                self.take(place);
+            } else if self.activity.observes(slot.is_observed) {
+                self.activity.record(entry.key(), Change::Modified);
+            }
+        }
+        Ok(outcome)
+    }
+
     /// Makes `key` hold a string, whatever it held.
     #[inline]
     pub fn set_string(&mut self, key: &[u8], value: &[u8], ttl: Ttl) {
@@ -166,7 +243,10 @@ impl Db<'_, '_> {
     }
 
     pub fn remove(&mut self, key: &[u8]) -> Option<Entry> {
-        let place = self.find(key)?;
+        let Some(place) = self.find(key) else {
+            self.report(key, Change::AlreadyGone);
+            return None;
+        };
         self.activity.writes += 1;
         Some(self.take(place))
     }
@@ -175,6 +255,7 @@ impl Db<'_, '_> {
     fn count_lookup(&mut self, key: &[u8]) -> Option<&mut Entry> {
         let Some(place) = self.find(key) else {
             self.activity.misses += 1;
+            self.report(key, Change::Missed);
             return None;
         };
         self.activity.hits += 1;
@@ -220,6 +301,7 @@ impl Db<'_, '_> {
 
     fn take(&mut self, place: Place) -> Entry {
         let mut entry = self.guard.slot.table.segment_mut(place.hash).remove(place.cell);
+        self.report(entry.key(), Change::Removed);
         self.guard.retire(&mut entry);
         self.guard.release_if_empty();
         entry
@@ -239,6 +321,9 @@ impl Db<'_, '_> {
         if !self.activity.no_touch {
             entry.touch(self.now.unix_ms);
         }
+        if self.activity.observes(slot.is_observed) {
+            self.activity.record(entry.key(), Change::Modified);
+        }
         let expiry = entry.expiry();
         self.account(hash, was_volatile, expiry);
         outcome
@@ -248,11 +333,19 @@ impl Db<'_, '_> {
         assert!(self.now.expiry_mode != ExpiryMode::Hide, "a hidden key may be in the table");
         entry.touch(self.now.unix_ms);
         entry.set_mark(self.guard.slot.mark);
+        self.report(entry.key(), Change::Added);
         let (expiry, keyspace) = (entry.expiry(), self.guard.keyspace);
         let hash = keyspace.hash(entry.key());
         self.guard.slot.table.insert(hash, entry, &keyspace.hasher);
         keyspace.census.keys.add(self.guard.number, 1);
         self.account(hash, false, expiry);
+    }
+
+    #[inline(always)]
+    fn report(&mut self, key: &[u8], change: Change) {
+        if self.activity.observes(self.guard.slot.is_observed) {
+            self.activity.record(key, change);
+        }
     }
 
     #[inline]

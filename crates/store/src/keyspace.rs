@@ -25,6 +25,7 @@ pub(crate) struct Slot {
     last_write: u64,
     /// Flipped when a snapshot starts; see [`crate::snapshot`].
     pub mark: bool,
+    pub is_observed: bool,
     pub capture: Option<Arc<Capture>>,
 }
 
@@ -122,6 +123,16 @@ impl SlotGuard<'_> {
     #[inline]
     pub fn set_last_write(&mut self, offset: u64) {
         self.slot.last_write = offset;
+    }
+
+    /// Whether what happens to its keys is reported in [`crate::Activity::changes`].
+    #[inline]
+    pub fn is_observed(&self) -> bool {
+        self.slot.is_observed
+    }
+
+    pub fn set_observed(&mut self, is_observed: bool) {
+        self.slot.is_observed = is_observed;
     }
 
     /// The first step towards a lookup that will not wait for memory.

@@ -4,6 +4,7 @@
 //! [`Db`]. No step costs time in proportion to a slot's size, and nothing here reads a clock,
 //! starts a thread or does I/O.
 
+mod activity;
 mod census;
 mod db;
 mod entry;
@@ -15,12 +16,14 @@ mod segment;
 mod snapshot;
 mod sweep;
 mod table;
+pub mod values;
 
 #[cfg(test)]
 mod model_tests;
 
-pub use db::{Activity, Db, ExpiryMode, Now, Place, Ttl};
-pub use entry::{Entry, SharedString, Value};
+pub use activity::{Activity, Change};
+pub use db::{Db, ExpiryMode, Now, Place, Ttl, WrongType};
+pub use entry::{Collection, Editor, Entry, Kind, MAX_PACKED_BYTES, SharedString, View};
 pub use hash::KeyHash;
 pub use keyspace::{AllSlots, Flushed, Keyspace, SlotGuard};
 pub use prefetch::Intent;

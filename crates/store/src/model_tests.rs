@@ -11,7 +11,7 @@ use crate::*;
 type Row = (Vec<u8>, (Vec<u8>, Option<u64>));
 
 fn row(entry: &Entry) -> Row {
-    let Value::String(value) = entry.value();
+    let value = entry.as_string().unwrap();
     (entry.key().to_vec(), (value.to_vec(), entry.expiry()))
 }
 

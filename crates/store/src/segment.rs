@@ -92,6 +92,10 @@ impl Segment {
         matches!(self.cells.get(cell), Some(Some(entry)) if entry.has_key(key))
     }
 
+    pub fn entry(&self, cell: usize) -> &Entry {
+        self.cells[cell].as_ref().expect("the cell was just found")
+    }
+
     #[inline]
     pub fn entry_mut(&mut self, cell: usize) -> &mut Entry {
         self.cells[cell].as_mut().expect("the cell was just found")

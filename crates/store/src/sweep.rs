@@ -3,7 +3,7 @@
 //! There is no index by time, which would cost every volatile key memory. Each segment knows when it
 //! is next worth reading, and each slot knows the earliest such time among its segments.
 
-use crate::db::Activity;
+use crate::activity::{Activity, Change};
 use crate::entry::Entry;
 use crate::hash::KeyHash;
 use crate::keyspace::{Keyspace, SlotGuard};
@@ -62,6 +62,10 @@ impl SlotGuard<'_> {
             self.keyspace.census.sweep_at.set(self.number, std::mem::take(pass).next_pass_at);
         }
         activity.expired[already_expired..].iter_mut().for_each(|entry| self.retire(entry));
+        if activity.observes(self.slot.is_observed) {
+            let keys = activity.expired[already_expired..].iter().map(Entry::key);
+            activity.changes.extend(keys.map(|key| (key.into(), Change::Removed)));
+        }
         self.release_if_empty();
         more
     }

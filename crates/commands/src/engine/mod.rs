@@ -3,6 +3,7 @@
 mod executor;
 mod expirer;
 mod flush;
+mod keyless;
 mod lookahead;
 mod plan;
 mod replay;

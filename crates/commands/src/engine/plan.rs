@@ -4,7 +4,8 @@ use mortise_resp::Args;
 use mortise_slot_map::key_slot;
 use mortise_store::{KeyHash, Keyspace};
 
-use crate::command::{Command, Flags, Handler, KeySpec, NodeHandler, SlotHandler};
+use super::keyless;
+use crate::command::{Command, Flags, Handler, NodeHandler, SlotHandler};
 use crate::{Error, table};
 
 pub enum Step {
@@ -40,12 +41,15 @@ impl Step {
         };
         match command.handler {
             Handler::Slot(handler) => {
-                let key = &args[command.keys[0].first];
+                let key = match command.only_key {
+                    0 => match first_key(command, args) {
+                        Ok(Some(key)) => key,
+                        Ok(None) => return Self::Refused(keyless::error(handler, args)),
+                        Err(error) => return Self::Refused(error),
+                    },
+                    at => &args[at.into()],
+                };
                 let slot = key_slot(key);
-                let one_key = matches!(command.keys, [KeySpec { last: 0, .. }]);
-                if !one_key && command.keys_of(args).skip(1).any(|other| key_slot(other) != slot) {
-                    return Self::Refused(Error::CROSS_SLOT);
-                }
                 let (flags, request_bytes) = (command.flags, args.encoded().len() as u32);
                 Self::Slot(SlotStep {
                     command,
@@ -66,5 +70,17 @@ impl Step {
             Self::Slot(SlotStep { command, .. }) | Self::Node(command, _) => Some(command),
             Self::Refused(_) | Self::Blank => None,
         }
+    }
+}
+
+/// The first key of a call, all of whose keys must share a slot.
+#[inline(never)]
+pub fn first_key<'a>(command: &Command, args: Args<'a>) -> Result<Option<&'a [u8]>, Error> {
+    let mut keys = command.keys_of(args);
+    let Some(first) = keys.next() else { return Ok(None) };
+    let mut slot = None;
+    match keys.all(|other| key_slot(other) == *slot.get_or_insert_with(|| key_slot(first))) {
+        true => Ok(Some(first)),
+        false => Err(Error::CROSS_SLOT),
     }
 }

@@ -4,6 +4,7 @@ use mortise_resp::Value;
 
 use super::usage;
 use crate::command::{Access, Command, Flags, KeySpec};
+use crate::key_spec::Search;
 use crate::table;
 
 pub fn info(command: &Command) -> Value {
@@ -54,22 +55,35 @@ fn names(prefix: &str, flags: impl bitflags::Flags) -> Value {
 
 /// The first key, last key and step, for clients that do not read key specs. The specs are adjacent.
 fn key_range(specs: &[KeySpec]) -> (i64, i64, i64) {
-    let (Some(first), Some(last)) = (specs.first(), specs.last()) else { return (0, 0, 0) };
+    let fixed = || specs.iter().filter(|spec| matches!(spec.search, Search::Fixed));
+    let (Some(first), Some(last)) = (fixed().next(), fixed().next_back()) else { return (0, 0, 0) };
     let base = if last.last < 0 { 0 } else { last.first as i64 };
     (first.first as i64, base + last.last as i64, last.step as i64)
 }
 
 fn key_spec(spec: &KeySpec) -> Value {
-    let search = |kind: &str, numbers: &[(&str, i64)]| {
-        let numbers = numbers.iter().map(|&(name, number)| (name, Value::Integer(number)));
-        Value::fields([("type", Value::bulk(kind)), ("spec", Value::fields(numbers))])
+    let search = |kind: &str, details: &[(&str, Value)]| {
+        Value::fields([("type", Value::bulk(kind)), ("spec", Value::fields(details.to_vec()))])
+    };
+    let (first, step) = (Value::Integer(spec.first as i64), Value::Integer(spec.step as i64));
+    let index = search("index", &[("index", first.clone())]);
+    let range = |limit| {
+        let (last, limit) = (Value::Integer(spec.last as i64), Value::Integer(limit));
+        search("range", &[("lastkey", last), ("keystep", step.clone()), ("limit", limit)])
+    };
+    let (begin, find) = match spec.search {
+        Search::Fixed => (index, range(0)),
+        Search::Counted => {
+            let [count, key] = [0, 1].map(Value::Integer);
+            (index, search("keynum", &[("keynumidx", count), ("firstkey", key), ("keystep", step)]))
+        }
+        Search::After(keyword, _) => (
+            search("keyword", &[("keyword", Value::bulk(keyword)), ("startfrom", first)]),
+            range(if spec.last < 0 { 2 } else { 0 }),
+        ),
+        Search::Unknown(_) => (search("unknown", &[]), search("unknown", &[])),
     };
     let mut flags = access_names(spec.access);
     flags.extend(spec.access_rule.map(|_| Value::Simple("variable_flags".into())));
-    let range = [("lastkey", spec.last as i64), ("keystep", spec.step as i64), ("limit", 0)];
-    Value::fields([
-        ("flags", Value::Set(flags)),
-        ("begin_search", search("index", &[("index", spec.first as i64)])),
-        ("find_keys", search("range", &range)),
-    ])
+    Value::fields([("flags", Value::Set(flags)), ("begin_search", begin), ("find_keys", find)])
 }

@@ -5,7 +5,7 @@ mod describe;
 mod tests;
 mod usage;
 
-use mortise_resp::{Args, Value};
+use mortise_resp::{Args, OwnedRequest, Value};
 
 use crate::args::keyword;
 use crate::call::NodeCall;
@@ -103,16 +103,19 @@ fn keys_of_call(args: Args<'_>) -> Result<Vec<(&[u8], Access)>, Error> {
             (_, Some(child)) => table::find_subcommand(command, child),
         })
         .ok_or(Error::fixed("ERR Invalid command specified"))?;
-    if command.keys.is_empty() {
+    if command.keys.iter().all(|spec| spec.access.contains(Access::NOT_KEY)) {
         return Err(Error::fixed("ERR The command has no key arguments"));
     }
     if !command.accepts(words.len()) {
         return Err(Error::fixed("ERR Invalid number of arguments specified for command"));
     }
-    let mut keys = Vec::new();
+    let (mut keys, request) = (Vec::new(), OwnedRequest::of(&words));
     for spec in command.keys {
         let access = spec.access_rule.map_or(spec.access, |rule| rule(&words));
-        keys.extend(spec.positions(words.len()).map(|at| (words[at], access)));
+        keys.extend(spec.positions(request.args()).map(|at| (words[at], access)));
+    }
+    if keys.is_empty() && !command.flags.contains(Flags::NO_MANDATORY_KEYS) {
+        return Err(Error::fixed("ERR Invalid arguments specified for command"));
     }
     Ok(keys)
 }

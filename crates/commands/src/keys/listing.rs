@@ -3,10 +3,9 @@
 use mortise_resp::{Args, Replies};
 use mortise_store::{Cursor, Entry};
 
-use crate::args::{integer, keyword, pairs};
 use crate::call::NodeCall;
 use crate::error::Outcome;
-use crate::{Error, glob, types};
+use crate::{glob, scan, types};
 
 /// Keys looked at under one hold of a slot's lock.
 const STEP_KEYS: usize = 256;
@@ -77,37 +76,13 @@ pub fn keys(call: &mut NodeCall, args: Args) -> Outcome {
 }
 
 pub fn scan(call: &mut NodeCall, args: Args) -> Outcome {
-    let cursor = parse_cursor(&args[1]).ok_or(Error::fixed("ERR invalid cursor"))?;
-    let (mut search, mut count) = (Search::new(b"*"), 10);
-    for (option, value) in pairs(args, 2) {
-        match &*keyword(option) {
-            b"MATCH" => search.pattern = value,
-            b"TYPE" => search.type_name = Some(value),
-            b"COUNT" => {
-                let positive = usize::try_from(integer(value)?).ok().filter(|&count| count > 0);
-                count = positive.ok_or(Error::SYNTAX)?;
-            }
-            _ => return Err(Error::SYNTAX),
-        }
-    }
-    if !args.len().is_multiple_of(2) {
-        return Err(Error::SYNTAX);
-    }
-    let next = search.advance(call, Cursor::from_number(cursor), count).unwrap_or_default();
-    call.out.array(2);
-    call.out.bulk(itoa::Buffer::new().format(next.number()).as_bytes());
+    let cursor = Cursor::from_number(scan::cursor(&args[1])?);
+    let scan::Options { pattern, count, type_name, .. } = scan::Options::parse(args, 2, b"TYPE")?;
+    let mut search = Search { type_name, ..Search::new(pattern) };
+    let next = search.advance(call, cursor, count).unwrap_or_default();
+    scan::reply_cursor(call.out, next.number());
     search.reply(call.out);
     Ok(())
-}
-
-/// As C's `strtoul`, which reads nothing as zero and lets a negative number wrap.
-pub fn parse_cursor(word: &[u8]) -> Option<u64> {
-    let number = |digits| str::from_utf8(digits).ok()?.parse::<u64>().ok();
-    match word {
-        [] => Some(0),
-        [b'-', b'0'..=b'9', ..] => number(&word[1..]).map(u64::wrapping_neg),
-        _ => number(word),
-    }
 }
 
 pub fn random_key(call: &mut NodeCall, _: Args) -> Outcome {

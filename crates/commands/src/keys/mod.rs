@@ -9,7 +9,6 @@ mod payload;
 mod tests;
 
 pub use expiry::{clear_expiry, expire_at};
-pub use listing::parse_cursor;
 
 use crate::args::TimeForm::{Milliseconds, Seconds, UnixMilliseconds, UnixSeconds};
 use crate::command::{Access, Categories, Command, Flags, KeySpec, SlotHandler, Tip};

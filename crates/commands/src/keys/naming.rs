@@ -47,7 +47,7 @@ pub fn renamenx(call: &mut SlotCall, args: Args) -> Outcome {
 
 /// Returns whether the value moved.
 fn rename_key(db: &mut Db, old: &[u8], new: &[u8], replace: bool) -> Result<bool, Error> {
-    db.peek(old).ok_or(Error::fixed("ERR no such key"))?;
+    db.peek(old).ok_or(Error::NO_SUCH_KEY)?;
     let moves = old != new && (replace || db.peek(new).is_none());
     if moves && let Some(entry) = db.remove(old) {
         db.insert(entry.copy_as(new, entry.expiry()));

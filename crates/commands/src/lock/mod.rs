@@ -31,13 +31,10 @@ impl From<LockFailure> for Error {
 }
 
 pub(crate) const COMMANDS: &[Command] = &[
-    change("lock.acquire", -4, changes::acquire)
-        .flags(&[Flags::BLOCKING])
-        .categories(Categories::WRITE.union(Categories::BLOCKING))
-        .docs(
-            "key owner ttl-ms [WAIT ms] [SHARED | PERMITS permits] [HOLD id]",
-            "Takes a lock, and returns its fencing token.",
-        ),
+    change("lock.acquire", -4, changes::acquire).flags(&[Flags::BLOCKING]).docs(
+        "key owner ttl-ms [WAIT ms] [SHARED | PERMITS permits] [HOLD id]",
+        "Takes a lock, and returns its fencing token.",
+    ),
     change("lock.extend", 5, changes::extend)
         .docs("key owner token ttl-ms", "Renews the lease of a grant."),
     change("lock.release", -4, changes::release)

@@ -6,7 +6,7 @@ use mortise_resp::{Args, Value};
 use super::name;
 use crate::call::NodeCall;
 use crate::error::Outcome;
-use crate::keys::parse_cursor;
+use crate::scan;
 use crate::{Error, glob};
 
 pub fn info(call: &mut NodeCall, args: Args) -> Outcome {
@@ -14,7 +14,7 @@ pub fn info(call: &mut NodeCall, args: Args) -> Outcome {
 }
 
 pub fn scan(call: &mut NodeCall, args: Args) -> Outcome {
-    let cursor = parse_cursor(&args[1]).ok_or(Error::fixed("ERR invalid cursor"))?;
+    let cursor = scan::cursor(&args[1])?;
     let pattern = match args.len() {
         2 => None,
         4 if args[2].eq_ignore_ascii_case(b"MATCH") => Some(args[3].to_vec()),

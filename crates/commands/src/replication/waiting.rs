@@ -1,12 +1,10 @@
 //! `WAIT` and `WAITAOF`.
 
-use std::time::Duration;
-
-use mortise_resp::{Args, Value, parse_integer};
+use mortise_resp::{Args, Value};
 
 use super::{Copies, Wanted, is_replica};
 use crate::Error;
-use crate::args::integer;
+use crate::args::{count, integer, timeout_ms};
 use crate::call::NodeCall;
 use crate::error::Outcome;
 
@@ -29,8 +27,7 @@ pub fn wait_for_fsync(call: &mut NodeCall, args: Args) -> Outcome {
         count @ (0 | 1) => count == 1,
         _ => return Err(Error::fixed("ERR value is out of range, value must between 0 and 1")),
     };
-    let replicas = parse_integer(&args[2]).and_then(|count| usize::try_from(count).ok());
-    let replicas = replicas.ok_or(Error::fixed("ERR value is out of range, must be positive"))?;
+    let replicas = count(&args[2])?;
     if is_replica(call.server) {
         return Err(Error::fixed(
             "ERR WAITAOF cannot be used with replica instances. Please also note that writes to \
@@ -49,15 +46,7 @@ fn await_copies(
     timeout: &[u8],
     reply: fn(Copies) -> Value,
 ) -> Outcome {
-    let timeout = match parse_integer(timeout) {
-        None => return Err(Error::fixed("ERR timeout is not an integer or out of range")),
-        Some(..0) => return Err(Error::fixed("ERR timeout is negative")),
-        Some(0) => None,
-        Some(ms) if ms.checked_add_unsigned(call.now.unix_ms).is_none() => {
-            return Err(Error::fixed("ERR timeout is out of range"));
-        }
-        Some(ms) => Some(Duration::from_millis(ms.unsigned_abs())),
-    };
+    let timeout = timeout_ms(timeout, call.now.unix_ms)?;
     let copies = call.server.replication.wait(call.session.depends_on, wanted, timeout);
     call.defer(async move { copies.await.map(reply) });
     Ok(())

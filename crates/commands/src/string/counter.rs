@@ -37,8 +37,7 @@ fn add(call: &mut SlotCall, key: &[u8], amount: i64) -> Outcome {
 }
 
 pub fn incrbyfloat(call: &mut SlotCall, args: Args) -> Outcome {
-    let number =
-        |text| LongDouble::parse(text).ok_or(Error::fixed("ERR value is not a valid float"));
+    let number = |text| LongDouble::parse(text).ok_or(Error::NOT_A_FLOAT);
     let key = &args[1];
     let sum = number(types::string(call.db.peek(key))?.unwrap_or(b"0"))? + number(&args[2])?;
     let text = sum.to_text().ok_or(Error::fixed("ERR increment would produce NaN or Infinity"))?;

@@ -2,8 +2,8 @@
 
 use std::ops::Add;
 
-use rustc_apfloat::ieee::X87DoubleExtended;
-use rustc_apfloat::{Float, Round, Status};
+use rustc_apfloat::ieee::{Double, X87DoubleExtended};
+use rustc_apfloat::{Float, FloatConvert, Round, Status};
 
 /// Redis reads no longer number than this.
 const MAX_TEXT_BYTES: usize = 5119;
@@ -28,6 +28,13 @@ impl LongDouble {
         let text = str::from_utf8(text).ok().filter(|text| text.len() <= MAX_TEXT_BYTES)?;
         let magnitude = parse_plain(unsigned(text)).or_else(|| parse_any(unsigned(text)))?;
         Some(Self(if text.starts_with('-') { -magnitude } else { magnitude }))
+    }
+
+    /// The nearest double, unless it is out of range.
+    pub fn to_double(self) -> Option<f64> {
+        let double: Double = self.0.convert(&mut false).value;
+        (double.is_infinite() == self.0.is_infinite() && double.is_zero() == self.0.is_zero())
+            .then(|| f64::from_bits(double.to_bits() as u64))
     }
 
     /// As `%.17Lf` without trailing zeros, if it is finite.

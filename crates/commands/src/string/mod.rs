@@ -2,7 +2,7 @@
 
 mod counter;
 mod lcs;
-mod long_double;
+pub mod long_double;
 mod options;
 mod range;
 #[cfg(test)]

@@ -14,10 +14,7 @@ use crate::{Error, types};
 /// Replies with the string under `key`, or with null.
 #[inline]
 fn reply_with(call: &mut SlotCall, key: &[u8]) -> Outcome {
-    let entry = call.db.read(key);
-    types::string(entry)?;
-    reply_string(call.out, entry);
-    Ok(())
+    reply_string(call.out, call.db.read(key))
 }
 
 #[inline]

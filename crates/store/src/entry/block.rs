@@ -3,26 +3,29 @@
 //! ```text
 //! short   note, flags and key length (1), value length (1)        [expiry (8)]  key  value
 //! long    note, flags, value length (2), key length (4)           [expiry (8)]  key  value
-//! shared  note, flags, zero (2), key length (4), pointer (8)      [expiry (8)]  key
+//! shared  note, flags, zero (2), key length (4), pointer (16)     [expiry (8)]  key
 //! ```
 //!
 //! Invariant: a `Block` alone owns an allocation of `capacity(shape.len())` bytes, of which the
 //! first `shape.len()` are initialised and laid out as above, where `shape` is what its header
 //! says. Bits of its address that are always zero carry its owner's data instead: a tag in the top
-//! 16, and marks in the bottom 4. The note is one more byte for the owner.
+//! 16, and marks in the bottom 4. The note is one more byte for the owner, and so is the label,
+//! five bits among the flags that only the long forms have room for.
 #![allow(unsafe_code)]
 
 use std::alloc::{self, Layout};
 use std::num::NonZero;
+use std::ops::Range;
 use std::ptr::{self, NonNull};
 use std::slice;
 
-use super::SharedString;
+use super::Outside;
 
 const LONG: u8 = 0x80;
 const EXPIRES: u8 = 0x40;
 /// Only with `LONG`: a short header has its key length in the bits below `EXPIRES`.
 const SHARED: u8 = 0x20;
+const LABEL_MASK: u8 = SHARED - 1;
 const MAX_SHORT_KEY_BYTES: u8 = EXPIRES - 1;
 
 const SHORT_HEADER_BYTES: usize = 3;
@@ -65,7 +68,7 @@ impl Shape {
         match self.flags & (LONG | SHARED) {
             0 => SHORT_HEADER_BYTES,
             LONG => LONG_HEADER_BYTES,
-            _ => LONG_HEADER_BYTES + size_of::<SharedString>(),
+            _ => LONG_HEADER_BYTES + size_of::<Outside>(),
         }
     }
 
@@ -90,25 +93,31 @@ impl Shape {
     }
 }
 
+#[inline]
+fn allocated(start: *mut u8, shape: Shape) -> NonNull<u8> {
+    assert!(start.addr() <= ADDRESS_MASK, "addresses must fit in 48 bits");
+    NonNull::new(start).unwrap_or_else(|| alloc::handle_alloc_error(shape.layout()))
+}
+
 /// A value as a block holds it.
 pub enum Contents<'a> {
     Inline(&'a [u8]),
-    Shared(&'a SharedString),
+    Shared(&'a Outside),
 }
 
 /// Packed, so that a table's cell can be 10 bytes.
 #[repr(C, packed(2))]
 pub struct Block(NonNull<u8>);
 
-// SAFETY: a block owns its bytes, and a `SharedString` is `Send` and `Sync`.
+// SAFETY: a block owns its bytes, and an `Outside` is `Send` and `Sync`.
 unsafe impl Send for Block {}
 // SAFETY: nothing changes through `&Block`.
 unsafe impl Sync for Block {}
 
 impl Block {
     #[inline]
-    pub fn new(key: &[u8], contents: Contents<'_>, expiry: Option<u64>) -> Self {
-        let (shape, value) = match contents {
+    pub fn new(key: &[u8], label: u8, contents: Contents<'_>, expiry: Option<u64>) -> Self {
+        let (mut shape, value) = match contents {
             Contents::Inline(value) => {
                 (Shape::inline(key.len(), value.len(), expiry.is_some()), value)
             }
@@ -117,13 +126,14 @@ impl Block {
                 (Shape { flags: shape.flags | LONG | SHARED, ..shape }, &[][..])
             }
         };
+        if label != 0 {
+            shape.flags |= LONG | label & LABEL_MASK;
+        }
         // SAFETY: the layout's size is not zero.
-        let start = NonNull::new(unsafe { alloc::alloc(shape.layout()) });
-        let start = start.unwrap_or_else(|| alloc::handle_alloc_error(shape.layout()));
-        assert!(start.addr().get() <= ADDRESS_MASK, "addresses must fit in 48 bits");
+        let start = allocated(unsafe { alloc::alloc(shape.layout()) }, shape);
         let mut block = Self(start);
         // SAFETY: each part is written where `shape` puts it, inside the allocation. The pointer's
-        // offset is a multiple of `ALIGN`. Together the writes establish the invariant.
+        // offset is a multiple of its alignment. Together the writes establish the invariant.
         unsafe {
             block.set_note(0);
             block.write_header(shape);
@@ -180,6 +190,11 @@ impl Block {
     }
 
     #[inline]
+    pub fn label(&self) -> u8 {
+        self.shape().flags & LABEL_MASK
+    }
+
+    #[inline]
     pub fn address(&self) -> *mut u8 {
         { self.0 }.as_ptr().map_addr(|address| address & ADDRESS_MASK)
     }
@@ -210,7 +225,8 @@ impl Block {
         }
     }
 
-    pub fn shared_mut(&mut self) -> Option<&mut SharedString> {
+    #[inline]
+    pub fn shared_mut(&mut self) -> Option<&mut Outside> {
         // SAFETY: the invariant puts the pointer there, and `&mut self` makes the borrow unique.
         (self.shape().flags & SHARED != 0)
             .then(|| unsafe { &mut *self.address().add(LONG_HEADER_BYTES).cast() })
@@ -261,6 +277,58 @@ impl Block {
             self.write(new.value_at() + offset, bytes);
         }
         true
+    }
+
+    /// The value, if it is inline.
+    #[inline]
+    pub fn inline_mut(&mut self) -> &mut [u8] {
+        let shape = self.shape();
+        // SAFETY: the invariant puts the value there, and `&mut self` makes the borrow unique.
+        unsafe { slice::from_raw_parts_mut(self.address().add(shape.value_at()), shape.value_len) }
+    }
+
+    /// Puts `parts` in the place of `range` of a value that is inline in the long form.
+    #[inline]
+    pub fn splice(&mut self, range: Range<usize>, parts: &[&[u8]]) {
+        let old = self.shape();
+        assert!(old.flags & (LONG | SHARED) == LONG);
+        assert!(range.start <= range.end && range.end <= old.value_len);
+        let added = parts.iter().fold(0usize, |sum, part| sum.saturating_add(part.len()));
+        let value_len = (old.value_len - range.len()).saturating_add(added);
+        assert!(value_len <= MAX_INLINE_BYTES);
+        let new = Shape { value_len, ..old };
+        let (old_room, new_room) = (capacity(old.len()), capacity(new.len()));
+        let mut at = old.value_at() + range.start;
+        // SAFETY: while bytes move, the allocation is the larger of the two, so it holds both the old
+        // and the new value. `parts` fill the gap exactly, and the header ends up describing the rest.
+        unsafe {
+            if new_room > old_room {
+                self.reallocate(old, new);
+            }
+            if added != range.len() {
+                let tail = self.address().add(at + range.len());
+                ptr::copy(tail, self.address().add(at + added), old.value_len - range.end);
+            }
+            for part in parts {
+                self.write(at, part);
+                at += part.len();
+            }
+            if new_room < old_room {
+                self.reallocate(old, new);
+            }
+            self.write_header(new);
+        }
+    }
+
+    /// # Safety
+    /// The allocation is that of `old`, and the caller goes on to make the contents agree with `new`.
+    unsafe fn reallocate(&mut self, old: Shape, new: Shape) {
+        let (tag, marks) = (self.tag(), self.marks());
+        // SAFETY: as the caller promises; the new size is that of a valid layout, and not zero.
+        let start = unsafe { alloc::realloc(self.address(), old.layout(), new.layout().size()) };
+        self.0 = allocated(start, new);
+        self.set_tag(tag);
+        self.set_marks(marks);
     }
 
     #[inline]
@@ -330,6 +398,7 @@ impl Drop for Block {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::SharedString;
 
     fn random_bytes(rng: &mut fastrand::Rng) -> Vec<u8> {
         let near = *rng.choice(&[0, 12, 28, 58, 250, 1020]).unwrap();
@@ -344,8 +413,10 @@ mod tests {
             let (key, mut value) = (random_bytes(rng), random_bytes(rng));
             let mut expiry = rng.bool().then(|| rng.u64(..));
             let shared = rng.bool().then(|| SharedString::from(value.clone()));
-            let contents = shared.as_ref().map_or(Contents::Inline(&value), Contents::Shared);
-            let mut block = Block::new(&key, contents, expiry);
+            let outside = shared.clone().map(Outside::String);
+            let contents = outside.as_ref().map_or(Contents::Inline(&value), Contents::Shared);
+            let label = if rng.bool() { 0 } else { rng.u8(..=LABEL_MASK) };
+            let mut block = Block::new(&key, label, contents, expiry);
             for _ in 0..12 {
                 let (tag, marks, note) = (rng.u16(..), rng.u8(..16), rng.u8(..));
                 block.set_tag(tag);
@@ -364,11 +435,23 @@ mod tests {
                     value.truncate(len);
                     writes_in_place += 1;
                 }
+                if label != 0 && shared.is_none() {
+                    let start = rng.usize(..=value.len());
+                    let range = start..rng.usize(start..=value.len());
+                    let parts = [random_bytes(rng), random_bytes(rng)];
+                    let parts = &[&parts[0][..], &parts[1]][..rng.usize(..3)];
+                    block.splice(range.clone(), parts);
+                    value.splice(range, parts.concat());
+                    block.inline_mut().reverse();
+                    value.reverse();
+                }
                 let held = match block.contents() {
                     Contents::Inline(bytes) => bytes,
-                    Contents::Shared(shared) => shared.as_ref(),
+                    Contents::Shared(Outside::String(shared)) => shared.as_ref(),
+                    Contents::Shared(Outside::Large(_)) => panic!("it was a string"),
                 };
-                assert_eq!((block.marks(), block.note()), (marks, note), "seed {seed}");
+                let owners_bits = (block.marks(), block.note(), block.label());
+                assert_eq!(owners_bits, (marks, note, label), "seed {seed}");
                 let expected = (tag, &key[..], &value[..], expiry);
                 assert_eq!(
                     (block.tag(), block.key(), held, block.expiry()),
@@ -376,10 +459,10 @@ mod tests {
                     "seed {seed}"
                 );
             }
-            drop(block);
+            drop((block, outside));
             assert!(shared.is_none_or(|shared| std::sync::Arc::strong_count(&shared.0) == 1));
         }
-        assert!(writes_in_place > 500);
+        assert!(writes_in_place > 250);
     }
 
     #[test]

@@ -1,11 +1,14 @@
 //! A key with its value, its expiry and the bits that its table reads without following a pointer.
 
 mod block;
+mod collection;
 
 use std::sync::Arc;
 
 pub(crate) use block::capacity;
 use block::{Block, Contents, MAX_INLINE_BYTES};
+use collection::Large;
+pub use collection::{Collection, Editor, MAX_PACKED_BYTES, View};
 
 use crate::prefetch::{CACHE_LINE_BYTES, Intent, prefetch};
 
@@ -25,11 +28,28 @@ impl AsRef<[u8]> for SharedString {
     }
 }
 
-/// What a key holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Value<'a> {
-    String(&'a [u8]),
+/// A value that lies outside its entry's block.
+#[derive(Clone)]
+enum Outside {
+    String(SharedString),
+    Large(Arc<dyn Large>),
 }
+
+/// The type of a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    String,
+    List,
+    Hash,
+    Set,
+    SortedSet,
+    Stream,
+}
+
+/// A block's label is its kind's place here, with [`PINNED`].
+const KINDS: [Kind; 6] =
+    [Kind::String, Kind::List, Kind::Hash, Kind::Set, Kind::SortedSet, Kind::Stream];
+const PINNED: u8 = 0x10;
 
 /// The LRU or LFU clock has 24 bits: 16 in the entry, and the top 8 in its block's note.
 const CLOCK_MASK: u32 = (1 << 24) - 1;
@@ -56,28 +76,41 @@ impl Entry {
         if value.len() > MAX_INLINE_BYTES {
             return Self::owned_string(key, value.to_vec(), expiry);
         }
-        Self::new(Block::new(key, Contents::Inline(value), expiry))
+        Self::new(Block::new(key, 0, Contents::Inline(value), expiry))
     }
 
-    fn owned_string(key: &[u8], value: Vec<u8>, expiry: Option<u64>) -> Self {
+    /// A string that is never evicted, until something else is written to its key. It must be short.
+    pub fn pinned_string(key: &[u8], value: &[u8], expiry: Option<u64>) -> Self {
+        Self::new(Block::new(key, PINNED, Contents::Inline(value), expiry))
+    }
+
+    /// As [`Self::string`], but a large value is not copied.
+    pub fn owned_string(key: &[u8], value: Vec<u8>, expiry: Option<u64>) -> Self {
         if value.len() > MAX_INLINE_BYTES {
-            return Self::new(Block::new(key, Contents::Shared(&value.into()), expiry));
+            let outside = Outside::String(value.into());
+            return Self::new(Block::new(key, 0, Contents::Shared(&outside), expiry));
         }
-        Self::new(Block::new(key, Contents::Inline(&value), expiry))
+        Self::new(Block::new(key, 0, Contents::Inline(&value), expiry))
     }
 
-    /// This entry's value under another key or expiry.
+    /// This entry's value under another key or expiry. A large value is shared, not copied.
     pub fn copy_as(&self, key: &[u8], expiry: Option<u64>) -> Self {
-        Self::new(Block::new(key, self.block.contents(), expiry))
+        Self::new(Block::new(key, self.block.label(), self.block.contents(), expiry))
     }
 
     #[inline]
-    fn new(mut block: Block) -> Self {
-        let reach = block.address().addr() % CACHE_LINE_BYTES + block.size() - 1;
-        let extra_lines = (reach / CACHE_LINE_BYTES).min(3) as u8;
+    fn new(block: Block) -> Self {
         let volatile = if block.expiry().is_some() { VOLATILE } else { 0 };
-        block.set_marks(extra_lines << EXTRA_LINES_SHIFT | volatile);
-        Self { block, clock_low: 0 }
+        let mut entry = Self { block, clock_low: 0 };
+        entry.set_marks_with_reach(volatile);
+        entry
+    }
+
+    #[inline]
+    fn set_marks_with_reach(&mut self, marks: u8) {
+        let reach = self.block.address().addr() % CACHE_LINE_BYTES + self.block.size() - 1;
+        let extra_lines = (reach / CACHE_LINE_BYTES).min(3) as u8;
+        self.block.set_marks(extra_lines << EXTRA_LINES_SHIFT | marks & (VOLATILE | MARK));
     }
 
     #[inline]
@@ -101,16 +134,51 @@ impl Entry {
     }
 
     #[inline]
-    pub fn value(&self) -> Value<'_> {
-        Value::String(self.bytes())
+    pub fn kind(&self) -> Kind {
+        KINDS[usize::from(self.block.label() & !PINNED)]
+    }
+
+    #[inline]
+    fn is(&self, kind: Kind) -> bool {
+        self.block.label() & !PINNED == kind as u8
+    }
+
+    pub fn is_pinned(&self) -> bool {
+        self.block.label() & PINNED != 0
+    }
+
+    /// The value, if it is a string.
+    #[inline(always)]
+    pub fn as_string(&self) -> Option<&[u8]> {
+        match self.block.contents() {
+            Contents::Inline(bytes) => self.is(Kind::String).then_some(bytes),
+            Contents::Shared(Outside::String(shared)) => Some(shared.as_ref()),
+            Contents::Shared(Outside::Large(_)) => None,
+        }
+    }
+
+    /// Whether the value lies outside the entry, where [`Self::copy_as`] shares it.
+    #[inline]
+    pub fn is_large(&self) -> bool {
+        matches!(self.block.contents(), Contents::Shared(_))
+    }
+
+    /// The memory that the key and its value take, with their cell in the table.
+    pub fn memory_bytes(&self) -> usize {
+        let outside = match self.block.contents() {
+            Contents::Inline(_) => 0,
+            Contents::Shared(Outside::String(shared)) => capacity(shared.0.capacity()),
+            Contents::Shared(Outside::Large(large)) => large.large_bytes(),
+        };
+        size_of::<Self>() + capacity(self.block.size()) + outside
     }
 
     /// The value, if it is a string large enough to be worth passing on without a copy.
     #[inline]
     pub fn shared_string(&self) -> Option<&SharedString> {
         match self.block.contents() {
-            Contents::Shared(shared) => Some(shared),
-            Contents::Inline(_) => None,
+            Contents::Shared(Outside::String(shared)) => Some(shared),
+            _ => None,
         }
     }
 
@@ -130,10 +198,7 @@ impl Entry {
 
     #[inline]
     fn bytes(&self) -> &[u8] {
-        match self.block.contents() {
-            Contents::Inline(bytes) => bytes,
-            Contents::Shared(shared) => shared.as_ref(),
-        }
+        self.as_string().expect("the caller has checked the type")
     }
 }
 
@@ -157,7 +222,7 @@ impl Entry {
             value.resize(len, 0);
             value[offset..offset + bytes.len()].copy_from_slice(bytes);
         };
-        if let Some(shared) = self.block.shared_mut() {
+        if let Some(Outside::String(shared)) = self.block.shared_mut() {
             write(Arc::make_mut(&mut shared.0));
         } else if !self.block.try_write_value(offset, bytes, len) {
             let mut value = self.bytes().to_vec();

@@ -12,7 +12,7 @@ use mortise_persistence::disk::SimDisk;
 use mortise_persistence::{Limits, Options};
 use mortise_resp::Replies;
 use mortise_slot_map::{Route, Routes, ShardId, key_slot};
-use mortise_store::{Activity, ExpiryMode, Keyspace, Now, Value};
+use mortise_store::{Activity, ExpiryMode, Keyspace, Now};
 
 use super::Saver;
 use crate::config::Config;
@@ -123,7 +123,7 @@ impl Node {
         KEYS.map(str::as_bytes).map(|key| {
             let mut slot = self.data.keyspace.lock(key_slot(key));
             slot.db(now, &mut Activity::default()).peek(key).map(|entry| {
-                let Value::String(bytes) = entry.value();
+                let bytes = entry.as_string().unwrap();
                 (bytes.to_vec(), entry.expiry())
             })
         })

@@ -1,0 +1,5 @@
+//! The bitmap commands.
+
+use crate::command::Command;
+
+pub const COMMANDS: &[Command] = &[];

@@ -1,0 +1,30 @@
+//! What a command that has nothing to take waits for.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use mortise_resp::{OwnedRequest, Replies};
+use mortise_store::Kind;
+
+/// When its time is up, the client gets a null array.
+pub struct Block {
+    /// Where the keys to wait on are among the request's words.
+    pub keys: Range<usize>,
+    /// The handler runs again whenever one of them has changed and holds this type of value.
+    pub kind: Kind,
+    /// It also runs again if one of them is removed, or comes to hold another type.
+    pub wakes_on_removal: bool,
+    /// `None` is for ever.
+    pub timeout: Option<Duration>,
+    /// The reply in a transaction or script, where nothing blocks.
+    pub at_once: fn(&mut Replies),
+    /// The request to run again, if not the one that blocked. It has the same keys.
+    pub retry: Option<OwnedRequest>,
+}
+
+impl Block {
+    pub fn on(keys: Range<usize>, kind: Kind, timeout: Option<Duration>) -> Self {
+        let at_once = Replies::null_array;
+        Self { keys, kind, wakes_on_removal: false, timeout, at_once, retry: None }
+    }
+}

@@ -1,0 +1,5 @@
+//! The geo commands.
+
+use crate::command::Command;
+
+pub const COMMANDS: &[Command] = &[];

@@ -1,0 +1,5 @@
+//! The hash commands.
+
+use crate::command::Command;
+
+pub const COMMANDS: &[Command] = &[];

@@ -1,0 +1,5 @@
+//! The HyperLogLog commands.
+
+use crate::command::Command;
+
+pub const COMMANDS: &[Command] = &[];

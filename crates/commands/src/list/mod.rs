@@ -1,0 +1,5 @@
+//! The list commands.
+
+use crate::command::Command;
+
+pub const COMMANDS: &[Command] = &[];

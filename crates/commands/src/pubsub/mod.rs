@@ -1,0 +1,5 @@
+//! The pub/sub commands.
+
+use crate::command::Command;
+
+pub const COMMANDS: &[Command] = &[];

@@ -1,0 +1,5 @@
+//! The scripting commands.
+
+use crate::command::Command;
+
+pub const COMMANDS: &[Command] = &[];

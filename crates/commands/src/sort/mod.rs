@@ -1,0 +1,5 @@
+//! The sorting commands.
+
+use crate::command::Command;
+
+pub const COMMANDS: &[Command] = &[];

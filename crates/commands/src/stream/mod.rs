@@ -1,0 +1,5 @@
+//! The stream commands.
+
+use crate::command::Command;
+
+pub const COMMANDS: &[Command] = &[];

@@ -1,0 +1,5 @@
+//! The transaction commands.
+
+use crate::command::Command;
+
+pub const COMMANDS: &[Command] = &[];

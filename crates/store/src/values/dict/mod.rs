@@ -1,0 +1,1 @@
+//! A table from byte strings to byte strings.

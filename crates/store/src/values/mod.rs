@@ -1,0 +1,15 @@
+//! The types of value besides strings, each with a packed and a large form.
+
+pub mod dict;
+
+pub mod hash;
+
+pub mod list;
+
+pub mod packed;
+
+pub mod set;
+
+pub mod sorted_set;
+
+pub mod stream;
