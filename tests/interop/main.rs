@@ -5,7 +5,7 @@ pub mod peers;
 pub mod support;
 
 mod clients;
-mod differential;
+pub mod differential;
 mod full_disk;
 mod locks;
 mod rdb;

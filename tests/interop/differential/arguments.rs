@@ -3,6 +3,8 @@
 use fastrand::Rng;
 use mortise_persistence::rdb;
 
+use super::families::FAMILIES;
+
 /// An instant that no relative expiry reaches, so any later one was given as an absolute time.
 pub const ABSOLUTE_FROM_MS: i64 = 7_000_000_000_000;
 
@@ -71,7 +73,12 @@ pub fn argument(kind: &str, rng: &mut Rng) -> Vec<u8> {
     let edge = rng.u8(..6) == 0;
     match kind {
         "key" => key(rng),
+        _ if kind.ends_with("-key") && rng.u8(..16) == 0 => key(rng),
+        _ if kind.ends_with("-key") => typed_key(kind.trim_end_matches("-key"), rng),
         "value" => value(rng),
+        "element" => element(rng),
+        "short" => format!("e{}", spread(rng)).into(),
+        "number" => (spread(rng) - 3).to_string().into(),
         "payload" => {
             let mut payload = Vec::new();
             rdb::dump(&mut payload, rdb::Value::String(&value(rng)));
@@ -105,11 +112,12 @@ pub fn argument(kind: &str, rng: &mut Rng) -> Vec<u8> {
         "unix-seconds" | "unix-milliseconds" if rng.u8(..10) == 0 => b"1000".into(),
         "unix-seconds" => (ABSOLUTE_FROM_MS / 1000 + rng.i64(0..3)).to_string().into(),
         "unix-milliseconds" => (ABSOLUTE_FROM_MS + rng.i64(0..9) * 250).to_string().into(),
-        _ => panic!("no argument of kind {kind}"),
+        _ => (FAMILIES.iter().find_map(|family| (family.arguments)(kind, rng)))
+            .unwrap_or_else(|| panic!("no argument of kind {kind}")),
     }
 }
 
-fn one_of(words: &[&str], rng: &mut Rng) -> Vec<u8> {
+pub fn one_of(words: &[&str], rng: &mut Rng) -> Vec<u8> {
     rng.choice(words).unwrap().as_bytes().into()
 }
 
@@ -123,7 +131,29 @@ fn key(rng: &mut Rng) -> Vec<u8> {
         0 => one_of(&["", "t", "a", "{}t", "a{t}{u}", "{u}a", "{{t}}"], rng),
         1 => [&b"{t}"[..], &letters(b"\0\r\n\xff]", 2, rng)].concat(),
         2 => [&b"{t}"[..], &vec![b'k'; *rng.choice(&[251, 252, 253, 65_533]).unwrap()]].concat(),
+        3..8 => typed_key(rng.choice(["list", "hash", "set", "zset", "stream"]).unwrap(), rng),
         _ => [&b"{t}"[..], &letters(b"ab", 3, rng)].concat(),
+    }
+}
+
+fn typed_key(name: &str, rng: &mut Rng) -> Vec<u8> {
+    format!("{{t}}{name}{}", rng.u8(..6)).into()
+}
+
+/// Low numbers are so likely that commands meet, and there are enough to make a value large.
+fn spread(rng: &mut Rng) -> i32 {
+    rng.i32(0..2048) >> rng.u8(..10)
+}
+
+/// A member, field or item. Long ones recur too, and lie around the sizes that stay packed.
+fn element(rng: &mut Rng) -> Vec<u8> {
+    match rng.u8(..100) {
+        0 => value(rng),
+        1 => vec![b'w'; *rng.choice(&[127, 128, 255, 256, 4095, 4096, 8200]).unwrap()],
+        2..5 => vec![b'w'; rng.usize(62..67)],
+        5..10 => one_of(EDGE_INTEGERS, rng),
+        10..35 => argument("number", rng),
+        _ => argument("short", rng),
     }
 }
 

@@ -1,5 +1,7 @@
 //! When two replies that are not the same bytes still count as the same.
 
+use std::mem::discriminant;
+
 use super::arguments::ABSOLUTE_FROM_MS;
 use crate::support::{Reply, Value};
 
@@ -8,6 +10,12 @@ pub enum Comparison {
     Exact,
     /// Keys and settings come in the order of a hash table.
     Unordered,
+    /// The same for fields with their values: a map, a flat array, or the second half of a scan.
+    UnorderedPairs,
+    /// What was picked is a matter of chance, so only types and the lengths of arrays must match.
+    Shape,
+    /// Judges our reply and theirs, neither of which is an error.
+    Custom(fn(&Value, &Value) -> bool),
     /// The two servers ran the command at different moments.
     Duration {
         unit_ms: i64,
@@ -22,31 +30,6 @@ pub enum Comparison {
     Kind,
 }
 
-/// Where Valkey now refuses a call differently from Redis 7.2: the command, the start of our reply
-/// and the start of theirs. Neither server changes anything in these cases.
-const LATER_ERRORS: &[(&str, &str, &str)] = &[
-    // It allows several databases in a cluster.
-    ("move", "-ERR MOVE is not allowed", "-ERR"),
-    ("select", "-ERR SELECT is not allowed", "-ERR DB index is out of range"),
-    // It judges the expiry of a missing key too.
-    ("getex", "$-1", "-ERR"),
-    ("getex", "_", "-ERR"),
-    // It knows the types by name.
-    ("scan", "", "-ERR unknown type name"),
-    // It has more filters, and reads them otherwise.
-    ("client", "-ERR Invalid client ID", "-ERR syntax error"),
-    ("client", "-ERR client-id should be", "-ERR syntax error"),
-    ("client", "-ERR syntax error", "-ERR Unknown client type"),
-];
-
-pub fn is_later_error(command: &[u8], ours: &[u8], theirs: &[u8]) -> bool {
-    LATER_ERRORS.iter().any(|(name, our_start, their_start)| {
-        command.eq_ignore_ascii_case(name.as_bytes())
-            && ours.starts_with(our_start.as_bytes())
-            && theirs.starts_with(their_start.as_bytes())
-    })
-}
-
 impl Comparison {
     /// `skew_ms` is the longest that has passed between the two servers running one command.
     pub fn accepts(self, ours: &[u8], theirs: &[u8], skew_ms: i64) -> bool {
@@ -59,6 +42,9 @@ impl Comparison {
             _ if ours[0] != theirs[0] => false,
             (_, Value::Error(_), _) => false,
             (Self::Unordered, ours, theirs) => sorted(ours) == sorted(theirs),
+            (Self::UnorderedPairs, ours, theirs) => sorted_pairs(ours) == sorted_pairs(theirs),
+            (Self::Shape, ours, theirs) => same_shape(&ours, &theirs),
+            (Self::Custom(accepts), ours, theirs) => accepts(&ours, &theirs),
             (Self::Duration { unit_ms }, Value::Integer(a), Value::Integer(b)) => {
                 close(a, b, unit_ms)
             }
@@ -86,6 +72,26 @@ fn sorted(mut value: Value) -> Value {
         _ => {}
     }
     value
+}
+
+fn sorted_pairs(value: Value) -> Value {
+    let Value::Array(mut items) = value else { return sorted(value) };
+    match &mut items[..] {
+        [Value::Bulk(_cursor), page @ Value::Array(_)] => *page = sorted_pairs(page.clone()),
+        [Value::Array(_), ..] => items.sort(),
+        flat => flat.as_chunks_mut::<2>().0.sort(),
+    }
+    Value::Array(items)
+}
+
+fn same_shape(ours: &Value, theirs: &Value) -> bool {
+    match (ours, theirs) {
+        (Value::Array(a), Value::Array(b)) | (Value::Set(a), Value::Set(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same_shape(a, b))
+        }
+        (Value::Map(a), Value::Map(b)) => a.len() == b.len(),
+        _ => discriminant(ours) == discriminant(theirs),
+    }
 }
 
 fn shared_fields(hello: Value) -> Vec<(Value, Value)> {

@@ -1,11 +1,12 @@
-//! Mortise and Valkey, sent the same requests.
+//! Mortise and a peer, sent the same requests.
 
 use std::collections::VecDeque;
 use std::time::Instant;
 
 use mortise_resp::encode_command;
 
-use super::comparison::{decode, is_later_error};
+use super::comparison::decode;
+use super::families::FAMILIES;
 use super::generator::{Request, abridged};
 use crate::peers::Peer;
 use crate::support::{Connection, Node, Value};
@@ -13,9 +14,10 @@ use crate::support::{Connection, Node, Value};
 const REMEMBERED_REQUESTS: usize = 30;
 
 pub struct Pair {
-    ours: Connection,
-    theirs: Connection,
-    _nodes: [Node; 2],
+    pub ours: Connection,
+    pub theirs: Connection,
+    /// Mortise, then the peer.
+    pub nodes: [Node; 2],
     /// How to repeat this run.
     label: String,
     recent: VecDeque<String>,
@@ -23,10 +25,10 @@ pub struct Pair {
 }
 
 impl Pair {
-    pub fn start(label: String) -> Self {
-        let nodes = [Node::start(&[]), Peer::Valkey.start_cluster_of_one(&[])];
+    pub fn start(peer: Peer, label: String) -> Self {
+        let nodes = [Node::start(&[]), peer.start_cluster_of_one(&[])];
         let (ours, theirs) = (nodes[0].connect(), nodes[1].connect());
-        Self { ours, theirs, _nodes: nodes, label, recent: VecDeque::new(), longest_exchange_ms: 0 }
+        Self { ours, theirs, nodes, label, recent: VecDeque::new(), longest_exchange_ms: 0 }
     }
 
     /// Sends `requests` as one pipeline, fails unless the replies agree, and returns Mortise's.
@@ -43,8 +45,12 @@ impl Pair {
                 self.longest_exchange_ms.max(start.elapsed().as_millis() as i64 + 1);
             assert!(
                 request.comparison.accepts(&ours, &theirs, self.longest_exchange_ms)
-                    || is_later_error(&request.words[0], &ours, &theirs),
-                "the replies differ\n  Mortise: {}\n  Valkey:  {}",
+                    || FAMILIES.iter().any(|family| family.excuses(
+                        &request.words[0],
+                        &ours,
+                        &theirs
+                    )),
+                "the replies differ\n  Mortise: {}\n  peer:    {}",
                 abridged(&ours, 600),
                 abridged(&theirs, 600),
             );

@@ -2,16 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::families::{EXEMPT, generators};
+use super::families::FAMILIES;
 use crate::peers::Peer;
 use crate::support::{Connection, Node, Reply, Value};
-
-/// Flags that Valkey has given since Redis 7.2, to the commands whose names start so.
-const LATER_FLAGS: &[(&str, &str)] =
-    &[("select", "allow_busy"), ("client|", "allow_busy"), ("client|reply", "no_multi")];
-
-/// Valkey lacks the first, and has given the second a `NO ONE` form.
-const UNLIKE_VALKEY: [&str; 2] = ["cluster|recover", "cluster|replicate"];
 
 fn command_names(node: &Node) -> BTreeSet<String> {
     node.run("COMMAND LIST").items().iter().map(Reply::text).collect()
@@ -20,14 +13,13 @@ fn command_names(node: &Node) -> BTreeSet<String> {
 #[test]
 fn every_command_has_a_generator_or_a_reason() {
     let names = command_names(&Node::start(&[]));
-    let generated = generators().map(|generator| generator.name);
-    let covered: BTreeSet<_> = generated.chain(EXEMPT.iter().map(|&(name, _)| name)).collect();
+    let covered: BTreeSet<_> = FAMILIES.iter().flat_map(|family| family.commands()).collect();
     let is_container = |name| names.iter().any(|other| other.starts_with(&format!("{name}|")));
     let missing: Vec<_> = names
         .iter()
         .filter(|name| !covered.contains(name.as_str()) && !is_container(*name))
         .collect();
-    assert!(missing.is_empty(), "add {missing:?} to differential/families.rs");
+    assert!(missing.is_empty(), "add {missing:?} to a file in differential/families");
     let unknown: Vec<_> = covered.iter().filter(|name| !names.contains(**name)).collect();
     assert!(unknown.is_empty(), "{unknown:?} are not commands");
 }
@@ -51,14 +43,11 @@ fn every_command_is_described_as_valkey_describes_it() {
     let [mut ours, mut theirs] = nodes.each_ref().map(Node::connect);
     ours.run("HELLO 3");
     theirs.run("HELLO 3");
-    let is_shared = |name: &String| !UNLIKE_VALKEY.contains(&&**name) && !name.starts_with("lock.");
+    let is_shared = |name: &String| !FAMILIES.iter().any(|family| family.is_unlike_valkey(name));
     for name in command_names(&nodes[0]).into_iter().filter(is_shared) {
         let mut expected = entry(&mut theirs, &name);
-        let is_later = |flag: &Value| {
-            LATER_FLAGS
-                .iter()
-                .any(|(start, later)| name.starts_with(start) && flag.text() == *later)
-        };
+        let is_later =
+            |flag: &Value| FAMILIES.iter().any(|family| family.is_later_flag(&name, &flag.text()));
         expected[2] = Value::Set(
             expected[2].items().iter().filter(|flag| !is_later(flag)).cloned().collect(),
         );

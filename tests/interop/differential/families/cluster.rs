@@ -1,0 +1,47 @@
+//! Commands about the cluster, and its locks.
+
+use super::*;
+
+pub const FAMILY: Family = Family::new("cluster", GENERATORS)
+    .exempt(&[
+        ("cluster|addslots", RESHAPES),
+        ("cluster|addslotsrange", RESHAPES),
+        ("cluster|delslots", RESHAPES),
+        ("cluster|delslotsrange", RESHAPES),
+        ("cluster|failover", "takes more options in Valkey than in Redis 7.2"),
+        ("cluster|recover", OWN),
+        ("cluster|replicate", RESHAPES),
+        ("cluster|forget", RESHAPES),
+        ("cluster|meet", RESHAPES),
+        ("cluster|reset", RESHAPES),
+        ("cluster|set-config-epoch", RESHAPES),
+        ("lock.acquire", OWN),
+        ("lock.break", OWN),
+        ("lock.extend", OWN),
+        ("lock.info", OWN),
+        ("lock.release", OWN),
+        ("lock.scan", OWN),
+    ])
+    // Valkey has given it a `NO ONE` form.
+    .described_otherwise(&["cluster|replicate"]);
+
+const RESHAPES: &str = "changes the cluster under the test";
+
+/// 15891 is the slot of most keys.
+const GENERATORS: &[Generator] = &[
+    command("asking", "").seldom(),
+    command("readonly", "").seldom(),
+    command("readwrite", "").seldom(),
+    command("cluster|keyslot", "<key>|<value>").seldom(),
+    command("cluster|countkeysinslot", "15891|0|16384|-1").seldom(),
+    command("cluster|getkeysinslot", "15891|0|16384 0|1000|-1").seldom().compared(Unordered),
+    command("cluster|replicas", "nope").seldom(),
+    command("cluster|slaves", "nope").seldom(),
+    command("cluster|help", "").seldom().compared(Kind),
+    command("cluster|info", "").seldom().compared(Kind),
+    command("cluster|myid", "").seldom().compared(Kind),
+    command("cluster|myshardid", "").seldom().compared(Kind),
+    command("cluster|nodes", "").seldom().compared(Kind),
+    command("cluster|shards", "").seldom().compared(Kind),
+    command("cluster|slots", "").seldom().compared(Kind),
+];

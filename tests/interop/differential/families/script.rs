@@ -1,0 +1,7 @@
+//! Scripts and functions.
+
+use super::*;
+
+pub const FAMILY: Family = Family::new("script", GENERATORS);
+
+const GENERATORS: &[Generator] = &[];

@@ -1,0 +1,7 @@
+//! `SORT`.
+
+use super::*;
+
+pub const FAMILY: Family = Family::new("sort", GENERATORS);
+
+const GENERATORS: &[Generator] = &[];
