@@ -6,7 +6,7 @@ use std::{env, thread};
 
 use anyhow::Result;
 use clap::{Arg, ArgMatches, Command, FromArgMatches};
-use mortise_node::config::{Config, SETTINGS};
+use mortise_node::config::{Config, INERT_SETTINGS, Setting};
 use rustix::process::{Signal, getpid, kill_process};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
@@ -56,12 +56,13 @@ struct Flags(Vec<(String, String)>);
 
 impl clap::Args for Flags {
     fn augment_args(command: Command) -> Command {
-        command.args_override_self(true).args(SETTINGS.iter().map(|setting| {
+        command.args_override_self(true).args(Setting::all().map(|setting| {
             let (help, allowed, default) = (setting.help, (setting.allowed)(), setting.default);
             Arg::new(setting.name)
                 .long(setting.name)
                 .value_name("VALUE")
                 .allow_negative_numbers(true)
+                .hide(INERT_SETTINGS.iter().any(|inert| inert.name == setting.name))
                 .help_heading("Settings")
                 .next_line_help(true)
                 .help(format!("{help}\n[default: {default:?}] [allowed: {allowed}]"))
@@ -76,7 +77,7 @@ impl clap::Args for Flags {
 impl FromArgMatches for Flags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let given = |name: &str| Some((name.into(), matches.get_one::<String>(name)?.clone()));
-        Ok(Self(SETTINGS.iter().filter_map(|setting| given(setting.name)).collect()))
+        Ok(Self(Setting::all().filter_map(|setting| given(setting.name)).collect()))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

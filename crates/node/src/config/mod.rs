@@ -2,6 +2,7 @@
 
 mod durability;
 mod file;
+mod inert;
 mod kinds;
 mod settings;
 #[cfg(test)]
@@ -12,6 +13,7 @@ use std::path::{Path, PathBuf};
 
 pub use durability::{AppendFsync, ReplicationAck};
 pub use file::{SettingsTable, read_toml};
+pub use inert::INERT_SETTINGS;
 use mortise_slot_map::BUS_PORT_OFFSET;
 pub use settings::{Change, Config, SETTINGS, Setting};
 
@@ -67,7 +69,7 @@ impl Config {
 
     /// Every setting as `CONFIG GET` shows it.
     pub fn settings(&self) -> Vec<(&'static str, String)> {
-        SETTINGS.iter().map(|setting| (setting.name, (setting.get)(self))).collect()
+        Setting::all().map(|setting| (setting.name, (setting.get)(self))).collect()
     }
 
     /// `CONFIG SET`: makes all of the changes or none. The error is Redis's, without `ERR `.

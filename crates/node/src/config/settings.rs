@@ -1,5 +1,6 @@
 //! The one declaration of every setting.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,6 +9,7 @@ use tracing::level_filters::LevelFilter;
 
 use super::BUS_PORT_OFFSET;
 use super::durability::{AppendFsync, ReplicationAck, Schedule};
+use super::inert::INERT_SETTINGS;
 use super::kinds::{
     Directory, Integer, Kind, Limit, Loopback, Millis, OneOf, Only, OutputLimit, Seconds, Size,
     Threads, Word, YesNo,
@@ -33,9 +35,13 @@ pub struct Setting {
 }
 
 impl Setting {
+    pub fn all() -> impl Iterator<Item = &'static Self> {
+        SETTINGS.iter().chain(INERT_SETTINGS)
+    }
+
     /// Finds a setting by its name in any letter case.
     pub fn named(name: &str) -> Option<&'static Self> {
-        SETTINGS.iter().find(|setting| setting.name.eq_ignore_ascii_case(name))
+        Self::all().find(|setting| setting.name.eq_ignore_ascii_case(name))
     }
 }
 
@@ -49,11 +55,13 @@ macro_rules! settings {
         #[derive(Clone, Debug, PartialEq)]
         pub struct Config {
             $(#[doc = $help] pub $field: $type,)*
+            /// The values that were given to settings without effect.
+            pub inert: BTreeMap<&'static str, String>,
         }
 
         impl Default for Config {
             fn default() -> Self {
-                Self { $($field: $kind.parse($default).expect("defaults are valid"),)* }
+                Self { $($field: $kind.parse($default).expect("defaults are valid"),)* inert: BTreeMap::new() }
             }
         }
 
@@ -71,7 +79,7 @@ macro_rules! settings {
 
 const MB: usize = 1 << 20;
 /// Redis's bound for sizes.
-const HUGE: usize = isize::MAX as usize;
+pub(super) const HUGE: usize = isize::MAX as usize;
 
 const LOG_LEVELS: OneOf<LevelFilter> = OneOf(&[
     ("debug", LevelFilter::TRACE),

@@ -148,3 +148,15 @@ fn the_manual_lists_every_setting() {
     let manual = fs::read_to_string(path).unwrap() + "\n";
     assert!(manual.contains(&format!("{table}\n")), "the table in {path} should read:\n{table}");
 }
+
+#[test]
+fn settings_without_effect_are_checked_stored_and_listed() {
+    let mut config = Config::default();
+    config.reconfigure(&pairs(&[("zset-max-ziplist-value", "1kb")])).unwrap();
+    config.reconfigure(&pairs(&[("zset-max-listpack-value", "-1")])).unwrap_err();
+    assert!(config.settings().contains(&("zset-max-listpack-value", "1024".into())));
+    let manual = include_str!("../../../../docs/configuration.md");
+    for Setting { name, .. } in INERT_SETTINGS {
+        assert!(manual.contains(&format!("`{name}`")), "{name}");
+    }
+}
