@@ -58,4 +58,3 @@ pub use host::Host;
 pub use journal::{Admission, Journal, NoJournal, Wait};
 pub use server::{Limits, Server};
 pub use session::Session;
-pub use types::{from_rdb, to_rdb};

@@ -1,6 +1,5 @@
 //! The one place where commands tell the types of value apart.
 
-use mortise_persistence::rdb;
 use mortise_resp::parse_integer;
 use mortise_store::{Entry, Kind};
 
@@ -33,18 +32,5 @@ pub fn encoding(entry: &Entry) -> &'static str {
         Some(bytes) if parse_integer(bytes).is_some() => "int",
         Some(bytes) if bytes.len() <= EMBSTR_BYTES => "embstr",
         _ => "raw",
-    }
-}
-
-/// The value as snapshots and `DUMP` encode it.
-#[inline]
-pub fn to_rdb(entry: &Entry) -> rdb::Value<'_> {
-    rdb::Value::String(entry.as_string().expect("only strings are stored"))
-}
-
-#[inline]
-pub fn from_rdb(key: &[u8], value: rdb::Value<'_>, expiry: Option<u64>) -> Entry {
-    match value {
-        rdb::Value::String(bytes) => Entry::string(key, bytes, expiry),
     }
 }

@@ -1,15 +1,16 @@
 //! The RDB codec, the write log and the data directory.
 //!
 //! A directory holds a snapshot at some offset of the write stream, and the log from there on.
-//! The stream is opaque: this crate knows neither commands nor the store. It is synchronous, and
+//! The stream is opaque: this crate knows no commands. It is synchronous, and
 //! reaches files only through [`disk::Disk`]. `docs/file-formats.md` describes the bytes.
 //!
 //! # A node's life
 //!
 //! ```
 //! use mortise_persistence::disk::RealDisk;
-//! use mortise_persistence::rdb::{self, Batch, Header, Value};
+//! use mortise_persistence::rdb::{self, Batch, Header};
 //! use mortise_persistence::{Admission, Event, Options, Recovery};
+//! use mortise_store::Entry;
 //!
 //! # let dir = tempfile::tempdir()?;
 //! // Load. The caller has created and locked the directory.
@@ -20,7 +21,7 @@
 //!     let mut batch = Batch::default();
 //!     while reader.lock().read_batch(&mut batch)? {
 //!         while let Some(entry) = batch.next_entry()? {
-//!             // Insert entry.key, entry.value and entry.expires_at_ms, expired or not.
+//!             // Insert it, expired or not.
 //!         }
 //!     }
 //! }
@@ -42,7 +43,7 @@
 //! let offset = log.appended(); // The store freezes its view at this batch boundary.
 //! let mut snapshot = file.start(offset, Header::default())?;
 //! let mut chunk = Vec::new();
-//! rdb::encode_entry(&mut chunk, b"k", Value::String(b"v"), None);
+//! rdb::encode_entry(&mut chunk, &Entry::string(b"k", b"v", None));
 //! snapshot.write(&chunk)?;
 //! snapshot.commit()?;
 //!
@@ -68,7 +69,8 @@
 //! - Poll [`Storage::status`] and [`Status::is_compaction_due`]; neither blocks. Back off after a
 //!   snapshot fails. An error that leaves the disk in doubt also raises [`Event::Failed`]; after
 //!   any other the node carries on.
-//! - [`rdb::encode_string_head`] writes a huge value without a copy.
+//! - [`rdb::encode_string_head`] writes a huge string without a copy, and [`rdb::Pieces`] a huge
+//!   collection a little at a time.
 //! - With `appendonly no` the calls stay the same: `append` only counts bytes, and commits at
 //!   once. A log from an earlier run is still replayed, and the next snapshot removes it.
 //! - After [`Storage::set_appendonly`] switches the log on, writes are safe only once a snapshot

@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 use mortise_persistence::rdb;
+use mortise_store::Entry;
 
 use super::families::FAMILIES;
 
@@ -80,8 +81,7 @@ pub fn argument(kind: &str, rng: &mut Rng) -> Vec<u8> {
         "short" => format!("e{}", spread(rng)).into(),
         "number" => (spread(rng) - 3).to_string().into(),
         "payload" => {
-            let mut payload = Vec::new();
-            rdb::dump(&mut payload, rdb::Value::String(&value(rng)));
+            let mut payload = rdb::dump(&Entry::string(b"", &value(rng), None));
             if edge {
                 *rng.choice(&mut payload).unwrap() ^= 1;
             }

@@ -3,6 +3,7 @@
 use std::fs::File;
 
 use mortise_persistence::rdb;
+use mortise_store::Entry;
 
 use super::{check, expect, info, wait_for_info};
 use crate::support::*;
@@ -99,7 +100,7 @@ fn the_log_is_switched_on_and_off_at_run_time() {
 fn put_snapshot(node: &Node, header: &rdb::Header, count: usize) {
     let mut entries = Vec::new();
     for key in (0..count).map(|number| number.to_string()) {
-        rdb::encode_entry(&mut entries, key.as_bytes(), rdb::Value::String(b"v"), None);
+        rdb::encode_entry(&mut entries, &Entry::string(key.as_bytes(), b"v", None));
     }
     let file = File::create(node.dir().join("dump.rdb")).unwrap();
     let mut snapshot = rdb::Writer::new(file, header).unwrap();

@@ -1,21 +1,17 @@
 //! `DUMP` and `RESTORE`: a value in the form that snapshots give it.
 
-use mortise_persistence::rdb::{self, Scratch};
+use mortise_persistence::rdb;
 use mortise_resp::Args;
 use mortise_store::ExpiryMode;
 
+use crate::Error;
 use crate::args::{TimeForm, integer, keyword};
 use crate::call::SlotCall;
 use crate::error::Outcome;
-use crate::{Error, types};
 
 pub fn dump(call: &mut SlotCall, args: Args) -> Outcome {
     match call.db.read(&args[1]) {
-        Some(entry) => {
-            let mut payload = Vec::new();
-            rdb::dump(&mut payload, types::to_rdb(entry));
-            call.out.shared_bulk(payload.into());
-        }
+        Some(entry) => call.out.shared_bulk(rdb::dump(entry).into()),
         None => call.out.null(),
     }
     Ok(())
@@ -63,21 +59,16 @@ pub fn restore(call: &mut SlotCall, args: Args) -> Outcome {
     if ttl < 0 {
         return Err(Error::fixed("ERR Invalid TTL value, must be >= 0"));
     }
-    let mut scratch = Scratch::default();
-    let value = rdb::restore(payload, &mut scratch);
-    let value = value.map_err(|error| Error::new(format!("ERR {error}")))?;
-    // A compressed string can be far longer than the argument that carried it.
-    let rdb::Value::String(bytes) = value;
-    if bytes.len() > call.limits.bulk_bytes() {
-        return Err(Error::TOO_LONG);
-    }
-    let expiry = options.time_form.to_unix_ms(ttl, now.unix_ms);
-    let expiry = expiry.ok_or_else(|| Error::invalid_expiry("restore"))?.cast_unsigned();
-    let expiry = (ttl > 0).then_some(expiry);
+    let at = options.time_form.to_unix_ms(ttl, now.unix_ms);
+    let expiry = at.filter(|_| ttl > 0).map(i64::cast_unsigned);
+    // Compressed strings can be far longer than the argument that carried them.
+    let entry = rdb::restore(key, expiry, payload, call.limits.bulk_bytes());
+    let entry = entry.map_err(|error| Error::new(format!("ERR {error}")))?;
+    at.ok_or_else(|| Error::invalid_expiry("restore"))?;
     if expiry.is_some_and(|at| at <= now.unix_ms) && now.expiry_mode != ExpiryMode::Ignore {
         call.db.remove(key).inspect(|_| call.log(&[b"DEL", key]));
     } else {
-        call.db.insert(types::from_rdb(key, value, expiry));
+        call.db.insert(entry);
         options.idle_seconds.inspect(|&seconds| call.db.set_idle(key, seconds));
         let mut digits = itoa::Buffer::new();
         let expiry = digits.format(expiry.unwrap_or(0)).as_bytes();

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
-use mortise_commands::{Journal, to_rdb};
-use mortise_persistence::rdb::{self, Header, KeyCounts};
+use mortise_commands::Journal;
+use mortise_persistence::rdb::{self, Header, KeyCounts, PIECE_BYTES, Pieces};
 use mortise_replication::Lineage;
 use mortise_slot_map::SLOT_COUNT;
 use mortise_store::{Entry, Snapshot, SnapshotSink};
@@ -20,36 +20,60 @@ use super::{Dataset, LINEAGE_AUX, Stream};
 pub(super) const LARGE_SLOTS_AUX: &str = "mortise-large-slots";
 const LARGE_SLOT_KEYS: u64 = 10_000;
 const MAX_LARGE_SLOTS: u64 = 1000;
-const PIECE_BYTES: usize = 256 * 1024;
+/// A collection of more memory than this is not encoded under its slot's lock.
+const IN_PLACE_BYTES: usize = 16 << 10;
 
 /// Encoded keys, in pieces that must be written in order.
 #[derive(Default)]
 struct Encoded {
     sealed: VecDeque<Bytes>,
     open: Vec<u8>,
+    /// Still to be encoded. Each shares all of its memory that commands have not changed since.
+    collections: Vec<Entry>,
+    /// These go last. Writers would have to wait while one is written, if any could still overwrite
+    /// a key that the walk has not reached.
+    huge_collections: Vec<Entry>,
 }
 
 impl Encoded {
     /// Returns how many more bytes this keeps in memory.
     #[inline]
     fn push(&mut self, entry: &Entry) -> usize {
-        let (before, expiry) = (self.open.len(), entry.expiry().map(|at| at as i64));
         if let Some(shared) = entry.shared_string() {
             let length = shared.as_ref().len();
-            rdb::encode_string_head(&mut self.open, entry.key(), length, expiry);
+            rdb::encode_string_head(&mut self.open, entry);
             // Copied out, or each large value would keep a whole piece's buffer alive.
             self.sealed.push_back(Bytes::copy_from_slice(&self.open));
             self.open.clear();
             self.sealed.push_back(Bytes::from_owner(shared.clone()));
             return entry.key().len() + length;
         }
-        rdb::encode_entry(&mut self.open, entry.key(), to_rdb(entry), expiry);
+        if entry.is_large() && entry.memory_bytes() > IN_PLACE_BYTES {
+            let is_huge = entry.memory_bytes() > MAX_PRESERVED_BYTES;
+            let queue = if is_huge { &mut self.huge_collections } else { &mut self.collections };
+            queue.push(entry.copy_as(entry.key(), entry.expiry()));
+            return entry.key().len();
+        }
+        let before = self.open.len();
+        rdb::encode_entry(&mut self.open, entry);
         let copied = self.open.len() - before;
         if self.open.len() >= PIECE_BYTES {
             self.seal();
             self.open.reserve(PIECE_BYTES + PIECE_BYTES / 4);
         }
         copied
+    }
+
+    /// Starts on enough collections to fill a piece, if there are any.
+    fn start_collections(&mut self) -> Option<Pieces> {
+        let (mut group, mut bytes) = (Vec::new(), 0);
+        while bytes < PIECE_BYTES
+            && let Some(entry) = self.collections.pop()
+        {
+            bytes += entry.memory_bytes();
+            group.push(entry);
+        }
+        (!group.is_empty()).then(|| Pieces::new(group))
     }
 
     fn seal(&mut self) {
@@ -73,12 +97,14 @@ impl SnapshotSink for Preserved {
 }
 
 impl Preserved {
-    fn move_to(&self, pieces: &mut VecDeque<Bytes>, everything: bool) {
+    fn move_to(&self, target: &mut Encoded, everything: bool) {
         let mut encoded = self.encoded.lock();
         if everything {
             encoded.seal();
         }
-        pieces.append(&mut encoded.sealed);
+        target.sealed.append(&mut encoded.sealed);
+        target.collections.append(&mut encoded.collections);
+        target.huge_collections.append(&mut encoded.huge_collections);
         if self.stream.preserved_bytes.swap(encoded.open.len(), Relaxed) > MAX_PRESERVED_BYTES {
             self.stream.progress.send_replace(());
         }
@@ -101,6 +127,9 @@ pub struct Dump<'a> {
     snapshot: Snapshot<'a>,
     preserved: Arc<Preserved>,
     walked: Encoded,
+    is_walk_over: bool,
+    /// The collections that are being written.
+    under_way: Option<Pieces>,
 }
 
 impl Dataset {
@@ -125,6 +154,8 @@ impl Dataset {
             snapshot: all.begin_snapshot(preserved.clone()).expect("snapshots take turns"),
             preserved,
             walked: Encoded::default(),
+            is_walk_over: false,
+            under_way: None,
         }
     }
 }
@@ -132,7 +163,7 @@ impl Dataset {
 impl Drop for Dump<'_> {
     /// Writers need not wait for the walk that ends an unfinished snapshot.
     fn drop(&mut self) {
-        self.preserved.move_to(&mut VecDeque::new(), true);
+        self.preserved.move_to(&mut Encoded::default(), true);
     }
 }
 
@@ -151,18 +182,26 @@ impl Iterator for Dump<'_> {
 
     /// Takes about as long as copying the piece. What is preserved goes first, since it takes memory.
     fn next(&mut self) -> Option<Bytes> {
+        if let Some(piece) = self.under_way.as_mut().and_then(Pieces::next) {
+            return Some(piece.into());
+        }
         if self.walked.sealed.is_empty() {
-            self.preserved.move_to(&mut self.walked.sealed, false);
+            self.preserved.move_to(&mut self.walked, false);
         }
         // Where commands have been first, the walk finds nothing to encode.
         for _ in 0..256 {
             if let Some(piece) = self.walked.sealed.pop_front() {
                 return Some(piece);
             }
+            self.under_way = self.walked.start_collections();
+            if self.under_way.is_some() || self.is_walk_over {
+                return self.under_way.as_mut()?.next().map(Bytes::from);
+            }
             if !self.snapshot.step(|entry| _ = self.walked.push(entry)) {
+                self.is_walk_over = true;
                 self.walked.seal();
-                self.preserved.move_to(&mut self.walked.sealed, true);
-                return self.walked.sealed.pop_front();
+                self.preserved.move_to(&mut self.walked, true);
+                self.walked.collections.append(&mut self.walked.huge_collections);
             }
         }
         Some(Bytes::new())

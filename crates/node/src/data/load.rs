@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use mortise_commands::{ReplayError, Replayer, from_rdb};
+use mortise_commands::{ReplayError, Replayer};
 use mortise_persistence::disk::{Disk, FileReader};
 use mortise_persistence::rdb::{self, Batch};
 use mortise_persistence::{Chunk, Event, Options, Recovery};
@@ -107,8 +107,8 @@ impl Dataset {
                 reader.read_batch(batch)
             };
             while read(&mut batch)? {
-                while let Some(stored) = batch.next_entry()? {
-                    group.push(self.build(&stored));
+                while let Some(entry) = batch.next_entry()? {
+                    group.push((key_slot(entry.key()), self.keyspace.hash(entry.key()), entry));
                     if group.len() == GROUP_KEYS {
                         self.insert(&mut group);
                     }
@@ -141,13 +141,6 @@ impl Dataset {
     }
 
     /// A key that has expired is loaded too: the log may go on to renew it.
-    #[inline]
-    fn build(&self, stored: &rdb::Entry<'_>) -> (u16, KeyHash, Entry) {
-        let (slot, expiry) =
-            (key_slot(stored.key), stored.expires_at_ms.map(|at| at.max(0) as u64));
-        (slot, self.keyspace.hash(stored.key), from_rdb(stored.key, stored.value, expiry))
-    }
-
     fn insert(&self, group: &mut Vec<(u16, KeyHash, Entry)>) {
         let now = Now { unix_ms: self.machine.unix_ms(), expiry_mode: ExpiryMode::Ignore };
         let mut activity = Activity::default();

@@ -16,6 +16,10 @@ pub enum Fault {
     Short,
     Malformed(&'static str),
     Unsupported(Box<str>),
+    UnknownType,
+    /// Compressed strings expand past the caller's limit.
+    ExpandsTooFar,
+    Io(std::io::Error),
 }
 
 pub type Parsed<T> = Result<T, Fault>;
@@ -73,20 +77,21 @@ impl<'a> Cursor<'a> {
     }
 
     #[inline]
-    fn bytes(&mut self, count: u64) -> Parsed<&'a [u8]> {
+    pub fn bytes(&mut self, count: u64) -> Parsed<&'a [u8]> {
         if count > MAX_PLAIN_BYTES {
             return Err(Fault::Malformed("a string claims 4 GiB or more"));
         }
         self.0.split_off(..count as usize).ok_or(Fault::Short)
     }
 
+    #[inline]
     pub fn length(&mut self) -> Parsed<u64> {
         let first = self.byte()?;
         self.length_from(first)
     }
 
     #[inline]
-    fn length_from(&mut self, first: u8) -> Parsed<u64> {
+    pub fn length_from(&mut self, first: u8) -> Parsed<u64> {
         Ok(match first {
             0..LENGTH_14_BITS => first.into(),
             LENGTH_14_BITS..LENGTH_32_BITS => {
@@ -96,6 +101,11 @@ impl<'a> Cursor<'a> {
             LENGTH_64_BITS => u64::from_be_bytes(self.array()?),
             _ => return Err(Fault::Malformed("a length has an unknown encoding")),
         })
+    }
+
+    #[inline(always)]
+    pub fn skip_strings(&mut self, count: u64) -> Parsed<()> {
+        (0..count).try_for_each(|_| self.string().map(drop))
     }
 
     #[inline(always)]

@@ -1,10 +1,15 @@
 //! The payloads of `DUMP` and `RESTORE`: a type, a value, a version and a checksum.
 
-use super::cursor::Cursor;
+use mortise_store::Entry;
+
+use super::cursor::{Cursor, Fault};
+use super::encode::put_value;
 use super::format::{
-    NEWEST_REDIS_VERSION, VALKEY_VERSION, WRITTEN_VERSION, new_checksum, type_name,
+    NEWEST_REDIS_VERSION, VALKEY_VERSION, WRITTEN_VERSION, describe_type, new_checksum, type_name,
 };
-use super::value::{PackedValue, Scratch, Value, describe_type};
+use super::input::{Input, Scratch};
+use super::notes::{self, Notes};
+use super::types;
 
 /// Each message is the reply that follows `ERR `.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -13,8 +18,10 @@ pub enum RestoreError {
     VersionOrChecksum,
     #[error("Bad data format")]
     BadFormat,
-    #[error("Bad data format: this release cannot store a value of type {0}")]
-    UnsupportedType(String),
+    #[error("Bad data format: this release cannot store {0}")]
+    Unsupported(String),
+    #[error("string exceeds maximum allowed size (proto-max-bulk-len)")]
+    ExpandsTooFar,
 }
 
 fn checksum(bytes: &[u8]) -> [u8; 8] {
@@ -23,28 +30,41 @@ fn checksum(bytes: &[u8]) -> [u8; 8] {
     digest.finalize().to_le_bytes()
 }
 
-/// Appends the reply of `DUMP`.
-pub fn dump(out: &mut Vec<u8>, value: Value) {
-    let start = out.len();
-    out.push(value.type_code());
-    value.encode(out);
+/// The reply of `DUMP`.
+pub fn dump(entry: &Entry) -> Vec<u8> {
+    let mut out = vec![types::code(entry)];
+    put_value(&mut out, entry);
+    notes::write(&mut out, entry);
     out.extend_from_slice(&WRITTEN_VERSION.to_le_bytes());
-    let checksum = checksum(&out[start..]);
-    out.extend_from_slice(&checksum);
+    out.extend_from_slice(&checksum(&out));
+    out
 }
 
-/// Decodes what `DUMP` returned here, in Redis or in Valkey.
-pub fn restore<'a>(payload: &'a [u8], scratch: &'a mut Scratch) -> Result<Value<'a>, RestoreError> {
+/// Decodes what `DUMP` returned here, in Redis or in Valkey. Its compressed strings together may
+/// expand to `max_expanded_bytes`.
+pub fn restore(
+    key: &[u8],
+    expiry: Option<u64>,
+    payload: &[u8],
+    max_expanded_bytes: usize,
+) -> Result<Entry, RestoreError> {
     let (body, version) = unwrap(payload).ok_or(RestoreError::VersionOrChecksum)?;
     let (&code, rest) = body.split_first().ok_or(RestoreError::BadFormat)?;
-    // Like Redis, ignore any bytes between the value and the version.
-    match PackedValue::parse(code, &mut Cursor(rest)) {
-        Ok(Some(value)) => value.unpack(scratch).map_err(|_| RestoreError::BadFormat),
-        Ok(None) if type_name(code, version).is_some() => {
-            Err(RestoreError::UnsupportedType(describe_type(code, version)))
+    let explain = |fault| match fault {
+        Fault::UnknownType if type_name(code, version).is_some() => {
+            RestoreError::Unsupported(format!("a value of type {}", describe_type(code, version)))
         }
-        _ => Err(RestoreError::BadFormat),
-    }
+        Fault::Unsupported(what) => RestoreError::Unsupported(what.into()),
+        Fault::ExpandsTooFar => RestoreError::ExpandsTooFar,
+        _ => RestoreError::BadFormat,
+    };
+    let (mut cursor, mut scratch) = (Cursor(rest), Scratch::default());
+    let mut input = Input::new(&mut cursor, &mut scratch, version);
+    input.expansion_left = max_expanded_bytes;
+    let entry = types::read(code, &mut input, key, expiry).map_err(explain)?;
+    let entry = entry.ok_or(RestoreError::BadFormat)?;
+    // Like Redis, ignore any other bytes between the value and the version.
+    Notes::read(&mut cursor).and_then(|notes| notes.apply(entry)).map_err(explain)
 }
 
 fn unwrap(payload: &[u8]) -> Option<(&[u8], u16)> {

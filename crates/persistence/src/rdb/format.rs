@@ -39,6 +39,10 @@ pub fn new_checksum() -> Digest {
     Digest::new(CrcAlgorithm::Crc64Redis)
 }
 
+pub fn describe_type(code: u8, version: u16) -> String {
+    format!("{} (RDB type {code})", type_name(code, version).unwrap_or("unknown"))
+}
+
 /// Redis and Valkey disagree from type 22 up.
 pub fn type_name(code: u8, version: u16) -> Option<&'static str> {
     let valkey = version >= VALKEY_VERSION;

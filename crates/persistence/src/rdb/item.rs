@@ -1,28 +1,70 @@
 //! The top-level items of a file.
 
+use mortise_store::Entry;
+
 use super::cursor::{Cursor, Fault, Packed, Parsed, quote};
-use super::format::{
-    FIRST_VERSION_WITH_CHECKSUM, OP_AUX, OP_END, OP_EXPIRY_MS, OP_EXPIRY_SECONDS, OP_FREQUENCY,
-    OP_FUNCTION, OP_IDLE, OP_KEY_COUNTS, OP_MODULE_DATA, OP_PRERELEASE_FUNCTION, OP_SELECT,
-    OP_SLOT_SIZES, OP_VENDOR, VALKEY_VERSION,
-};
-use super::value::{PackedValue, describe_type};
+use super::format::*;
+use super::input::{Input, Scratch};
+use super::notes::Notes;
+use super::types;
 use super::writer::KeyCounts;
 
 pub enum Item<'a> {
-    Entry { key: Packed<'a>, value: PackedValue<'a>, expires_at_ms: Option<i64> },
-    Aux { name: Packed<'a>, value: Packed<'a> },
+    /// Its value follows.
+    Key {
+        name: Packed<'a>,
+        head: Head,
+    },
+    Aux {
+        name: Packed<'a>,
+        value: Packed<'a>,
+    },
     Select(u64),
     KeyCounts(KeyCounts),
     SlotSizes,
-    End { checksum: Option<u64> },
+    End {
+        checksum: Option<u64>,
+    },
 }
 
-/// Reads one item. A key and the attributes before it are one item.
+/// What comes before a key's name.
+#[derive(Clone, Copy)]
+pub struct Head {
+    code: u8,
+    expiry: Option<u64>,
+    notes: Notes,
+}
+
+impl Head {
+    /// Reads the value. As in Redis, a key without elements is left out.
+    #[inline]
+    pub fn read(self, key: &[u8], input: &mut Input) -> Parsed<Option<Entry>> {
+        match types::read(self.code, input, key, self.expiry) {
+            Err(Fault::UnknownType) => Err(self.refusal(key, input.version, "")),
+            entry => entry?.map(|entry| self.notes.apply(entry)).transpose(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn skip(self, name: Packed, cursor: &mut Cursor, version: u16) -> Parsed<()> {
+        if !types::skip(self.code, cursor)? {
+            self.read(&name.to_vec()?, &mut Input::new(cursor, &mut Scratch::default(), version))?;
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn refusal(self, key: &[u8], version: u16, place: &str) -> Fault {
+        let (key, kind) = (quote(key), describe_type(self.code, version));
+        Fault::Unsupported(format!("the key {key} of type {kind}{place}").into())
+    }
+}
+
+/// Reads one item. A key's name and the attributes before it are one item.
 #[inline(always)]
 pub fn parse<'a>(cursor: &mut Cursor<'a>, version: u16, database: u64) -> Parsed<Item<'a>> {
-    let mut expires_at_ms = None;
-    let mut code = cursor.byte()?;
+    let notes = Notes::read(cursor)?;
+    let (mut expires_at_ms, mut code) = (None, cursor.byte()?);
     while code >= OP_VENDOR {
         match code {
             OP_EXPIRY_MS => expires_at_ms = Some(i64::from_le_bytes(cursor.array()?)),
@@ -35,25 +77,26 @@ pub fn parse<'a>(cursor: &mut Cursor<'a>, version: u16, database: u64) -> Parsed
             _ if expires_at_ms.is_some() && code != OP_VENDOR => {
                 return Err(Fault::Malformed("an expiry time has no key"));
             }
-            _ => return parse_keyless(code, cursor, version),
+            _ => {
+                // This comes first, since it may find only part of another note.
+                let item = parse_keyless(code, cursor, version)?;
+                let has_notes = notes != Notes::default();
+                return if has_notes {
+                    Err(Fault::Malformed("a note has no key"))
+                } else {
+                    Ok(item)
+                };
+            }
         }
         code = cursor.byte()?;
     }
-    let key = cursor.string()?;
-    match PackedValue::parse(code, cursor)? {
-        Some(value) if database == 0 => Ok(Item::Entry { key, value, expires_at_ms }),
-        _ => refuse_key(key, code, version, database),
+    let head = Head { code, expiry: expires_at_ms.map(|at| at.max(0) as u64), notes };
+    let name = cursor.string()?;
+    if database != 0 {
+        let place = format!(" in database {database} (only database 0 exists)");
+        return Err(head.refusal(&name.to_vec()?, version, &place));
     }
-}
-
-#[cold]
-fn refuse_key(key: Packed, code: u8, version: u16, database: u64) -> Parsed<Item<'static>> {
-    let place = match database {
-        0 => String::new(),
-        _ => format!(" in database {database} (only database 0 exists)"),
-    };
-    let (key, kind) = (quote(&key.to_vec()?), describe_type(code, version));
-    Err(Fault::Unsupported(format!("the key {key} of type {kind}{place}").into()))
+    Ok(Item::Key { name, head })
 }
 
 #[cold]

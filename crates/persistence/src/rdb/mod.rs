@@ -1,17 +1,24 @@
-//! Redis's snapshot format, for files and for `DUMP` payloads.
+//! Redis's snapshot format, for files and for `DUMP` payloads. `types` has a codec for each type.
 
-mod cursor;
+pub mod cursor;
 mod dump;
+pub mod element;
 mod encode;
 mod format;
+pub mod input;
+pub mod intset;
 mod item;
+pub mod listpack;
 mod lzf;
+mod notes;
+pub mod output;
 mod reader;
-mod value;
+mod types;
 mod writer;
+pub mod ziplist;
 
 pub use dump::{RestoreError, dump, restore};
-pub use encode::{encode_entry, encode_string_head};
-pub use reader::{Batch, Entry, Reader};
-pub use value::{Scratch, Value};
+pub use encode::{Pieces, encode_entry, encode_string_head};
+pub use output::PIECE_BYTES;
+pub use reader::{Batch, Reader};
 pub use writer::{Header, KeyCounts, Writer};

@@ -1,31 +1,25 @@
 //! Reading in two stages: a [`Reader`] checksums the file and cuts it into batches of whole
-//! keys, which any thread can then decode.
+//! keys, which any thread can then decode. A key too large for a batch is decoded as it is read.
 
 use std::io::{ErrorKind, Read};
+use std::mem;
 use std::sync::Arc;
 
 use crc_fast::Digest;
+use mortise_store::Entry;
 
 use super::cursor::{Cursor, Fault, Parsed};
 use super::format::{MAGIC_BYTES, NEWEST_REDIS_VERSION, VALKEY_VERSION, new_checksum};
+use super::input::{Input, Scratch, Source};
 use super::item::{self, Item};
-use super::value::{Scratch, Value};
 use super::writer::Header;
 use crate::error::{Error, Result};
 
 /// Small enough to stay in a core's cache from the read to the decoding.
 const BATCH_BYTES: usize = 256 << 10;
-const MAX_GROWTH_BYTES: usize = 16 << 20;
+const MAX_BATCH_BYTES: usize = 8 << 20;
 const MAX_AUX_FIELDS: usize = 256;
 const MAX_AUX_BYTES: usize = 64 << 10;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Entry<'a> {
-    pub key: &'a [u8],
-    pub value: Value<'a>,
-    /// Unix time. It may have passed: the reader never drops a key.
-    pub expires_at_ms: Option<i64>,
-}
 
 /// Whole keys from a file. Reuse one for many reads.
 #[derive(Default)]
@@ -38,35 +32,44 @@ pub struct Batch {
     version: u16,
     key_scratch: Vec<u8>,
     value_scratch: Scratch,
+    /// A key that was too large for the buffer.
+    decoded: Option<Entry>,
 }
 
 impl Batch {
+    /// Its expiry may have passed.
     #[inline]
-    pub fn next_entry(&mut self) -> Result<Option<Entry<'_>>> {
+    pub fn next_entry(&mut self) -> Result<Option<Entry>> {
         while self.next < self.end {
             let position = self.file_position + self.next as u64;
             let locate = |fault| locate(fault, &self.file, position);
             let mut cursor = Cursor(&self.buffer[self.next..self.end]);
             let item = item::parse(&mut cursor, self.version, 0).map_err(locate)?;
+            let mut entry = None;
+            if let Item::Key { name, head } = item {
+                let key = name.unpack(&mut self.key_scratch).map_err(locate)?;
+                let mut input = Input::new(&mut cursor, &mut self.value_scratch, self.version);
+                entry = head.read(key, &mut input).map_err(locate)?;
+            }
             self.next = self.end - cursor.0.len();
-            if let Item::Entry { key, value, expires_at_ms } = item {
-                let key = key.unpack(&mut self.key_scratch).map_err(locate)?;
-                let value = value.unpack(&mut self.value_scratch).map_err(locate)?;
-                return Ok(Some(Entry { key, value, expires_at_ms }));
+            if entry.is_some() {
+                return Ok(entry);
             }
         }
-        Ok(None)
+        Ok(self.decoded.take())
     }
 }
 
 #[cold]
 fn locate(fault: Fault, file: &str, position: u64) -> Error {
+    let unsupported = |what| Error::Unsupported { file: file.to_owned(), position, what };
     match fault {
         Fault::Short => Error::damaged(file, position, "the file ends too early"),
         Fault::Malformed(problem) => Error::damaged(file, position, problem),
-        Fault::Unsupported(what) => {
-            Error::Unsupported { file: file.to_owned(), position, what: what.into() }
-        }
+        Fault::Unsupported(what) => unsupported(what.into()),
+        Fault::UnknownType => unsupported("a value of an unknown type".into()),
+        Fault::ExpandsTooFar => unsupported("a value that expands too far".into()),
+        Fault::Io(cause) => Error::io("read", file, cause),
     }
 }
 
@@ -90,6 +93,8 @@ pub struct Reader<R> {
     /// Bytes that were read but belong to no batch yet. They start at `position`.
     carried: Vec<u8>,
     position: u64,
+    /// How many of them the value that is being decoded has used.
+    taken: usize,
     failure: Option<Error>,
 }
 
@@ -106,6 +111,7 @@ impl<R: Read> Reader<R> {
             checksum: new_checksum(),
             carried: Vec::new(),
             position: MAGIC_BYTES as u64,
+            taken: 0,
             failure: None,
         };
         let mut magic = [0; MAGIC_BYTES];
@@ -131,7 +137,7 @@ impl<R: Read> Reader<R> {
     /// Replaces the keys in `batch` with the next ones. Returns `false` once the whole file has
     /// been read and its checksum matched. After an error, every call repeats that error.
     pub fn read_batch(&mut self, batch: &mut Batch) -> Result<bool> {
-        (batch.next, batch.end) = (0, 0);
+        (batch.next, batch.end, batch.decoded) = (0, 0, None);
         if let Some(error) = &self.failure {
             return Err(error.clone());
         }
@@ -157,7 +163,7 @@ impl<R: Read> Reader<R> {
         let buffer = &mut batch.buffer;
         let mut filled = self.carried.len();
         buffer.resize(BATCH_BYTES.max(filled), 0);
-        buffer.shrink_to(MAX_GROWTH_BYTES);
+        buffer.shrink_to(MAX_BATCH_BYTES);
         buffer[..filled].copy_from_slice(&self.carried);
         let stage = self.stage;
         let framed = loop {
@@ -169,8 +175,23 @@ impl<R: Read> Reader<R> {
             if filled < buffer.len() {
                 return Err(locate(Fault::Short, &self.file, self.position));
             }
+            let mut cursor = Cursor(&buffer[..filled]);
+            if filled >= MAX_BATCH_BYTES
+                && let Ok(Item::Key { name, head }) = item::parse(&mut cursor, self.version, 0)
+            {
+                let (start, version) = (self.position, self.version);
+                let key = name.to_vec().map_err(|fault| locate(fault, &self.file, start))?;
+                self.taken = filled - cursor.0.len();
+                self.carried = mem::take(buffer);
+                let entry =
+                    head.read(&key, &mut Input::new(self, &mut Scratch::default(), version));
+                batch.decoded = entry.map_err(|fault| locate(fault, &self.file, start))?;
+                self.drop_taken();
+                self.carried.shrink_to_fit();
+                return Ok(());
+            }
             // One key is larger than the buffer. Grow by what has arrived, not by what it claims.
-            buffer.resize(filled + filled.min(MAX_GROWTH_BYTES), 0);
+            buffer.resize(filled + filled.min(MAX_BATCH_BYTES), 0);
         };
         self.carried.clear();
         self.carried.extend_from_slice(&buffer[framed..filled]);
@@ -182,6 +203,12 @@ impl<R: Read> Reader<R> {
             return Err(Error::damaged(&self.file, self.position, "data follows the end mark"));
         }
         Ok(())
+    }
+
+    fn drop_taken(&mut self) {
+        self.checksum.update(&self.carried[..self.taken]);
+        self.position += self.taken as u64;
+        self.carried.drain(..mem::take(&mut self.taken));
     }
 
     /// Stops short of the buffer's end only where the source ends.
@@ -204,8 +231,14 @@ impl<R: Read> Reader<R> {
         let fault = loop {
             let mut cursor = Cursor(&bytes[framed..]);
             match item::parse(&mut cursor, self.version, self.database) {
-                Ok(Item::Entry { .. }) if self.stage == Stage::Keys => {}
-                Ok(Item::Entry { .. } | Item::End { .. }) if self.stage == Stage::Header => {
+                Ok(Item::Key { name, head }) if self.stage == Stage::Keys => {
+                    match head.skip(name, &mut cursor, self.version) {
+                        Ok(()) => {}
+                        Err(Fault::Short) => break None,
+                        Err(fault) => break Some(fault),
+                    }
+                }
+                Ok(Item::Key { .. } | Item::End { .. }) if self.stage == Stage::Header => {
                     self.stage = Stage::Keys;
                     break None;
                 }
@@ -256,6 +289,26 @@ impl<R: Read> Reader<R> {
         }
         self.stage = Stage::Ended;
         Ok(())
+    }
+}
+
+impl<R: Read> Source for Reader<R> {
+    fn unread(&self) -> &[u8] {
+        &self.carried[self.taken..]
+    }
+
+    fn advance(&mut self, count: usize) -> &[u8] {
+        self.taken += count;
+        &self.carried[self.taken - count..self.taken]
+    }
+
+    fn fetch(&mut self) -> Parsed<()> {
+        self.drop_taken();
+        let mut next = (&mut self.source).take(BATCH_BYTES as u64);
+        match next.read_to_end(&mut self.carried).map_err(Fault::Io)? {
+            0 => Err(Fault::Short),
+            _ => Ok(()),
+        }
     }
 }
 

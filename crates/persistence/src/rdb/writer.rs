@@ -2,8 +2,8 @@ use std::io::{self, Write};
 
 use crc_fast::Digest;
 
-use super::encode::{put_length, put_string};
-use super::format::{OP_AUX, OP_END, OP_KEY_COUNTS, OP_SELECT, WRITTEN_VERSION, new_checksum};
+use super::encode::{put_aux, put_length};
+use super::format::{OP_END, OP_KEY_COUNTS, OP_SELECT, WRITTEN_VERSION, new_checksum};
 
 /// What a file says before its first key.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -41,11 +41,7 @@ pub struct Writer<W> {
 impl<W: Write> Writer<W> {
     pub fn new(sink: W, header: &Header) -> io::Result<Self> {
         let mut bytes = format!("REDIS{WRITTEN_VERSION:04}").into_bytes();
-        for (name, value) in &header.aux {
-            bytes.push(OP_AUX);
-            put_string(&mut bytes, name);
-            put_string(&mut bytes, value);
-        }
+        header.aux.iter().for_each(|(name, value)| put_aux(&mut bytes, name, value));
         bytes.extend_from_slice(&[OP_SELECT, 0]);
         if let Some(counts) = header.key_counts {
             bytes.push(OP_KEY_COUNTS);

@@ -2,8 +2,9 @@
 //! stream up to there, and any gap, repeat or stale replay shows in what is loaded.
 
 use mortise_persistence::disk::{Disk, SimDisk};
-use mortise_persistence::rdb::{self, Batch, Header, Value};
+use mortise_persistence::rdb::{self, Batch, Header};
 use mortise_persistence::{Fsync, Limits, Options, Recovery, Result, Storage};
+use mortise_store::Entry;
 
 pub const MANIFEST: &str = "log.manifest";
 pub const SNAPSHOT: &str = "dump.rdb";
@@ -36,8 +37,7 @@ pub fn load(disk: impl Disk + 'static) -> Result<(Recovery, Vec<u8>)> {
         let mut batch = Batch::default();
         while reader.read_batch(&mut batch)? {
             while let Some(entry) = batch.next_entry()? {
-                let Value::String(bytes) = entry.value;
-                data.extend_from_slice(bytes);
+                data.extend_from_slice(entry.as_string().unwrap());
             }
         }
     }
@@ -83,7 +83,7 @@ pub fn write(storage: &Storage, batch: &[u8]) -> u64 {
 
 pub fn entry(data: &[u8]) -> Vec<u8> {
     let mut chunk = Vec::new();
-    rdb::encode_entry(&mut chunk, b"data", Value::String(data), None);
+    rdb::encode_entry(&mut chunk, &Entry::string(b"data", data, None));
     chunk
 }
 

@@ -2,7 +2,8 @@
 
 use mortise_persistence::Fsync;
 use mortise_persistence::disk::SimDisk;
-use mortise_persistence::rdb::{self, Value};
+use mortise_persistence::rdb;
+use mortise_store::Entry;
 
 use crate::common::*;
 
@@ -65,9 +66,9 @@ fn a_header_never_crosses_a_sector() {
 
 #[test]
 fn an_expiring_key_and_a_dump_payload_are_written_exactly() {
-    let (mut entry, mut payload) = (Vec::new(), Vec::new());
-    rdb::encode_entry(&mut entry, b"k", Value::String(b"value"), Some(258));
-    rdb::dump(&mut payload, Value::String(b"value"));
+    let (key, mut entry) = (Entry::string(b"k", b"value", Some(258)), Vec::new());
+    rdb::encode_entry(&mut entry, &key);
+    let payload = rdb::dump(&key);
     assert_eq!(entry, bytes("fc 0201000000000000 00 016b 0576616c7565"));
     assert_eq!(payload, bytes("00 0576616c7565 0b00 e8297c4b3c3572e7"));
 }

@@ -3,41 +3,47 @@
 use crc_fast::{CrcAlgorithm, checksum};
 use fastrand::Rng;
 use mortise_persistence::Result;
-use mortise_persistence::rdb::{
-    self, Batch, Header, KeyCounts, Reader, RestoreError, Scratch, Value,
-};
+use mortise_persistence::rdb::{self, Batch, Header, KeyCounts, Pieces, Reader, RestoreError};
+use mortise_store::Entry;
 
 use crate::common::{random_bytes, rdb_file};
 
-type Owned = (Vec<u8>, Vec<u8>, Option<i64>);
+type Owned = (Vec<u8>, Vec<u8>, Option<u64>);
 
-fn read(file: &[u8]) -> Result<Vec<Owned>> {
+pub fn entries(file: &[u8]) -> Result<Vec<Entry>> {
     let (mut reader, mut batch) = (Reader::new(file, "test.rdb")?, Batch::default());
     let mut entries = Vec::new();
     while reader.read_batch(&mut batch)? {
         while let Some(entry) = batch.next_entry()? {
-            let Value::String(value) = entry.value;
-            entries.push((entry.key.to_vec(), value.to_vec(), entry.expires_at_ms));
+            entries.push(entry);
         }
     }
     Ok(entries)
 }
 
-fn checksummed(parts: &[&[u8]]) -> Vec<u8> {
+fn text(entry: &Entry) -> Vec<u8> {
+    entry.as_string().unwrap_or(b"another type").to_vec()
+}
+
+fn read(file: &[u8]) -> Result<Vec<Owned>> {
+    Ok(entries(file)?.iter().map(|it| (it.key().to_vec(), text(it), it.expiry())).collect())
+}
+
+pub fn checksummed(parts: &[&[u8]]) -> Vec<u8> {
     let bytes = parts.concat();
     [&bytes[..], &checksum(CrcAlgorithm::Crc64Redis, &bytes).to_le_bytes()].concat()
 }
 
-fn file(magic: &str, body: &[u8]) -> Vec<u8> {
+pub fn file(magic: &str, body: &[u8]) -> Vec<u8> {
     checksummed(&[magic.as_bytes(), body, b"\xff"])
 }
 
-fn owned(key: &str, value: &str, expires_at_ms: Option<i64>) -> Owned {
+fn owned(key: &str, value: &str, expires_at_ms: Option<u64>) -> Owned {
     (key.into(), value.into(), expires_at_ms)
 }
 
 fn restore(payload: &[u8]) -> Result<Vec<u8>, RestoreError> {
-    rdb::restore(payload, &mut Scratch::default()).map(|Value::String(bytes)| bytes.to_vec())
+    rdb::restore(b"k", None, payload, usize::MAX).map(|entry| text(&entry))
 }
 
 const EVERY_ENCODING: &[u8] = b"\xfa\x0aredis-bits\xc0\x40\xfe\x00\xfb\x04\x02\xf4\x05\x01\x00\
@@ -50,20 +56,22 @@ const EVERY_ENCODING: &[u8] = b"\xfa\x0aredis-bits\xc0\x40\xfe\x00\xfb\x04\x02\x
 #[test]
 fn keys_of_every_size_round_trip_across_batches() {
     let mut rng = Rng::with_seed(1);
-    let sizes = [0, 1, 63, 64, 16_383, 16_384, 262_143, 1_500_000].into_iter();
+    let sizes = [0, 1, 63, 64, 16_383, 16_384, 262_143, 1_500_000, 9_000_000].into_iter();
     let entries: Vec<Owned> = (sizes.chain((0..6000).map(|index| index % 300)))
         .map(|size| {
-            let expiry = rng.bool().then(|| rng.i64(..));
+            let expiry = rng.bool().then(|| rng.u64(..1 << 63));
             (random_bytes(&mut rng, size % 70), random_bytes(&mut rng, size), expiry)
         })
         .collect();
     let (mut whole, mut in_pieces) = (Vec::new(), Vec::new());
-    for (key, value, expiry) in &entries {
-        rdb::encode_entry(&mut whole, key, Value::String(value), *expiry);
-        rdb::encode_string_head(&mut in_pieces, key, value.len(), *expiry);
-        in_pieces.extend_from_slice(value);
+    let keys: Vec<_> =
+        entries.iter().map(|(key, value, at)| Entry::string(key, value, *at)).collect();
+    for entry in &keys {
+        rdb::encode_entry(&mut whole, entry);
+        rdb::encode_string_head(&mut in_pieces, entry);
+        in_pieces.extend_from_slice(&text(entry));
     }
-    assert!(whole == in_pieces);
+    assert!(whole == in_pieces && whole == Pieces::new(keys).collect::<Vec<_>>().concat());
     let key_counts = Some(KeyCounts { total: 1 << 40, expiring: 70 });
     let header = Header { key_counts, ..Header::default() }.with("name", "value");
     let file = rdb_file(&header, &whole);
@@ -108,8 +116,8 @@ fn what_cannot_be_loaded_is_named() {
     let cases: [(&str, &[u8], &str); 16] = [
         (
             "REDIS0011",
-            b"\x12\x04a\r\n\x1b\x00",
-            r#"key "a\r\n\x1b" of type list (RDB type 18) at byte 9"#,
+            b"\x07\x04a\r\n\x1b\x00",
+            r#"key "a\r\n\x1b" of type module value (RDB type 7) at byte 9"#,
         ),
         ("REDIS0012", b"\x18\xc0\x07", r#"key "7" of type hash with field expiry"#),
         ("VALKEY080", b"\x18\x01k", "of type unknown (RDB type 24)"),
@@ -141,24 +149,49 @@ fn what_cannot_be_loaded_is_named() {
 
 #[test]
 fn restore_checks_what_redis_checks() {
-    let mut dumped = b"prefix".to_vec();
-    rdb::dump(&mut dumped, Value::String(b"value"));
-    assert_eq!(restore(&dumped[6..]).unwrap(), b"value");
+    let dumped = rdb::dump(&Entry::string(b"k", b"value", None));
+    assert_eq!(restore(&dumped).unwrap(), b"value");
     for version in [b"\x06\x00", b"\x0e\x00", b"\x50\x00"] {
         assert_eq!(restore(&checksummed(&[b"\x00\xc0\x0a", version])).unwrap(), b"10");
     }
-    for wrong in [&dumped[..], b"", &checksummed(&[b"\x00\x01v\x0f\x00"]), &checksummed(&[b"\x0b"])]
+    for wrong in
+        [&dumped[2..], b"", &checksummed(&[b"\x00\x01v\x0f\x00"]), &checksummed(&[b"\x0b"])]
     {
         assert_eq!(restore(wrong), Err(RestoreError::VersionOrChecksum));
     }
     for body in [&b""[..], b"\x00\x05v", b"\x63\x01v"] {
         assert_eq!(restore(&checksummed(&[body, b"\x0b\x00"])), Err(RestoreError::BadFormat));
     }
-    let set = restore(&checksummed(&[b"\x14\x01v\x0b\x00"]));
-    assert_eq!(set, Err(RestoreError::UnsupportedType("set (RDB type 20)".to_owned())));
+    let module = restore(&checksummed(&[b"\x07\x01v\x0b\x00"])).unwrap_err().to_string();
+    assert!(module.ends_with("cannot store a value of type module value (RDB type 7)"), "{module}");
 }
 
-fn mutate(rng: &mut Rng, original: &[u8]) -> Vec<u8> {
+#[test]
+fn a_pinned_string_stays_pinned_and_no_note_is_lost() {
+    const NOTE: &[u8] = b"\xfa\x12mortise-key-pinned\x00";
+    let (pinned, mut body) = (Entry::pinned_string(b"k", b"7", Some(258)), Vec::new());
+    rdb::encode_entry(&mut body, &pinned);
+    assert_eq!(body, [NOTE, b"\xfc\x02\x01\0\0\0\0\0\0\x00\x01k\x017"].concat());
+    rdb::encode_entry(&mut body, &Entry::string(b"plain", b"7", None));
+    // Some batches end inside a note.
+    let loaded = entries(&rdb_file(&Header::default(), &body.repeat(100_000))).unwrap();
+    assert!(loaded.iter().map(Entry::is_pinned).eq([true, false].repeat(100_000)));
+
+    let payload = rdb::dump(&pinned);
+    assert_eq!(payload, checksummed(&[b"\x00\x017", NOTE, b"\x0b\x00"]));
+    assert!(rdb::restore(b"k", None, &payload, 0).unwrap().is_pinned());
+    let long = [&b"\x00\x01k\x80\x00\x01\x00\x00"[..], &[0; 1 << 16]].concat();
+    for (after, expected) in [
+        (&b""[..], "a note has no key"),
+        (b"\xfa\x0fmortise-key-new\x00\x00\x01k\x01v", "the note \"mortise-key-new\""),
+        (&long, "only a short string"),
+    ] {
+        let message = read(&file("REDIS0011", &[NOTE, after].concat())).unwrap_err().to_string();
+        assert!(message.contains(expected), "{message}");
+    }
+}
+
+pub fn mutate(rng: &mut Rng, original: &[u8]) -> Vec<u8> {
     let mut bytes = original.to_vec();
     for _ in 0..rng.usize(1..4) {
         let position = rng.usize(..bytes.len());

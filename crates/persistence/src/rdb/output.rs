@@ -1,0 +1,56 @@
+//! What a type's codec writes a value to.
+//!
+//! Codecs are `async` only so that they can stop between two pieces of a large value and go on
+//! later, with their iterators intact. They wait for nothing else, and need no runtime.
+
+use std::future::poll_fn;
+use std::mem;
+use std::task::Poll;
+
+use parking_lot::Mutex;
+
+use super::encode::put_length;
+
+pub const PIECE_BYTES: usize = 256 << 10;
+
+pub struct Output<'a> {
+    bytes: &'a mut Vec<u8>,
+    /// Takes each full piece. Without it the value is written in one go.
+    outlet: Option<&'a Mutex<Vec<u8>>>,
+}
+
+impl<'a> Output<'a> {
+    pub(super) fn new(bytes: &'a mut Vec<u8>, outlet: Option<&'a Mutex<Vec<u8>>>) -> Self {
+        Self { bytes, outlet }
+    }
+
+    #[inline]
+    pub fn length(&mut self, length: u64) {
+        put_length(self.bytes, length);
+    }
+
+    /// Bytes without a length.
+    #[inline]
+    pub async fn raw(&mut self, bytes: &[u8]) {
+        let mut rest = bytes;
+        while let Some(outlet) = self.outlet.filter(|_| self.bytes.len() + rest.len() > PIECE_BYTES)
+        {
+            let (head, tail) = rest.split_at(PIECE_BYTES.saturating_sub(self.bytes.len()));
+            self.bytes.extend_from_slice(head);
+            rest = tail;
+            *outlet.lock() = mem::replace(self.bytes, Vec::with_capacity(PIECE_BYTES + 64));
+            let mut has_paused = false;
+            poll_fn(|_| {
+                if mem::replace(&mut has_paused, true) { Poll::Ready(()) } else { Poll::Pending }
+            })
+            .await;
+        }
+        self.bytes.extend_from_slice(rest);
+    }
+
+    #[inline]
+    pub async fn string(&mut self, bytes: &[u8]) {
+        self.length(bytes.len() as u64);
+        self.raw(bytes).await;
+    }
+}
