@@ -1,5 +1,6 @@
 //! Reading a command's arguments.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use mortise_resp::{Args, parse_integer};
@@ -67,6 +68,37 @@ pub fn database(word: &[u8]) -> Result<i32, Error> {
 #[inline]
 pub fn pairs(args: Args<'_>, first: usize) -> impl Iterator<Item = (&[u8], &[u8])> + Clone {
     args.from(first).step_by(2).zip(args.from(first + 1).step_by(2))
+}
+
+/// Of `len` elements, those from `start` to `stop`, with both. A negative index counts from the end.
+pub fn span(start: i64, stop: i64, len: usize) -> Range<usize> {
+    let from_head = |index: i64| if index < 0 { index + len as i64 } else { index };
+    let clamped = |index: i64| index.clamp(0, len as i64) as usize;
+    let start = clamped(from_head(start));
+    start..clamped(from_head(stop).saturating_add(1)).max(start)
+}
+
+/// Reads `numkeys key ... end [COUNT count]` from the word `first` on.
+pub fn multiple_pop<E>(
+    args: Args,
+    first: usize,
+    end: fn(&[u8]) -> Result<E, Error>,
+) -> Result<(Range<usize>, E, usize), Error> {
+    let positive =
+        |word, message| count(word).ok().filter(|&number| number > 0).ok_or(Error::fixed(message));
+    let keys =
+        first + 1..first + 1 + positive(&args[first], "ERR numkeys should be greater than 0")?;
+    let end = end(args.get(keys.end).ok_or(Error::SYNTAX)?)?;
+    let (mut words, mut most) = (args.from(keys.end + 1), None);
+    while let Some(option) = words.next() {
+        match (&*keyword(option), words.next(), most) {
+            (b"COUNT", Some(word), None) => {
+                most = Some(positive(word, "ERR count should be greater than 0")?)
+            }
+            _ => return Err(Error::SYNTAX),
+        }
+    }
+    Ok((keys, end, most.unwrap_or(1)))
 }
 
 /// How an argument gives an expiry.

@@ -136,6 +136,20 @@ impl Command {
         Self::new(name, arity, Handler::Slot(handler)).keys(&const { [KeySpec::at(1)] })
     }
 
+    /// One that reads the value of its one key.
+    pub const fn reader(name: &'static str, arity: i32, handler: SlotHandler) -> Self {
+        Self::slot(name, arity, handler)
+            .flags(&[Flags::READONLY])
+            .keys(&const { [KeySpec::at(1).to(Access::READ)] })
+    }
+
+    /// One that reads and changes its one key, and may take more memory.
+    pub const fn writer(name: &'static str, arity: i32, handler: SlotHandler) -> Self {
+        Self::slot(name, arity, handler)
+            .flags(&[Flags::WRITE, Flags::DENYOOM])
+            .keys(&const { [KeySpec::at(1).to(Access::READ_AND_CHANGE)] })
+    }
+
     pub const fn node(name: &'static str, arity: i32, handler: NodeHandler) -> Self {
         Self::new(name, arity, Handler::Node(handler))
     }

@@ -9,24 +9,11 @@ mod range;
 mod tests;
 mod whole;
 
-use crate::command::{Access, Command, Flags, KeySpec, SlotHandler, Tip};
-
-const fn reader(name: &'static str, arity: i32, handler: SlotHandler) -> Command {
-    Command::slot(name, arity, handler)
-        .flags(&[Flags::READONLY])
-        .keys(&const { [KeySpec::at(1).to(Access::READ)] })
-}
-
-/// A write that may take more memory.
-const fn writer(name: &'static str, arity: i32, handler: SlotHandler) -> Command {
-    Command::slot(name, arity, handler)
-        .flags(&[Flags::WRITE, Flags::DENYOOM])
-        .keys(&const { [KeySpec::at(1).to(Access::READ_AND_CHANGE)] })
-}
+use crate::command::{Access, Command, Flags, KeySpec, Tip};
 
 pub const COMMANDS: &[Command] = &[
-    reader("get", 2, whole::get).flags(&[Flags::FAST]).docs("key", "Returns a string."),
-    reader("mget", -2, whole::mget)
+    Command::reader("get", 2, whole::get).flags(&[Flags::FAST]).docs("key", "Returns a string."),
+    Command::reader("mget", -2, whole::mget)
         .flags(&[Flags::FAST])
         .keys(&[KeySpec::rest(1, 1).to(Access::READ)])
         .tips(&[Tip::SplitBySlot])
@@ -42,57 +29,57 @@ pub const COMMANDS: &[Command] = &[
             "key [EX seconds | PX milliseconds | EXAT unix-seconds | PXAT unix-milliseconds | PERSIST]",
             "Returns a string and changes its expiry.",
         ),
-    writer("getset", 3, whole::getset)
+    Command::writer("getset", 3, whole::getset)
         .flags(&[Flags::FAST])
         .docs("key value", "Stores a string and returns the one that it replaced."),
-    writer("set", -3, whole::set)
+    Command::writer("set", -3, whole::set)
         .keys(&[KeySpec::at(1).to(Access::READ_AND_CHANGE).narrowed_by(whole::access_of_set)])
         .docs(
             "key value [NX | XX] [GET] \
              [EX seconds | PX milliseconds | EXAT unix-seconds | PXAT unix-milliseconds | KEEPTTL]",
             "Stores a string in place of whatever the key held.",
         ),
-    writer("setex", 4, whole::setex)
+    Command::writer("setex", 4, whole::setex)
         .keys(&[KeySpec::at(1).to(Access::OVERWRITE)])
         .docs("key seconds value", "Stores a string that lasts some seconds."),
-    writer("psetex", 4, whole::psetex)
+    Command::writer("psetex", 4, whole::psetex)
         .keys(&[KeySpec::at(1).to(Access::OVERWRITE)])
         .docs("key milliseconds value", "Stores a string that lasts some milliseconds."),
-    writer("setnx", 3, whole::msetnx)
+    Command::writer("setnx", 3, whole::msetnx)
         .flags(&[Flags::FAST])
         .keys(&[KeySpec::at(1).to(Access::CREATE)])
         .docs("key value", "Stores a string unless the key exists."),
-    writer("mset", -3, whole::mset)
+    Command::writer("mset", -3, whole::mset)
         .keys(&[KeySpec::rest(1, 2).to(Access::OVERWRITE)])
         .tips(&[Tip::SplitBySlot, Tip::AllSucceeded])
         .docs("<key value> ...", "Stores several strings at once."),
-    writer("msetnx", -3, whole::msetnx)
+    Command::writer("msetnx", -3, whole::msetnx)
         .keys(&[KeySpec::rest(1, 2).to(Access::CREATE)])
         .docs("<key value> ...", "Stores several strings, or none if any of the keys exists."),
-    reader("strlen", 2, range::strlen)
+    Command::reader("strlen", 2, range::strlen)
         .flags(&[Flags::FAST])
         .keys(&[KeySpec::at(1).to(Access::INSPECT)])
         .docs("key", "Returns a string's length in bytes."),
-    reader("getrange", 4, range::getrange).docs("key start end", "Returns part of a string."),
-    reader("substr", 4, range::getrange).docs("key start end", "The older name of GETRANGE."),
-    writer("append", 3, range::append)
+    Command::reader("getrange", 4, range::getrange).docs("key start end", "Returns part of a string."),
+    Command::reader("substr", 4, range::getrange).docs("key start end", "The older name of GETRANGE."),
+    Command::writer("append", 3, range::append)
         .flags(&[Flags::FAST])
         .keys(&[KeySpec::at(1).to(Access::EXTEND)])
         .docs("key value", "Adds bytes to the end of a string."),
-    writer("setrange", 4, range::setrange)
+    Command::writer("setrange", 4, range::setrange)
         .flags(&[Flags::ALONE])
         .keys(&[KeySpec::at(1).to(Access::CHANGE)])
         .docs("key offset value", "Writes over part of a string, filling any gap with zeros."),
-    writer("incr", 2, counter::incr).flags(&[Flags::FAST]).docs("key", "Adds one to an integer."),
-    writer("decr", 2, counter::decr).flags(&[Flags::FAST]).docs("key", "Takes one from an integer."),
-    writer("incrby", 3, counter::incrby).flags(&[Flags::FAST]).docs("key amount", "Adds to an integer."),
-    writer("decrby", 3, counter::decrby)
+    Command::writer("incr", 2, counter::incr).flags(&[Flags::FAST]).docs("key", "Adds one to an integer."),
+    Command::writer("decr", 2, counter::decr).flags(&[Flags::FAST]).docs("key", "Takes one from an integer."),
+    Command::writer("incrby", 3, counter::incrby).flags(&[Flags::FAST]).docs("key amount", "Adds to an integer."),
+    Command::writer("decrby", 3, counter::decrby)
         .flags(&[Flags::FAST])
         .docs("key amount", "Takes from an integer."),
-    writer("incrbyfloat", 3, counter::incrbyfloat)
+    Command::writer("incrbyfloat", 3, counter::incrbyfloat)
         .flags(&[Flags::FAST])
         .docs("key amount", "Adds to a decimal number."),
-    reader("lcs", -3, lcs::lcs).flags(&[Flags::ALONE]).keys(&[KeySpec::run(1, 2).to(Access::READ)]).docs(
+    Command::reader("lcs", -3, lcs::lcs).flags(&[Flags::ALONE]).keys(&[KeySpec::run(1, 2).to(Access::READ)]).docs(
         "first-key second-key [LEN] [IDX] [MINMATCHLEN length] [WITHMATCHLEN]",
         "Finds the longest subsequence that two strings share.",
     ),
