@@ -10,56 +10,19 @@ import argparse
 import csv
 import os
 import random
-import socket
 import string
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
+
+from bench_support import Client, running, serving, take_slots
 
 # Random, so that the peers' compression does not shrink their snapshots.
 VALUE = "".join(random.Random(1).choices(string.ascii_letters + string.digits, k=100))
 QUIET_SECONDS = 5
-PATIENCE_SECONDS = 300
-
-
-@contextmanager
-def running(command: list[str]) -> Iterator[subprocess.Popen[bytes]]:
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def wait_until(process: subprocess.Popen[bytes], condition: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not condition():
-        if process.poll() is not None or time.monotonic() > deadline:
-            raise SystemExit("the server exited, or did not get ready")
-        time.sleep(0.01)
-
-
-class Client:
-    def __init__(self, port: int) -> None:
-        self.socket = socket.create_connection(("127.0.0.1", port), PATIENCE_SECONDS)
-        self.replies = self.socket.makefile("rb")
-
-    def call(self, line: str) -> str:
-        """Runs a command whose reply is not an array."""
-        self.socket.sendall(f"{line}\r\n".encode())
-        head = self.replies.readline().decode().strip()
-        return self.replies.read(int(head[1:]) + 2).decode() if head[0] == "$" else head
-
-    def expect(self, line: str, start: str) -> None:
-        if not (reply := self.call(line)).startswith(start):
-            raise SystemExit(f"{line} gave {reply}")
-
-    def persistence(self) -> dict[str, str]:
-        lines = self.call("INFO persistence").splitlines()
-        return dict(line.split(":", 1) for line in lines if ":" in line)
 
 
 class Bench:
@@ -67,28 +30,8 @@ class Bench:
         self.options, self.directory = options, directory
         self.key = "{a}:__rand_int__" if options.one_slot else "key:__rand_int__"
 
-    def answers(self) -> bool:
-        with suppress(ConnectionError):
-            return Client(self.options.port).call("PING") == "+PONG"
-        return False
-
-    @contextmanager
-    def server(self, *flags: str) -> Iterator[subprocess.Popen[bytes]]:
-        """Yields once the data is loaded. Ends with SIGKILL."""
-        if self.answers():
-            raise SystemExit("the port is in use; choose another with --port")
-        command = [*self.options.server, "--port", str(self.options.port), "--bind", "127.0.0.1"]
-        command += ["--dir", self.directory, "--save", "", "--auto-aof-rewrite-percentage", "0"]
-        with running([*command, "--loglevel", "warning", *flags]) as process:
-            wait_until(process, self.answers)
-            yield process
-
-    def take_slots(self, server: subprocess.Popen[bytes]) -> Client:
-        client = Client(self.options.port)
-        # Mortise has them already, and says so.
-        client.call("CLUSTER ADDSLOTSRANGE 0 16383")
-        wait_until(server, lambda: "cluster_state:ok" in client.call("CLUSTER INFO"))
-        return client
+    def server(self, *flags: str) -> AbstractContextManager[subprocess.Popen[bytes]]:
+        return serving([*self.options.server, *flags], self.options.port, self.directory)
 
     def writes(self, keys: int, count: int, pipeline: int, *flags: str) -> list[str]:
         numbers = {"-p": self.options.port, "-r": keys, "-n": count, "-P": pipeline}
@@ -121,7 +64,7 @@ class Bench:
     def snapshot(self) -> None:
         keys, flags = self.options.keys, ("--appendonly", self.options.appendonly)
         with self.server(*flags) as server:
-            client = self.take_slots(server)
+            client = take_slots(server, self.options.port)
             fill = self.writes(keys, keys, 100, "--sequential")
             subprocess.run(fill, stdout=subprocess.DEVNULL, check=True)
             client.expect("DBSIZE", f":{keys}")
@@ -134,10 +77,10 @@ class Bench:
                 print(f"BGSAVE replied in {(time.perf_counter() - asked) * 1000:.1f} ms")
 
                 def is_saved() -> bool:
-                    return client.persistence()["rdb_bgsave_in_progress"] == "0"
+                    return client.info("persistence")["rdb_bgsave_in_progress"] == "0"
 
                 peak = self.probe(client, server.pid, "during", is_saved)
-            fields = client.persistence()
+            fields = client.info("persistence")
             if fields["rdb_last_bgsave_status"] != "ok":
                 raise SystemExit("the snapshot failed")
             # What a forked child held on its own.
@@ -150,7 +93,7 @@ class Bench:
 
     def always(self) -> None:
         with self.server("--appendonly", "yes", "--appendfsync", "always") as server:
-            self.take_slots(server)
+            take_slots(server, self.options.port)
             for pipeline in (16, 64):
                 output = subprocess.check_output(self.writes(10**6, 3 * 10**6, pipeline), text=True)
                 row = next(csv.DictReader(output.splitlines()))

@@ -1,0 +1,136 @@
+"""What bench-types.py stores and runs. `;` separates commands, and these stand for words:
+
+{key} {other}  two of the keys       {index} {next}  a position in a value, and nine further on
+{member}       the element there     {new}           an element that no value has
+{size}         elements in a value   {id}            a stream id above all before it
+{place}        where {member} lies   {number}        any number
+
+Each case leaves a value about as large as it found it.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Family:
+    # A command, and what it takes for each element.
+    fill: tuple[str, str]
+    cases: list[str]
+    # These take time in proportion to the value, and are left out above 1,000 elements.
+    whole: list[str]
+    after_fill: str = ""
+
+
+FAMILIES = {
+    "list": Family(
+        ("RPUSH {key}", "{member}"),
+        [
+            "LINDEX {key} {index}",
+            "LRANGE {key} 0 9",
+            "LRANGE {key} {index} {next}",
+            "LSET {key} {index} {member}",
+            "LPUSH {key} {new}; LPOP {key}",
+            "LMOVE {key} {key} LEFT RIGHT",
+            "RPUSH {key} {member}; LPOP {key}",
+            "LPUSH {key} {member}; LTRIM {key} 0 {size}",
+        ],
+        [
+            "LRANGE {key} 0 -1",
+            "LPOS {key} {new}",
+            "LINSERT {key} BEFORE {member} {new}; LREM {key} 1 {new}",
+            "SORT {key} ALPHA LIMIT 0 10",
+        ],
+    ),
+    "hash": Family(
+        ("HSET {key}", "{member} {member}"),
+        [
+            "HGET {key} {member}",
+            "HMGET {key} {member} {new} {member}",
+            "HSET {key} {member} {new}",
+            "HSET {key} {new} {member}; HDEL {key} {new}",
+            "HINCRBY {key} counter 1",
+            "HRANDFIELD {key}",
+            "HSCAN {key} 0",
+        ],
+        ["HGETALL {key}"],
+    ),
+    "set": Family(
+        ("SADD {key}", "{member}"),
+        [
+            "SISMEMBER {key} {member}",
+            "SADD {key} {new}; SREM {key} {new}",
+            "SRANDMEMBER {key}",
+            "SSCAN {key} 0",
+        ],
+        ["SMEMBERS {key}", "SINTER {key} {other}", "SUNIONSTORE {{t}}to {key} {other}"],
+    ),
+    "integer-set": Family(
+        ("SADD {key}", "{index}"),
+        [
+            "SISMEMBER {key} {index}",
+            "SREM {key} {index}; SADD {key} {index}",
+            "SADD {key} {number}; SPOP {key}",
+        ],
+        ["SMEMBERS {key}", "SINTERCARD 2 {key} {other}", "SDIFF {key} {other}"],
+    ),
+    "sorted-set": Family(
+        ("ZADD {key}", "{index} {member}"),
+        [
+            "ZSCORE {key} {member}",
+            "ZRANK {key} {member}",
+            "ZCOUNT {key} {index} +inf",
+            "ZRANGE {key} {index} {next} WITHSCORES",
+            "ZRANGE {key} {index} +inf BYSCORE LIMIT 0 10",
+            "ZADD {key} {index} {new}; ZREM {key} {new}",
+            "ZADD {key} -1 {new}; ZPOPMIN {key}",
+            "ZINCRBY {key} {index} {member}",
+        ],
+        ["ZRANGE {key} 0 -1", "ZUNIONSTORE {{t}}to 2 {key} {other}", "ZINTER 2 {key} {other}"],
+    ),
+    "bitmap": Family(
+        ("BITFIELD {key}", "SET u8 #{index} 85"),
+        [
+            "GETBIT {key} {index}",
+            "SETBIT {key} {index} 1; SETBIT {key} {index} 0",
+            "BITFIELD {key} INCRBY u8 #{index} 1",
+            "BITCOUNT {key}",
+            "BITPOS {key} 1 {index}",
+            "BITOP XOR {{t}}to {key} {other}",
+        ],
+        [],
+    ),
+    "stream": Family(
+        ("", "XADD {key} {next}-0 field {member};"),
+        [
+            "XRANGE {key} {index} + COUNT 10",
+            "XREAD COUNT 10 STREAMS {key} {index}",
+            "XADD {key} MAXLEN ~ {size} {id} field {new};"
+            " XREADGROUP GROUP group reader COUNT 1 STREAMS {key} >; XACK {key} group {id}",
+            "XADD {key} MAXLEN ~ {size} * field {new}",
+        ],
+        [],
+        after_fill="XGROUP CREATE {key} group $",
+    ),
+    "hyperloglog": Family(
+        ("PFADD {key}", "{member}"),
+        [
+            "PFADD {key} {member}",
+            "PFCOUNT {key}",
+            "PFCOUNT {key} {other}",
+            "PFMERGE {{t}}to {key} {other}",
+            # The exception: this one grows its values.
+            "PFADD {key} {new}",
+        ],
+        [],
+    ),
+    "geo": Family(
+        ("GEOADD {key}", "{place} {member}"),
+        [
+            "GEOPOS {key} {member}",
+            "GEOSEARCH {key} FROMLONLAT {place} BYRADIUS 250 m ASC",
+            "GEOSEARCH {key} FROMMEMBER {member} BYBOX 2 2 km ASC COUNT 10 WITHDIST",
+            "GEOADD {key} {place} {new}; ZREM {key} {new}",
+        ],
+        [],
+    ),
+}
