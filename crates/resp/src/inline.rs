@@ -2,7 +2,7 @@
 
 use crate::ProtocolError;
 
-pub(crate) fn split_words(mut line: &[u8]) -> Result<Vec<Vec<u8>>, ProtocolError> {
+pub fn split_words(mut line: &[u8]) -> Result<Vec<Vec<u8>>, ProtocolError> {
     let mut words = Vec::new();
     while let Some(start) = line.iter().position(|&byte| !is_space(byte)) {
         let mut word = Vec::new();

@@ -12,6 +12,7 @@ mod request;
 mod value;
 
 pub use double::{DoubleText, format_double};
+pub use inline::split_words;
 pub use integer::parse_integer;
 pub use parser::{Limits, ProtocolError, RequestParser};
 pub use replies::{Protocol, Replies};
