@@ -1,6 +1,7 @@
 //! The one place where commands tell the types of value apart.
 
 use mortise_resp::parse_integer;
+use mortise_store::values::list::List;
 use mortise_store::{Entry, Kind};
 
 use crate::Error;
@@ -31,6 +32,7 @@ pub fn encoding(entry: &Entry) -> &'static str {
     match entry.as_string() {
         Some(bytes) if parse_integer(bytes).is_some() => "int",
         Some(bytes) if bytes.len() <= EMBSTR_BYTES => "embstr",
+        _ if let Some(view) = entry.view::<List>() => view.encoding(),
         _ => "raw",
     }
 }

@@ -11,6 +11,10 @@ pub const FIRST_VERSION_WITH_CHECKSUM: u16 = 5;
 pub const MAGIC_BYTES: usize = 9;
 
 pub const TYPE_STRING: u8 = 0;
+pub const TYPE_LIST: u8 = 1;
+pub const TYPE_LIST_ZIPLIST: u8 = 10;
+pub const TYPE_LIST_QUICKLIST: u8 = 14;
+pub const TYPE_LIST_QUICKLIST_2: u8 = 18;
 
 /// Key metadata in Redis; a slot import in Valkey.
 pub const OP_VENDOR: u8 = 243;

@@ -1,5 +1,6 @@
 //! Redis's snapshot format, for files and for `DUMP` payloads. `types` has a codec for each type.
 
+pub mod container;
 pub mod cursor;
 mod dump;
 pub mod element;

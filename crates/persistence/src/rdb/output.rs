@@ -10,6 +10,7 @@ use std::task::Poll;
 use parking_lot::Mutex;
 
 use super::encode::put_length;
+use super::format::{STRING_INT8, STRING_INT16, STRING_INT32};
 
 pub const PIECE_BYTES: usize = 256 << 10;
 
@@ -46,6 +47,18 @@ impl<'a> Output<'a> {
             .await;
         }
         self.bytes.extend_from_slice(rest);
+    }
+
+    /// A string that spells `number`.
+    pub async fn integer(&mut self, number: i64) {
+        let (encoding, width) = match number {
+            -0x80..0x80 => (STRING_INT8, 1),
+            -0x8000..0x8000 => (STRING_INT16, 2),
+            -0x8000_0000..0x8000_0000 => (STRING_INT32, 4),
+            _ => return self.string(itoa::Buffer::new().format(number).as_bytes()).await,
+        };
+        self.bytes.push(encoding);
+        self.raw(&number.to_le_bytes()[..width]).await;
     }
 
     #[inline]

@@ -3,7 +3,9 @@
 //! A type's module has a `read` for every form that Redis and Valkey write, and a `write` for one
 //! that they all read. It joins [`code`], [`write`] and [`read`] here.
 
-use mortise_store::{Entry, Kind};
+mod list;
+
+use mortise_store::{Collection, Editor, Entry, Kind};
 
 use super::cursor::{Cursor, Fault, Parsed};
 use super::format::*;
@@ -15,6 +17,7 @@ use super::output::Output;
 pub fn code(entry: &Entry) -> u8 {
     match entry.kind() {
         Kind::String => TYPE_STRING,
+        Kind::List => TYPE_LIST,
         kind => unreachable!("no command makes a {kind:?}"),
     }
 }
@@ -22,6 +25,8 @@ pub fn code(entry: &Entry) -> u8 {
 pub async fn write(entry: &Entry, out: &mut Output<'_>) {
     if let Some(string) = entry.as_string() {
         out.string(string).await;
+    } else if let Some(view) = entry.view() {
+        list::write(view, out).await;
     }
 }
 
@@ -30,6 +35,9 @@ pub async fn write(entry: &Entry, out: &mut Output<'_>) {
 pub fn read(code: u8, input: &mut Input, key: &[u8], expiry: Option<u64>) -> Parsed<Option<Entry>> {
     match code {
         TYPE_STRING => Ok(Some(Entry::string(key, input.string()?, expiry))),
+        TYPE_LIST | TYPE_LIST_ZIPLIST | TYPE_LIST_QUICKLIST | TYPE_LIST_QUICKLIST_2 => {
+            build(key, expiry, |value| list::read(code, input, value))
+        }
         _ => Err(Fault::UnknownType),
     }
 }
@@ -40,7 +48,27 @@ pub fn read(code: u8, input: &mut Input, key: &[u8], expiry: Option<u64>) -> Par
 pub fn skip(code: u8, cursor: &mut Cursor) -> Parsed<bool> {
     match code {
         TYPE_STRING => cursor.skip_strings(1)?,
+        TYPE_LIST_ZIPLIST => cursor.skip_strings(1)?,
+        TYPE_LIST | TYPE_LIST_QUICKLIST => repeat(cursor, |cursor| cursor.skip_strings(1))?,
+        TYPE_LIST_QUICKLIST_2 => repeat(cursor, list::skip_node)?,
         _ => return Ok(false),
     }
     Ok(true)
+}
+
+fn build<T: Collection>(
+    key: &[u8],
+    expiry: Option<u64>,
+    fill: impl FnOnce(&mut Editor<T>) -> Parsed<()>,
+) -> Parsed<Option<Entry>> {
+    let mut has_vanished = Ok(false);
+    let entry = Entry::build(key, expiry, |value| {
+        has_vanished = fill(value).map(|()| value.has_vanished());
+    });
+    Ok((!has_vanished?).then_some(entry))
+}
+
+/// Skips a count, and that many parts.
+fn repeat(cursor: &mut Cursor, part: impl Fn(&mut Cursor) -> Parsed<()>) -> Parsed<()> {
+    (0..cursor.length()?).try_for_each(|_| part(cursor))
 }
