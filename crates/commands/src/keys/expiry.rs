@@ -1,21 +1,35 @@
 //! Setting, reading and removing a key's expiry.
 
 use mortise_resp::Args;
-use mortise_store::{Db, Entry, ExpiryMode};
+use mortise_store::{Entry, ExpiryMode};
 
+use super::delete;
 use crate::Error;
 use crate::args::{TimeForm, integer, keyword};
 use crate::call::SlotCall;
 use crate::error::Outcome;
+use crate::outbox::Class;
+
+/// Deletes a key whose new expiry has come, and logs that. Returns whether it existed.
+pub fn expire_now(call: &mut SlotCall, key: &[u8]) -> bool {
+    let existed = delete(call, key);
+    if existed {
+        call.log(&[b"DEL", key]);
+    }
+    existed
+}
 
 /// Gives `key` an expiry, or deletes it if that has come, and logs which. Returns whether it existed.
 #[inline]
 pub fn expire_at(call: &mut SlotCall, key: &[u8], unix_ms: i64) -> bool {
     let (now, expiry) = (call.db.now(), unix_ms.max(0).cast_unsigned());
     if expiry <= now.unix_ms && now.expiry_mode != ExpiryMode::Ignore {
-        return call.db.remove(key).inspect(|_| call.log(&[b"DEL", key])).is_some();
+        return expire_now(call, key);
     }
     let exists = call.db.set_expiry(key, Some(expiry));
+    if exists {
+        call.notify(Class::GENERIC, "expire", key);
+    }
     if exists && call.is_logged() {
         call.log(&[b"PEXPIREAT", key, itoa::Buffer::new().format(expiry).as_bytes()]);
     }
@@ -23,8 +37,13 @@ pub fn expire_at(call: &mut SlotCall, key: &[u8], unix_ms: i64) -> bool {
 }
 
 /// Returns whether `key` had an expiry.
-pub fn clear_expiry(db: &mut Db, key: &[u8]) -> bool {
-    db.peek(key).and_then(Entry::expiry).is_some() && db.set_expiry(key, None)
+pub fn clear_expiry(call: &mut SlotCall, key: &[u8]) -> bool {
+    let had_one = call.db.peek(key).and_then(Entry::expiry).is_some();
+    if had_one {
+        call.db.set_expiry(key, None);
+        call.notify(Class::GENERIC, "persist", key);
+    }
+    had_one
 }
 
 /// All of those that are set must hold.
@@ -94,6 +113,7 @@ pub fn get(call: &mut SlotCall, args: Args, form: TimeForm) -> Outcome {
 }
 
 pub fn persist(call: &mut SlotCall, args: Args) -> Outcome {
-    call.out.integer(clear_expiry(&mut call.db, &args[1]).into());
+    let cleared = clear_expiry(call, &args[1]);
+    call.out.integer(cleared.into());
     Ok(())
 }

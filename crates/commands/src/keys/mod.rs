@@ -8,7 +8,8 @@ mod payload;
 #[cfg(test)]
 mod tests;
 
-pub use expiry::{clear_expiry, expire_at};
+pub use expiry::{clear_expiry, expire_at, expire_now};
+pub use naming::delete;
 
 use crate::args::TimeForm::{Milliseconds, Seconds, UnixMilliseconds, UnixSeconds};
 use crate::command::{Access, Categories, Command, Flags, KeySpec, SlotHandler, Tip};

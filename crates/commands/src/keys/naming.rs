@@ -1,15 +1,21 @@
 //! Deleting, copying and renaming keys.
 
 use mortise_resp::Args;
-use mortise_store::Db;
 
 use crate::Error;
 use crate::args::{database, keyword};
 use crate::call::SlotCall;
 use crate::error::Outcome;
+use crate::outbox::Class;
+
+/// Returns whether `key` existed.
+#[inline]
+pub fn delete(call: &mut SlotCall, key: &[u8]) -> bool {
+    call.db.remove(key).inspect(|_| call.notify(Class::GENERIC, "del", key)).is_some()
+}
 
 pub fn del(call: &mut SlotCall, args: Args) -> Outcome {
-    let removed = args.from(1).filter_map(|key| call.db.remove(key)).count();
+    let removed = args.from(1).filter(|key| delete(call, key)).count();
     call.out.integer(removed as i64);
     Ok(())
 }
@@ -30,27 +36,35 @@ pub fn copy(call: &mut SlotCall, args: Args) -> Outcome {
     let allowed = replace || call.db.peek(target).is_none();
     let source = call.db.read(source).filter(|_| allowed);
     let copy = source.map(|entry| entry.copy_as(target, entry.expiry()));
-    call.out.integer(copy.map(|entry| call.db.insert(entry)).is_some().into());
+    call.out.integer(copy.is_some().into());
+    if let Some(copy) = copy {
+        call.db.insert(copy);
+        call.notify(Class::GENERIC, "copy_to", target);
+    }
     Ok(())
 }
 
 pub fn rename(call: &mut SlotCall, args: Args) -> Outcome {
-    rename_key(&mut call.db, &args[1], &args[2], true)?;
+    rename_key(call, &args[1], &args[2], true)?;
     call.out.ok();
     Ok(())
 }
 
 pub fn renamenx(call: &mut SlotCall, args: Args) -> Outcome {
-    call.out.integer(rename_key(&mut call.db, &args[1], &args[2], false)?.into());
+    let moved = rename_key(call, &args[1], &args[2], false)?;
+    call.out.integer(moved.into());
     Ok(())
 }
 
 /// Returns whether the value moved.
-fn rename_key(db: &mut Db, old: &[u8], new: &[u8], replace: bool) -> Result<bool, Error> {
+fn rename_key(call: &mut SlotCall, old: &[u8], new: &[u8], replace: bool) -> Result<bool, Error> {
+    let db = &mut call.db;
     db.peek(old).ok_or(Error::NO_SUCH_KEY)?;
     let moves = old != new && (replace || db.peek(new).is_none());
     if moves && let Some(entry) = db.remove(old) {
         db.insert(entry.copy_as(new, entry.expiry()));
+        call.notify(Class::GENERIC, "rename_from", old);
+        call.notify(Class::GENERIC, "rename_to", new);
     }
     Ok(moves)
 }

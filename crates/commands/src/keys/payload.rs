@@ -8,6 +8,7 @@ use crate::Error;
 use crate::args::{TimeForm, integer, keyword};
 use crate::call::SlotCall;
 use crate::error::Outcome;
+use crate::outbox::Class;
 
 pub fn dump(call: &mut SlotCall, args: Args) -> Outcome {
     match call.db.read(&args[1]) {
@@ -66,9 +67,10 @@ pub fn restore(call: &mut SlotCall, args: Args) -> Outcome {
     let entry = entry.map_err(|error| Error::new(format!("ERR {error}")))?;
     at.ok_or_else(|| Error::invalid_expiry("restore"))?;
     if expiry.is_some_and(|at| at <= now.unix_ms) && now.expiry_mode != ExpiryMode::Ignore {
-        call.db.remove(key).inspect(|_| call.log(&[b"DEL", key]));
+        super::expire_now(call, key);
     } else {
         call.db.insert(entry);
+        call.notify(Class::GENERIC, "restore", key);
         options.idle_seconds.inspect(|&seconds| call.db.set_idle(key, seconds));
         let mut digits = itoa::Buffer::new();
         let expiry = digits.format(expiry.unwrap_or(0)).as_bytes();

@@ -7,6 +7,7 @@ use super::long_double::LongDouble;
 use crate::args::integer;
 use crate::call::SlotCall;
 use crate::error::Outcome;
+use crate::outbox::Class;
 use crate::{Error, types};
 
 pub fn incr(call: &mut SlotCall, args: Args) -> Outcome {
@@ -32,6 +33,7 @@ fn add(call: &mut SlotCall, key: &[u8], amount: i64) -> Outcome {
         .checked_add(amount)
         .ok_or(Error::fixed("ERR increment or decrement would overflow"))?;
     call.db.set_string(key, itoa::Buffer::new().format(sum).as_bytes(), Ttl::Keep);
+    call.notify(Class::STRING, "incrby", key);
     call.out.integer(sum);
     Ok(())
 }
@@ -42,6 +44,7 @@ pub fn incrbyfloat(call: &mut SlotCall, args: Args) -> Outcome {
     let sum = number(types::string(call.db.peek(key))?.unwrap_or(b"0"))? + number(&args[2])?;
     let text = sum.to_text().ok_or(Error::fixed("ERR increment would produce NaN or Infinity"))?;
     call.db.set_string(key, text.as_bytes(), Ttl::Keep);
+    call.notify(Class::STRING, "incrbyfloat", key);
     // Whoever reads the log need not round as we do.
     call.log(&[b"SET", key, text.as_bytes(), b"KEEPTTL"]);
     call.out.bulk(text.as_bytes());

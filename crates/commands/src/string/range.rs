@@ -5,6 +5,7 @@ use mortise_resp::Args;
 use crate::args::integer;
 use crate::call::SlotCall;
 use crate::error::Outcome;
+use crate::outbox::Class;
 use crate::{Error, types};
 
 pub fn strlen(call: &mut SlotCall, args: Args) -> Outcome {
@@ -26,7 +27,7 @@ pub fn getrange(call: &mut SlotCall, args: Args) -> Outcome {
 
 pub fn append(call: &mut SlotCall, args: Args) -> Outcome {
     let len = types::string(call.db.peek(&args[1]))?.unwrap_or_default().len();
-    write(call, &args[1], len as u64, &args[2])
+    write(call, "append", &args[1], len as u64, &args[2])
 }
 
 pub fn setrange(call: &mut SlotCall, args: Args) -> Outcome {
@@ -34,16 +35,23 @@ pub fn setrange(call: &mut SlotCall, args: Args) -> Outcome {
         integer(&args[2])?.try_into().map_err(|_| Error::fixed("ERR offset is out of range"))?;
     let len = types::string(call.db.peek(&args[1]))?.unwrap_or_default().len();
     if !args[3].is_empty() {
-        return write(call, &args[1], offset, &args[3]);
+        return write(call, "setrange", &args[1], offset, &args[3]);
     }
     call.out.integer(len as i64);
     Ok(())
 }
 
-fn write(call: &mut SlotCall, key: &[u8], offset: u64, bytes: &[u8]) -> Outcome {
+fn write(
+    call: &mut SlotCall,
+    event: &'static str,
+    key: &[u8],
+    offset: u64,
+    bytes: &[u8],
+) -> Outcome {
     if offset + bytes.len() as u64 > call.limits.bulk_bytes() as u64 {
         return Err(Error::TOO_LONG);
     }
     call.out.integer(call.db.write_string(key, offset as usize, bytes) as i64);
+    call.notify(Class::STRING, event, key);
     Ok(())
 }

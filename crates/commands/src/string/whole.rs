@@ -8,7 +8,8 @@ use crate::args::{TimeForm, pairs};
 use crate::call::{SlotCall, reply_string};
 use crate::command::Access;
 use crate::error::Outcome;
-use crate::keys::{clear_expiry, expire_at};
+use crate::keys::{clear_expiry, delete, expire_at, expire_now};
+use crate::outbox::Class;
 use crate::{Error, types};
 
 /// Replies with the string under `key`, or with null.
@@ -17,16 +18,23 @@ fn reply_with(call: &mut SlotCall, key: &[u8]) -> Outcome {
     reply_string(call.out, call.db.read(key))
 }
 
+#[inline(always)]
+fn store(call: &mut SlotCall, key: &[u8], value: &[u8], ttl: Ttl) {
+    call.db.set_string(key, value, ttl);
+    call.notify(Class::STRING, "set", key);
+}
+
 #[inline]
 fn store_until(call: &mut SlotCall, key: &[u8], value: &[u8], expiry: u64) {
     let now = call.db.now();
     if expiry >= now.unix_ms || now.expiry_mode == ExpiryMode::Ignore {
-        call.db.set_string(key, value, Ttl::At(expiry));
+        store(call, key, value, Ttl::At(expiry));
+        call.notify(Class::GENERIC, "expire", key);
         if call.is_logged() {
             call.log(&[b"SET", key, value, b"PXAT", itoa::Buffer::new().format(expiry).as_bytes()]);
         }
-    } else if call.db.remove(key).is_some() {
-        call.log(&[b"DEL", key]);
+    } else {
+        expire_now(call, key);
     }
 }
 
@@ -44,7 +52,7 @@ pub fn mget(call: &mut SlotCall, args: Args) -> Outcome {
 
 pub fn getdel(call: &mut SlotCall, args: Args) -> Outcome {
     reply_with(call, &args[1])?;
-    call.db.remove(&args[1]);
+    delete(call, &args[1]);
     Ok(())
 }
 
@@ -59,7 +67,7 @@ pub fn getex(call: &mut SlotCall, args: Args) -> Outcome {
         }
         Some((TtlOption::Persist, _)) => {
             reply_with(call, key)?;
-            if clear_expiry(&mut call.db, key) {
+            if clear_expiry(call, key) {
                 call.log(&[b"PERSIST", key]);
             }
         }
@@ -70,7 +78,7 @@ pub fn getex(call: &mut SlotCall, args: Args) -> Outcome {
 
 pub fn getset(call: &mut SlotCall, args: Args) -> Outcome {
     reply_with(call, &args[1])?;
-    call.db.set_string(&args[1], &args[2], Ttl::Clear);
+    store(call, &args[1], &args[2], Ttl::Clear);
     Ok(())
 }
 
@@ -78,7 +86,7 @@ pub fn set(call: &mut SlotCall, args: Args) -> Outcome {
     if args.len() > 3 {
         return set_with_options(call, args);
     }
-    call.db.set_string(&args[1], &args[2], Ttl::Clear);
+    store(call, &args[1], &args[2], Ttl::Clear);
     call.out.ok();
     Ok(())
 }
@@ -102,7 +110,7 @@ fn set_with_options(call: &mut SlotCall, args: Args) -> Outcome {
     match ttl {
         _ if !allowed => {}
         Ttl::At(expiry) => store_until(call, key, value, expiry),
-        _ => call.db.set_string(key, value, ttl),
+        _ => store(call, key, value, ttl),
     }
     Ok(())
 }
@@ -149,5 +157,5 @@ pub fn msetnx(call: &mut SlotCall, args: Args) -> Outcome {
 }
 
 fn store_pairs(call: &mut SlotCall, args: Args) {
-    pairs(args, 1).for_each(|(key, value)| call.db.set_string(key, value, Ttl::Clear));
+    pairs(args, 1).for_each(|(key, value)| store(call, key, value, Ttl::Clear));
 }
