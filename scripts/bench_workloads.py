@@ -104,8 +104,10 @@ FAMILIES = {
         [
             "XRANGE {key} {index} + COUNT 10",
             "XREAD COUNT 10 STREAMS {key} {index}",
-            "XADD {key} MAXLEN ~ {size} {id} field {new};"
-            " XREADGROUP GROUP group reader COUNT 1 STREAMS {key} >; XACK {key} group {id}",
+            (
+                "XADD {key} MAXLEN ~ {size} {id} field {new};"
+                " XREADGROUP GROUP group reader COUNT 1 STREAMS {key} >; XACK {key} group {id}"
+            ),
             "XADD {key} MAXLEN ~ {size} * field {new}",
         ],
         [],
