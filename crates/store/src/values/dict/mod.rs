@@ -1,1 +1,304 @@
-//! A table from byte strings to byte strings.
+//! A compact table from byte strings to byte strings: the large form of hashes and sets.
+//!
+//! A directory of leading hash bits leads to pieces of a few KB. Each is an index of four-byte cells
+//! beside the items' bytes, so a lookup reads one cell and one record. A full piece splits alone, two
+//! light ones merge, and a clone shares them all until either side writes to one.
+
+mod cells;
+mod piece;
+mod records;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::hash::{BuildHasher, Hasher, RandomState};
+use std::sync::LazyLock;
+
+use foldhash::SharedSeed;
+use foldhash::quality::FoldHasher;
+use piece::Piece;
+use records::reserve_in_class;
+use triomphe::Arc;
+
+use crate::segment::NEVER;
+
+/// A cursor is a hash without these low bits, so that it survives being read as a double.
+const CURSOR_SHIFT: u32 = 12;
+
+static SHARED_SEED: LazyLock<SharedSeed> = LazyLock::new(|| SharedSeed::from_u64(secret_seed()));
+
+fn secret_seed() -> u64 {
+    RandomState::new().hash_one(())
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Item<'a> {
+    pub key: &'a [u8],
+    pub value: &'a [u8],
+    /// Below `u64::MAX`. The dict only keeps it: an item stays until it is removed.
+    pub expiry: Option<u64>,
+}
+
+#[derive(Clone)]
+pub struct Dict {
+    /// Its own, or copying part of one dict to another would crowd a few of that one's pieces.
+    seed: u64,
+    /// The number of the piece for each value of the leading `depth` hash bits.
+    directory: Vec<u32>,
+    depth: u8,
+    pieces: Vec<Arc<Piece>>,
+    /// How many pieces are as deep as the directory.
+    deepest: u32,
+    /// No piece has more items than this.
+    longest: u16,
+    len: usize,
+    piece_bytes: usize,
+    /// When each piece with an expiry is due, and its start.
+    schedule: BTreeSet<(u64, u64)>,
+}
+
+impl Default for Dict {
+    fn default() -> Self {
+        Self::with_seed(secret_seed())
+    }
+}
+
+impl Dict {
+    fn with_seed(seed: u64) -> Self {
+        let piece = Piece::with_room(0, 0, 0, 0);
+        Self {
+            seed,
+            directory: vec![0],
+            depth: 0,
+            piece_bytes: piece.memory_bytes(),
+            pieces: vec![Arc::new(piece)],
+            deepest: 1,
+            longest: 0,
+            len: 0,
+            schedule: BTreeSet::new(),
+        }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// What it has allocated, without its own size.
+    pub fn memory_bytes(&self) -> usize {
+        // The nodes of a B-tree are at least half full.
+        self.piece_bytes
+            + self.directory.capacity() * size_of::<u32>()
+            + self.pieces.capacity() * size_of::<Arc<Piece>>()
+            + self.schedule.len() * 2 * size_of::<(u64, u64)>()
+    }
+
+    #[inline]
+    pub fn get(&self, key: &[u8]) -> Option<&[u8]> {
+        self.item(key).map(|item| item.value)
+    }
+
+    #[inline]
+    pub fn item(&self, key: &[u8]) -> Option<Item<'_>> {
+        let hash = self.hash(key);
+        let piece = &self.pieces[self.locate(hash)];
+        piece.find(hash, key).map(|place| piece.item(place))
+    }
+
+    /// In an order that differs from one dict to another.
+    #[inline]
+    pub fn iter(&self) -> impl Iterator<Item = Item<'_>> + Clone {
+        self.pieces.iter().flat_map(|piece| piece.items())
+    }
+
+    /// Visits about `count` items from `cursor` on, and returns the next cursor, which is 0 at the end
+    /// and always below 2^53. A walk from 0 to 0 visits every item that is there throughout.
+    pub fn scan<'a>(&'a self, cursor: u64, count: usize, mut visit: impl FnMut(Item<'a>)) -> u64 {
+        let (mut from, mut wanted) = (cursor << CURSOR_SHIFT, count.max(1));
+        while wanted > 0 {
+            match self.pieces[self.locate(from)].walk(from, &mut wanted, &mut visit) {
+                Some(next) => from = next,
+                None => return 0,
+            }
+        }
+        from >> CURSOR_SHIFT
+    }
+
+    /// Any item, each exactly as likely as another.
+    pub fn random(&self, rng: &mut fastrand::Rng) -> Option<Item<'_>> {
+        let (number, place) = self.random_place(rng)?;
+        Some(self.pieces[number].item(place))
+    }
+
+    /// Stores a value without an expiry. Returns whether the key is new.
+    #[inline]
+    pub fn insert(&mut self, key: &[u8], value: &[u8]) -> bool {
+        self.put(Item { key, value, expiry: None })
+    }
+
+    /// Returns whether the key is new.
+    pub fn put(&mut self, item: Item) -> bool {
+        let (hash, len) = (self.hash(item.key), self.len);
+        let mut number = self.locate(hash);
+        while self.pieces[number].is_full() {
+            self.split(number);
+            number = self.locate(hash);
+        }
+        self.change(number, |piece| piece.put(hash, item));
+        self.len > len
+    }
+
+    /// Returns whether the key was there.
+    pub fn remove(&mut self, key: &[u8]) -> bool {
+        let hash = self.hash(key);
+        let number = self.locate(hash);
+        let Some(place) = self.pieces[number].find(hash, key) else { return false };
+        self.shrink(number, |piece| piece.remove(place));
+        true
+    }
+
+    /// Removes what [`Self::random`] would pick, after showing it to `taken`.
+    pub fn remove_random(&mut self, rng: &mut fastrand::Rng, taken: impl FnOnce(Item)) {
+        if let Some((number, place)) = self.random_place(rng) {
+            taken(self.pieces[number].item(place));
+            self.shrink(number, |piece| piece.remove(place));
+        }
+    }
+
+    /// A time before which no item expires, if any has an expiry.
+    #[inline]
+    pub fn due(&self) -> Option<u64> {
+        self.schedule.first().map(|&(due, _)| due)
+    }
+
+    /// Removes one piece's items that expired before `now_ms`, and hands their keys to `removed`.
+    /// None is left once [`Self::due`] is no longer before that time.
+    pub fn remove_some_expired(&mut self, now_ms: u64, removed: impl FnMut(&[u8])) {
+        if let Some(&(_, start)) = self.schedule.first().filter(|&&(due, _)| due < now_ms) {
+            self.shrink(self.locate(start), |piece| piece.remove_expired(now_ms, removed));
+        }
+    }
+}
+
+/// The directory.
+impl Dict {
+    #[inline]
+    fn hash(&self, key: &[u8]) -> u64 {
+        let mut hasher = FoldHasher::with_seed(self.seed, &SHARED_SEED);
+        hasher.write(key);
+        hasher.finish()
+    }
+
+    #[inline]
+    fn prefix(&self, hash: u64) -> usize {
+        (hash >> 1 >> (63 - self.depth)) as usize
+    }
+
+    #[inline]
+    fn locate(&self, hash: u64) -> usize {
+        self.directory[self.prefix(hash)] as usize
+    }
+
+    /// A piece is accepted in proportion to its length, which makes the pick fair.
+    fn random_place(&self, rng: &mut fastrand::Rng) -> Option<(usize, usize)> {
+        while !self.is_empty() {
+            let number = rng.usize(..self.pieces.len());
+            let piece = &self.pieces[number];
+            if self.pieces.len() == 1 || rng.usize(..usize::from(self.longest)) < piece.len() {
+                return Some((number, piece.random_place(rng)));
+            }
+        }
+        None
+    }
+
+    #[inline(always)]
+    fn change(&mut self, number: usize, change: impl FnOnce(&mut Piece)) {
+        let piece = &mut self.pieces[number];
+        let (len, bytes, due) = (piece.len(), piece.memory_bytes(), piece.due);
+        let piece = Arc::make_mut(piece);
+        change(piece);
+        self.len = self.len + piece.len() - len;
+        self.piece_bytes = self.piece_bytes + piece.memory_bytes() - bytes;
+        self.longest = self.longest.max(piece.len() as u16);
+        if piece.due != due {
+            self.schedule.remove(&(due, piece.start));
+            self.schedule.extend((piece.due != NEVER).then_some((piece.due, piece.start)));
+        }
+    }
+
+    #[inline(always)]
+    fn shrink(&mut self, number: usize, change: impl FnOnce(&mut Piece)) {
+        self.change(number, change);
+        if self.pieces[number].is_light() && self.depth > 0 {
+            self.merge_around(self.pieces[number].start);
+        }
+    }
+
+    #[cold]
+    fn split(&mut self, number: usize) {
+        if self.pieces[number].depth == self.depth {
+            self.directory = self.directory.iter().flat_map(|&number| [number; 2]).collect();
+            self.depth += 1;
+            self.deepest = 0;
+        }
+        for half in self.take(number).split(|key| self.hash(key)) {
+            self.add(half);
+        }
+    }
+
+    /// Merges the piece of `hash` with its other half, for as long as both are light.
+    fn merge_around(&mut self, hash: u64) {
+        while let piece = &self.pieces[self.locate(hash)]
+            && piece.depth > 0
+            && piece.is_light()
+            && let bit = 1 << (64 - piece.depth)
+            && let other = &self.pieces[self.locate(hash ^ bit)]
+            && other.depth == piece.depth
+            && other.is_light()
+        {
+            let [lower, upper] = [hash & !bit, hash | bit].map(|hash| self.take(self.locate(hash)));
+            self.add(Piece::merge(&lower, &upper));
+            if self.deepest == 0 {
+                self.directory = self.directory.iter().copied().step_by(2).collect();
+                self.depth -= 1;
+                let is_deepest = |pair: &&[u32]| pair.first() != pair.get(1);
+                let pairs = self.directory.chunks(2).filter(is_deepest);
+                self.deepest = pairs.map(<[u32]>::len).sum::<usize>() as u32;
+                self.pieces.shrink_to_fit();
+            }
+        }
+    }
+
+    /// The directory is wrong for the piece's range until others are added for it.
+    fn take(&mut self, number: usize) -> Arc<Piece> {
+        let piece = self.pieces.swap_remove(number);
+        if number < self.pieces.len() {
+            self.point_to(number);
+        }
+        self.deepest -= u32::from(piece.depth == self.depth);
+        self.piece_bytes -= piece.memory_bytes();
+        self.schedule.remove(&(piece.due, piece.start));
+        piece
+    }
+
+    fn add(&mut self, piece: Piece) {
+        self.deepest += u32::from(piece.depth == self.depth);
+        self.piece_bytes += piece.memory_bytes();
+        self.longest = self.longest.max(piece.len() as u16);
+        self.schedule.extend((piece.due != NEVER).then_some((piece.due, piece.start)));
+        reserve_in_class(&mut self.pieces, 1);
+        self.pieces.push(Arc::new(piece));
+        self.point_to(self.pieces.len() - 1);
+    }
+
+    fn point_to(&mut self, number: usize) {
+        let piece = &self.pieces[number];
+        let first = self.prefix(piece.start);
+        self.directory[first..][..1 << (self.depth - piece.depth)].fill(number as u32);
+    }
+}

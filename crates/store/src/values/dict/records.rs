@@ -1,0 +1,237 @@
+//! The bytes of one piece's items, appended one after another.
+//!
+//! A record is `[key length][value length][key][value]`, then eight bytes of expiry if its [`Spot`]
+//! says so. A string too long for a length byte has an allocation of its own, and the record holds
+//! its number.
+
+use triomphe::Arc;
+
+use super::Item;
+use crate::entry::capacity;
+
+/// The length byte of a string that is stored apart.
+const APART: u8 = u8::MAX;
+const HEADER_BYTES: usize = 2;
+const NUMBER_BYTES: usize = size_of::<u16>();
+const EXPIRY_BYTES: usize = size_of::<u64>();
+/// The bit of a [`Spot`] that says that its record has an expiry.
+const EXPIRES: u16 = 1 << 15;
+
+/// Where a record starts, and whether it has an expiry. It is never all ones.
+#[derive(Clone, Copy)]
+pub(super) struct Spot(pub u16);
+
+impl Spot {
+    #[inline]
+    fn offset(self) -> usize {
+        (self.0 & !EXPIRES).into()
+    }
+
+    #[inline]
+    pub fn expires(self) -> bool {
+        self.0 & EXPIRES != 0
+    }
+}
+
+/// A long string, or the gap that a released one left.
+type Apart = Option<Arc<[u8]>>;
+
+#[derive(Clone, Default)]
+pub(super) struct Records {
+    bytes: Vec<u8>,
+    apart: Vec<Apart>,
+    apart_bytes: usize,
+    /// How many of `bytes` belong to released records.
+    dead_bytes: usize,
+}
+
+/// One of a record's two strings.
+#[derive(Clone, Copy)]
+struct Part {
+    at: usize,
+    len: u8,
+}
+
+impl Part {
+    #[inline]
+    fn end(self) -> usize {
+        self.at + if self.len == APART { NUMBER_BYTES } else { self.len.into() }
+    }
+}
+
+impl Records {
+    pub fn with_room(bytes: usize) -> Self {
+        Self { bytes: Vec::with_capacity(capacity(bytes)), ..Self::default() }
+    }
+
+    #[inline]
+    pub fn live_bytes(&self) -> usize {
+        self.bytes.len() - self.dead_bytes
+    }
+
+    /// Whether more than one byte in `share` is dead.
+    #[inline]
+    pub fn wastes_one_in(&self, share: usize) -> bool {
+        self.dead_bytes * share > self.bytes.len()
+    }
+
+    #[inline]
+    pub fn has_room_for(&self, item: Item) -> bool {
+        self.bytes.len() + size_of_record(item) <= self.bytes.capacity()
+    }
+
+    #[inline]
+    pub fn memory_bytes(&self) -> usize {
+        self.bytes.capacity() + self.apart.capacity() * size_of::<Apart>() + self.apart_bytes
+    }
+
+    #[inline(always)]
+    pub fn item(&self, spot: Spot) -> Item<'_> {
+        let [key, value] = self.parts(spot);
+        let expiry = spot.expires().then(|| u64::from_le_bytes(self.array(value.end())));
+        Item { key: self.string(key), value: self.string(value), expiry }
+    }
+
+    #[inline(always)]
+    pub fn key(&self, spot: Spot) -> &[u8] {
+        self.string(self.parts(spot)[0])
+    }
+
+    /// Gives a record the value and expiry of `item`, if they take the same room as its own.
+    #[inline]
+    pub fn try_overwrite(&mut self, spot: Spot, item: Item) -> bool {
+        let [_, value] = self.parts(spot);
+        if value.len != length_byte(item.value) || spot.expires() != item.expiry.is_some() {
+            return false;
+        }
+        if value.len == APART {
+            self.set_apart(self.number(value), Some(item.value.into()));
+        } else {
+            self.bytes[value.at..value.end()].copy_from_slice(item.value);
+        }
+        if let Some(expiry) = item.expiry {
+            self.bytes[value.end()..][..EXPIRY_BYTES].copy_from_slice(&expiry.to_le_bytes());
+        }
+        true
+    }
+
+    #[inline]
+    pub fn append(&mut self, item: Item) -> Spot {
+        let spot = self.begin(size_of_record(item), item.expiry.is_some());
+        self.bytes.extend([length_byte(item.key), length_byte(item.value)]);
+        for string in [item.key, item.value] {
+            if length_byte(string) == APART {
+                let number = self.push_apart(Some(string.into()));
+                self.bytes.extend(number);
+            } else {
+                self.bytes.extend_from_slice(string);
+            }
+        }
+        if let Some(expiry) = item.expiry {
+            self.bytes.extend(expiry.to_le_bytes());
+        }
+        spot
+    }
+
+    /// Appends a record of `source`, sharing its long strings.
+    #[inline]
+    pub fn adopt(&mut self, source: &Self, from: Spot) -> Spot {
+        let record = &source.bytes[from.offset()..source.end(from)];
+        let spot = self.begin(record.len(), from.expires());
+        self.bytes.extend_from_slice(record);
+        for part in source.parts(from).into_iter().filter(|part| part.len == APART) {
+            let number = self.push_apart(source.apart[source.number(part)].clone());
+            let at = part.at - from.offset() + spot.offset();
+            self.bytes[at..at + NUMBER_BYTES].copy_from_slice(&number);
+        }
+        spot
+    }
+
+    #[inline]
+    pub fn release(&mut self, spot: Spot) {
+        self.dead_bytes += self.size(spot);
+        for part in self.parts(spot).into_iter().filter(|part| part.len == APART) {
+            self.set_apart(self.number(part), None);
+        }
+    }
+
+    #[inline]
+    pub fn size(&self, spot: Spot) -> usize {
+        self.end(spot) - spot.offset()
+    }
+
+    #[inline]
+    fn begin(&mut self, size: usize, expires: bool) -> Spot {
+        let offset = self.bytes.len();
+        assert!(offset + size < EXPIRES.into(), "a piece splits long before its spots run out");
+        reserve_in_class(&mut self.bytes, size);
+        Spot(offset as u16 | if expires { EXPIRES } else { 0 })
+    }
+
+    #[inline(always)]
+    fn parts(&self, spot: Spot) -> [Part; 2] {
+        let [key_len, value_len] = self.array(spot.offset());
+        let key = Part { at: spot.offset() + HEADER_BYTES, len: key_len };
+        [key, Part { at: key.end(), len: value_len }]
+    }
+
+    #[inline]
+    fn end(&self, spot: Spot) -> usize {
+        self.parts(spot)[1].end() + if spot.expires() { EXPIRY_BYTES } else { 0 }
+    }
+
+    #[inline(always)]
+    fn string(&self, part: Part) -> &[u8] {
+        if part.len == APART {
+            return self.apart[self.number(part)].as_deref().expect("a live record's string");
+        }
+        &self.bytes[part.at..part.end()]
+    }
+
+    #[inline]
+    fn number(&self, part: Part) -> usize {
+        u16::from_le_bytes(self.array(part.at)).into()
+    }
+
+    #[inline(always)]
+    fn array<const N: usize>(&self, at: usize) -> [u8; N] {
+        *self.bytes[at..].first_chunk().expect("a record is whole")
+    }
+
+    fn push_apart(&mut self, string: Apart) -> [u8; NUMBER_BYTES] {
+        let number = self.apart.len();
+        reserve_in_class(&mut self.apart, 1);
+        self.apart.push(None);
+        self.set_apart(number, string);
+        (number as u16).to_le_bytes()
+    }
+
+    fn set_apart(&mut self, number: usize, string: Apart) {
+        let allocated = |string: &Apart| {
+            string.as_ref().map_or(0, |string| capacity(size_of::<usize>() + string.len()))
+        };
+        self.apart_bytes = self.apart_bytes + allocated(&string) - allocated(&self.apart[number]);
+        self.apart[number] = string;
+    }
+}
+
+#[inline]
+fn length_byte(string: &[u8]) -> u8 {
+    string.len().min(APART.into()) as u8
+}
+
+#[inline]
+pub(super) fn size_of_record(item: Item) -> usize {
+    let key = Part { at: HEADER_BYTES, len: length_byte(item.key) };
+    let value = Part { at: key.end(), len: length_byte(item.value) };
+    value.end() + item.expiry.map_or(0, |_| EXPIRY_BYTES)
+}
+
+/// Grows to the allocator's next size class, where `Vec` would double.
+#[inline]
+pub(super) fn reserve_in_class<T>(items: &mut Vec<T>, more: usize) {
+    let wanted = items.len() + more;
+    if wanted > items.capacity() {
+        items.reserve_exact(capacity(wanted * size_of::<T>()) / size_of::<T>() - items.len());
+    }
+}
