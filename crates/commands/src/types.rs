@@ -2,6 +2,7 @@
 
 use mortise_resp::parse_integer;
 use mortise_store::values::list::List;
+use mortise_store::values::sorted_set::SortedSet;
 use mortise_store::{Entry, Kind};
 
 use crate::Error;
@@ -33,6 +34,7 @@ pub fn encoding(entry: &Entry) -> &'static str {
         Some(bytes) if parse_integer(bytes).is_some() => "int",
         Some(bytes) if bytes.len() <= EMBSTR_BYTES => "embstr",
         _ if let Some(view) = entry.view::<List>() => view.encoding(),
+        _ if let Some(view) = entry.view::<SortedSet>() => view.encoding(),
         _ => "raw",
     }
 }

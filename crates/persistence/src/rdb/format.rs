@@ -15,6 +15,10 @@ pub const TYPE_LIST: u8 = 1;
 pub const TYPE_LIST_ZIPLIST: u8 = 10;
 pub const TYPE_LIST_QUICKLIST: u8 = 14;
 pub const TYPE_LIST_QUICKLIST_2: u8 = 18;
+pub const TYPE_SORTED_SET_TEXT: u8 = 3;
+pub const TYPE_SORTED_SET: u8 = 5;
+pub const TYPE_SORTED_SET_ZIPLIST: u8 = 12;
+pub const TYPE_SORTED_SET_LISTPACK: u8 = 17;
 
 /// Key metadata in Redis; a slot import in Valkey.
 pub const OP_VENDOR: u8 = 243;

@@ -4,6 +4,7 @@
 //! that they all read. It joins [`code`], [`write`] and [`read`] here.
 
 mod list;
+mod sorted_set;
 
 use mortise_store::{Collection, Editor, Entry, Kind};
 
@@ -18,6 +19,7 @@ pub fn code(entry: &Entry) -> u8 {
     match entry.kind() {
         Kind::String => TYPE_STRING,
         Kind::List => TYPE_LIST,
+        Kind::SortedSet => TYPE_SORTED_SET,
         kind => unreachable!("no command makes a {kind:?}"),
     }
 }
@@ -25,6 +27,8 @@ pub fn code(entry: &Entry) -> u8 {
 pub async fn write(entry: &Entry, out: &mut Output<'_>) {
     if let Some(string) = entry.as_string() {
         out.string(string).await;
+    } else if let Some(view) = entry.view() {
+        sorted_set::write(view, out).await;
     } else if let Some(view) = entry.view() {
         list::write(view, out).await;
     }
@@ -37,6 +41,12 @@ pub fn read(code: u8, input: &mut Input, key: &[u8], expiry: Option<u64>) -> Par
         TYPE_STRING => Ok(Some(Entry::string(key, input.string()?, expiry))),
         TYPE_LIST | TYPE_LIST_ZIPLIST | TYPE_LIST_QUICKLIST | TYPE_LIST_QUICKLIST_2 => {
             build(key, expiry, |value| list::read(code, input, value))
+        }
+        TYPE_SORTED_SET_TEXT
+        | TYPE_SORTED_SET
+        | TYPE_SORTED_SET_ZIPLIST
+        | TYPE_SORTED_SET_LISTPACK => {
+            build(key, expiry, |value| sorted_set::read(code, input, value))
         }
         _ => Err(Fault::UnknownType),
     }
@@ -51,6 +61,10 @@ pub fn skip(code: u8, cursor: &mut Cursor) -> Parsed<bool> {
         TYPE_LIST_ZIPLIST => cursor.skip_strings(1)?,
         TYPE_LIST | TYPE_LIST_QUICKLIST => repeat(cursor, |cursor| cursor.skip_strings(1))?,
         TYPE_LIST_QUICKLIST_2 => repeat(cursor, list::skip_node)?,
+        TYPE_SORTED_SET_ZIPLIST | TYPE_SORTED_SET_LISTPACK => cursor.skip_strings(1)?,
+        TYPE_SORTED_SET_TEXT | TYPE_SORTED_SET => {
+            repeat(cursor, |cursor| sorted_set::skip_member(code, cursor))?
+        }
         _ => return Ok(false),
     }
     Ok(true)
@@ -71,4 +85,8 @@ fn build<T: Collection>(
 /// Skips a count, and that many parts.
 fn repeat(cursor: &mut Cursor, part: impl Fn(&mut Cursor) -> Parsed<()>) -> Parsed<()> {
     (0..cursor.length()?).try_for_each(|_| part(cursor))
+}
+
+fn unique(is_new: bool) -> Parsed<()> {
+    if is_new { Ok(()) } else { Err(Fault::Malformed("a member or field occurs twice")) }
 }
