@@ -108,10 +108,7 @@ fn payloads_are_restored_in_both_directions() {
 
 #[test]
 fn what_cannot_be_held_stops_the_load_by_name() {
-    let cases = [
-        (&["XADD events * a b"][..], ["\"events\"", "stream"]),
-        (&["SELECT 3", "SET elsewhere 1"], ["\"elsewhere\"", "database 3"]),
-    ];
+    let cases = [(&["SELECT 3", "SET elsewhere 1"][..], ["\"elsewhere\"", "database 3"])];
     let ports = Ports::reserve(1);
     for peer in PEERS {
         for (commands, phrases) in cases {

@@ -47,6 +47,11 @@ impl Error {
         Self::new(format!("ERR wrong number of arguments for '{command}' command"))
     }
 
+    pub fn subcommand_syntax(parent: &str, subcommand: &[u8]) -> Self {
+        let before = "ERR unknown subcommand or wrong number of arguments for '";
+        Self::quoting(before, subcommand, &format!("'. Try {parent} HELP."))
+    }
+
     pub fn invalid_expiry(command: &str) -> Self {
         Self::new(format!("ERR invalid expire time in '{command}' command"))
     }

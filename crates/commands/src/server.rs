@@ -51,11 +51,16 @@ impl Server {
 pub struct Limits {
     bulk_bytes: AtomicUsize,
     hold_ms: AtomicU64,
+    stream_node_entries: AtomicUsize,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { bulk_bytes: mortise_resp::Limits::default().bulk_bytes.into(), hold_ms: 0.into() }
+        Self {
+            bulk_bytes: mortise_resp::Limits::default().bulk_bytes.into(),
+            hold_ms: 0.into(),
+            stream_node_entries: 100.into(),
+        }
     }
 }
 
@@ -69,6 +74,16 @@ impl Limits {
     /// How long a request may wait for a failover.
     pub fn hold_ms(&self) -> u64 {
         self.hold_ms.load(Relaxed)
+    }
+
+    /// The most entries in one node of a stream; 0 is no limit.
+    #[inline]
+    pub fn stream_node_entries(&self) -> usize {
+        self.stream_node_entries.load(Relaxed)
+    }
+
+    pub fn set_stream_node_entries(&self, entries: usize) {
+        self.stream_node_entries.store(entries, Relaxed);
     }
 
     pub fn set_hold_ms(&self, milliseconds: u64) {

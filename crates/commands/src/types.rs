@@ -35,6 +35,7 @@ pub fn encoding(entry: &Entry) -> &'static str {
         Some(bytes) if bytes.len() <= EMBSTR_BYTES => "embstr",
         _ if let Some(view) = entry.view::<List>() => view.encoding(),
         _ if let Some(view) = entry.view::<SortedSet>() => view.encoding(),
+        _ if entry.kind() == Kind::Stream => "stream",
         _ => "raw",
     }
 }

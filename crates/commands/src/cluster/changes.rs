@@ -218,6 +218,5 @@ fn at_most(args: Args, words: usize) -> Outcome {
     if args.len() <= words {
         return Ok(());
     }
-    let before = "ERR unknown subcommand or wrong number of arguments for '";
-    Err(Error::quoting(before, &args[1], "'. Try CLUSTER HELP."))
+    Err(Error::subcommand_syntax("CLUSTER", &args[1]))
 }

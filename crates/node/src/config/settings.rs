@@ -109,6 +109,9 @@ settings! {
     "maxclients" => maxclients: usize = "10000", AnyTime, Integer(1..=u32::MAX as usize);
     /// The largest key, value or other argument.
     "proto-max-bulk-len" => proto_max_bulk_len: usize = "512mb", AnyTime, Size(MB..=512 * MB);
+    /// Entries in one node of a stream, which is the unit of an approximate trim. 0 means no limit.
+    "stream-node-max-entries" => stream_node_max_entries: usize = "100", AnyTime,
+        Integer(0..=HUGE);
     /// A client with more unprocessed input than this is disconnected.
     "client-query-buffer-limit" => client_query_buffer_limit: usize = "1gb", AnyTime,
         Size(MB..=HUGE);

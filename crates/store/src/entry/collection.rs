@@ -144,8 +144,20 @@ impl<T: Collection> Editor<'_, T> {
     /// The large form, unless the value is packed. It is cloned first if anyone shares it.
     #[inline]
     pub fn large_mut(&mut self) -> Option<&mut T> {
-        let Outside::Large(large) = self.entry.block.shared_mut()? else { return None };
+        self.has_changed |= matches!(self.entry.block.contents(), Contents::Shared(_));
+        self.large_mut_unrecorded()
+    }
+
+    /// Counts as a write what was done through [`Self::large_mut_unrecorded`].
+    #[inline]
+    pub(crate) fn record_change(&mut self) {
         self.has_changed = true;
+    }
+
+    /// As [`Self::large_mut`], for a change that need not reach the log, replicas or watchers.
+    #[inline]
+    pub(crate) fn large_mut_unrecorded(&mut self) -> Option<&mut T> {
+        let Outside::Large(large) = self.entry.block.shared_mut()? else { return None };
         if Arc::strong_count(large) > 1 {
             *large = Arc::new((&**large as &dyn Any).downcast_ref::<T>()?.clone());
         }

@@ -5,6 +5,7 @@
 
 mod list;
 mod sorted_set;
+mod stream;
 
 use mortise_store::{Collection, Editor, Entry, Kind};
 
@@ -20,6 +21,7 @@ pub fn code(entry: &Entry) -> u8 {
         Kind::String => TYPE_STRING,
         Kind::List => TYPE_LIST,
         Kind::SortedSet => TYPE_SORTED_SET,
+        Kind::Stream => stream::WITH_ACTIVE_TIME,
         kind => unreachable!("no command makes a {kind:?}"),
     }
 }
@@ -31,6 +33,8 @@ pub async fn write(entry: &Entry, out: &mut Output<'_>) {
         sorted_set::write(view, out).await;
     } else if let Some(view) = entry.view() {
         list::write(view, out).await;
+    } else if let Some(view) = entry.view() {
+        stream::write(view, out).await;
     }
 }
 
@@ -47,6 +51,9 @@ pub fn read(code: u8, input: &mut Input, key: &[u8], expiry: Option<u64>) -> Par
         | TYPE_SORTED_SET_ZIPLIST
         | TYPE_SORTED_SET_LISTPACK => {
             build(key, expiry, |value| sorted_set::read(code, input, value))
+        }
+        _ if type_name(code, input.version) == Some("stream") => {
+            build(key, expiry, |value| stream::read(code, input, key, value.stream_mut()))
         }
         _ => Err(Fault::UnknownType),
     }
@@ -65,6 +72,7 @@ pub fn skip(code: u8, cursor: &mut Cursor) -> Parsed<bool> {
         TYPE_SORTED_SET_TEXT | TYPE_SORTED_SET => {
             repeat(cursor, |cursor| sorted_set::skip_member(code, cursor))?
         }
+        stream::WITH_ACTIVE_TIME => stream::skip(cursor)?,
         _ => return Ok(false),
     }
     Ok(true)
