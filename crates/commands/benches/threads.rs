@@ -117,6 +117,8 @@ fn main() -> ExitCode {
         limits: Arc::default(),
         loading: Arc::default(),
         duty: Arc::new(ArcSwap::from_pointee(Duty::ungated(Role::Master))),
+        observers: Arc::default(),
+        long_work: Default::default(),
         replication: Arc::new(ReplicationStatus::default()),
     });
     let value = "v".repeat(32);

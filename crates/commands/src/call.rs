@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use mortise_resp::{Replies, Value};
-use mortise_store::{Db, Entry, Now};
+use mortise_store::{Activity, Db, Entry, Now};
 
 use crate::block::Block;
+use crate::engine::Locks;
 use crate::error::Outcome;
 use crate::journal::Effects;
 use crate::outbox::Class;
@@ -74,16 +75,20 @@ pub fn reply_string(out: &mut Replies, entry: Option<&Entry>) -> Outcome {
 /// A reply that is not ready yet. The connection runs nothing else until it is.
 pub type Deferred = Pin<Box<dyn Future<Output = Result<Value, Error>> + Send>>;
 
-/// A command that belongs to no slot. It may lock one slot at a time, or all of them.
-pub struct NodeCall<'a> {
-    pub server: &'a Arc<Server>,
+/// A command that belongs to no slot. It reaches slots only through `locks`, as it may be part of a
+/// transaction or script that holds some.
+pub struct NodeCall<'a, 'k> {
+    pub server: &'k Arc<Server>,
     pub session: &'a mut Session,
     pub out: &'a mut Replies,
     pub now: Now,
+    pub(crate) locks: &'a mut Locks<'k>,
+    pub(crate) activity: &'a mut Activity,
+    pub(crate) effects: &'a mut Effects,
     pub(crate) deferred: Option<Deferred>,
 }
 
-impl NodeCall<'_> {
+impl NodeCall<'_, '_> {
     /// Replies with what `reply` comes to, instead of writing to `out`.
     pub fn defer(&mut self, reply: impl Future<Output = Result<Value, Error>> + Send + 'static) {
         self.deferred = Some(Box::pin(reply));

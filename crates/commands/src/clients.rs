@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use mortise_resp::Protocol;
@@ -79,22 +79,42 @@ pub struct Client {
     /// It is spared when clients are disconnected to free memory.
     pub no_evict: AtomicBool,
     pub counters: Counters,
+    /// How many commands its transaction has, or -1.
+    pub(crate) queued_commands: AtomicI64,
     pub(crate) profile: Mutex<Profile>,
     pub(crate) last_command: Mutex<Option<&'static Command>>,
     /// It was told to close, which its own thread has yet to finish.
     disconnected: AtomicBool,
-    disconnect: OnceLock<Box<dyn Fn() + Send + Sync>>,
+    line: OnceLock<Box<dyn Line>>,
+}
+
+/// A client's connection, as any thread may use it.
+pub trait Line: Send + Sync {
+    fn disconnect(&self);
+
+    /// Whether the client has closed its side, even if its own thread has yet to notice.
+    fn has_hung_up(&self) -> bool;
 }
 
 impl Client {
-    /// Says how to close this client's connection from another thread.
-    pub fn on_disconnect(&self, disconnect: impl Fn() + Send + Sync + 'static) {
-        self.disconnect.get_or_init(|| Box::new(disconnect));
+    pub fn attach(&self, line: impl Line + 'static) {
+        self.line.get_or_init(|| Box::new(line));
     }
 
     pub fn disconnect(&self) {
         self.disconnected.store(true, Relaxed);
-        self.disconnect.get().inspect(|disconnect| disconnect());
+        self.line.get().inspect(|line| line.disconnect());
+    }
+
+    pub fn is_disconnected(&self) -> bool {
+        self.disconnected.load(Relaxed)
+    }
+
+    /// Whether a reply could still reach it. This may take a system call.
+    pub(crate) fn is_listening(&self) -> bool {
+        !self.is_disconnected()
+            && !self.has_left.load(Relaxed)
+            && !self.line.get().is_some_and(|line| line.has_hung_up())
     }
 }
 
@@ -147,10 +167,11 @@ impl Clients {
             output_bytes: 0.into(),
             no_evict: false.into(),
             counters: Counters::default(),
+            queued_commands: (-1).into(),
             profile: Mutex::default(),
             last_command: Mutex::new(None),
             disconnected: false.into(),
-            disconnect: OnceLock::new(),
+            line: OnceLock::new(),
         });
         registry.connected.insert(client.id, client.clone());
         Some(client)
@@ -164,7 +185,7 @@ impl Clients {
 
     /// The connected clients, in order of id.
     pub fn list(&self) -> Vec<Arc<Client>> {
-        let is_open = |client: &&Arc<Client>| !client.disconnected.load(Relaxed);
+        let is_open = |client: &&Arc<Client>| !client.is_disconnected();
         self.0.lock().connected.values().filter(is_open).cloned().collect()
     }
 

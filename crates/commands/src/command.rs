@@ -1,15 +1,17 @@
 //! The one declaration of a command, from which arity checks, routing and `COMMAND` derive.
 
 use bitflags::bitflags;
-use mortise_resp::Args;
+use mortise_resp::{Args, Replies};
 
 use crate::call::{NodeCall, SlotCall};
+use crate::engine::Atomic;
 use crate::error::Outcome;
 use crate::key_spec::Search;
 pub use crate::key_spec::{Access, KeySpec};
 
 pub type SlotHandler = fn(&mut SlotCall<'_, '_>, Args<'_>) -> Outcome;
-pub type NodeHandler = fn(&mut NodeCall<'_>, Args<'_>) -> Outcome;
+pub type NodeHandler = fn(&mut NodeCall<'_, '_>, Args<'_>) -> Outcome;
+pub type AtomicHandler = fn(&mut Atomic<'_>, Args<'_>, &mut Replies) -> Outcome;
 
 #[derive(Clone, Copy)]
 pub enum Handler {
@@ -17,6 +19,8 @@ pub enum Handler {
     Slot(SlotHandler),
     /// Runs with no lock held.
     Node(NodeHandler),
+    /// Takes its own locks, and runs other commands under them. It may be abandoned and run again.
+    Atomic(AtomicHandler),
     /// Only its subcommands run.
     None,
 }
@@ -45,8 +49,16 @@ bitflags! {
         /// Follows from its key specs.
         const MOVABLEKEYS = 1 << 17;
         const ALLOW_BUSY = 1 << 11;
-        /// May take long on small input, so it holds no other command's slot meanwhile. Not shown to clients.
+        /// May take long on small input, so it holds no other command's slot meanwhile.
         const ALONE = 1 << 31;
+        /// It comes before any write of a transaction or script, whose rest does not run if it fails.
+        const FENCE = 1 << 30;
+        /// It is no write, but a read-only script may not run it.
+        const MAY_REPLICATE = 1 << 29;
+        /// It runs at once, rather than join a transaction.
+        const UNQUEUED = 1 << 28;
+        /// It names no key, but may lock any slot.
+        const ANY_SLOT = 1 << 27;
     }
 
     /// ACL categories. `COMMAND` lists them by these names, in this order.
@@ -74,6 +86,11 @@ bitflags! {
         const TRANSACTION = 1 << 19;
         const SCRIPTING = 1 << 20;
     }
+}
+
+impl Flags {
+    /// Those that clients are shown.
+    pub const SHOWN: Self = Self::from_bits_retain((1 << 24) - 1);
 }
 
 /// Advice to cluster clients on where to send a command and how to join the replies.
@@ -152,6 +169,10 @@ impl Command {
 
     pub const fn node(name: &'static str, arity: i32, handler: NodeHandler) -> Self {
         Self::new(name, arity, Handler::Node(handler))
+    }
+
+    pub const fn atomic(name: &'static str, arity: i32, handler: AtomicHandler) -> Self {
+        Self::new(name, arity, Handler::Atomic(handler))
     }
 
     pub const fn container(name: &'static str, subcommands: &'static [Command]) -> Self {

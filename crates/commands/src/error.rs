@@ -24,6 +24,8 @@ impl Error {
         Self::fixed("WRONGTYPE Operation against a key holding the wrong kind of value");
     /// Not a reply: how [`crate::call::SlotCall::block`] leaves a handler.
     pub(crate) const BLOCKED: Self = Self::fixed("ERR the command would block");
+    /// Not a reply either: the request is abandoned, and will run again.
+    pub(crate) const RETRY: Self = Self::fixed("ERR the request must run again");
     pub const CROSS_SLOT: Self =
         Self::fixed("CROSSSLOT Keys in request don't hash to the same slot");
     pub const TOO_LONG: Self =

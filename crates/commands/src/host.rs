@@ -28,6 +28,9 @@ pub trait Host: Send + Sync {
     /// When the last snapshot was finished, or the node was started.
     fn last_save_ms(&self) -> u64;
 
+    /// The calling thread will be busy for long: lets another serve its other connections, if it has any.
+    fn hand_over_connections(&self) {}
+
     /// Frees keys on a thread that serves no client.
     fn free(&self, flushed: Flushed);
 }

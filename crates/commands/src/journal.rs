@@ -1,12 +1,14 @@
 //! The stream of write effects, as commands see it.
 
+use std::collections::VecDeque;
 use std::pin::Pin;
+use std::sync::Arc;
 
-use mortise_resp::encode_command;
+use mortise_resp::{Replies, encode_command};
 use mortise_store::{Activity, Entry, ExpiryMode};
 
 use crate::Error;
-use crate::block::Block;
+use crate::block::{Block, Waiter};
 use crate::outbox::Outbox;
 
 /// Whether writes may run now.
@@ -84,6 +86,10 @@ pub(crate) struct Effects {
     pub outbox: Outbox,
     /// What the running command has asked to wait for.
     pub block: Option<Block>,
+    /// Keys that have changed and have waiters, with their slots.
+    pub ready_keys: VecDeque<(u16, Box<[u8]>)>,
+    /// Waiters whose requests have run, with their replies.
+    pub served: Vec<(Arc<Waiter>, Replies)>,
 }
 
 impl Effects {
@@ -106,6 +112,19 @@ impl Effects {
             encode_command(&mut self.bytes, words);
             self.rewritten = true;
         }
+    }
+
+    /// Logs an effect that no handler on a slot made.
+    pub fn log(&mut self, words: &[&[u8]]) {
+        if self.logged {
+            encode_command(&mut self.bytes, words);
+        }
+    }
+
+    /// Tells replicas to let no client see only some of what has gathered.
+    pub fn enclose_in_transaction(&mut self) {
+        self.bytes.splice(..0, *b"*1\r\n$5\r\nMULTI\r\n");
+        self.log(&[b"EXEC"]);
     }
 
     /// Logs what a command did, unless it has done so itself.

@@ -26,6 +26,8 @@ mod key_spec;
 mod keys;
 mod list;
 pub mod lock;
+mod long_work;
+mod observers;
 mod outbox;
 mod persistence;
 mod pubsub;
@@ -47,8 +49,9 @@ mod types;
 mod testing;
 
 pub use admin::InfoFields;
+pub use block::Blocked;
 pub use call::Deferred;
-pub use clients::{Client, Clients, Counter};
+pub use clients::{Client, Clients, Counter, Line};
 pub use duty::{Duty, Gate, Role, Verdict};
 pub use engine::{
     Executor, Expirer, Lookahead, NOTE_COMMAND, Progress, ReplayError, Replayed, Replayer, Status,
@@ -56,5 +59,6 @@ pub use engine::{
 pub use error::Error;
 pub use host::Host;
 pub use journal::{Admission, Journal, NoJournal, Wait};
+pub use long_work::{JobKind, Kill};
 pub use server::{Limits, Server};
 pub use session::Session;

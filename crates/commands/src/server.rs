@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use mortise_slot_map::Routes;
 use mortise_store::Keyspace;
 
 use crate::cluster::ClusterControl;
+use crate::long_work::LongWork;
+use crate::observers::Observers;
 use crate::replication::Replication;
 use crate::{Admission, Clients, Duty, Error, Host, Journal, Role};
 
@@ -24,6 +27,8 @@ pub struct Server {
     pub host: Arc<dyn Host>,
     pub clients: Arc<Clients>,
     pub limits: Arc<Limits>,
+    pub observers: Arc<Observers>,
+    pub long_work: LongWork,
     /// Set until the stored data is in memory.
     pub loading: Arc<AtomicBool>,
 }
@@ -52,6 +57,7 @@ pub struct Limits {
     bulk_bytes: AtomicUsize,
     hold_ms: AtomicU64,
     stream_node_entries: AtomicUsize,
+    busy_threshold_ms: AtomicU64,
 }
 
 impl Default for Limits {
@@ -60,6 +66,7 @@ impl Default for Limits {
             bulk_bytes: mortise_resp::Limits::default().bulk_bytes.into(),
             hold_ms: 0.into(),
             stream_node_entries: 100.into(),
+            busy_threshold_ms: 5000.into(),
         }
     }
 }
@@ -84,6 +91,16 @@ impl Limits {
 
     pub fn set_stream_node_entries(&self, entries: usize) {
         self.stream_node_entries.store(entries, Relaxed);
+    }
+
+    /// How long a script runs before those who wait for it get `BUSY`, if they ever do.
+    pub fn busy_threshold(&self) -> Option<Duration> {
+        Some(Duration::from_millis(self.busy_threshold_ms.load(Relaxed)))
+            .filter(|after| !after.is_zero())
+    }
+
+    pub fn set_busy_threshold_ms(&self, milliseconds: u64) {
+        self.busy_threshold_ms.store(milliseconds, Relaxed);
     }
 
     pub fn set_hold_ms(&self, milliseconds: u64) {

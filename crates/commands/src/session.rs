@@ -1,9 +1,13 @@
 //! What one connection remembers between commands.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use mortise_resp::RequestParser;
+use mortise_resp::{OwnedRequest, Replies, RequestParser};
 
+use crate::block::Place;
+use crate::transaction::{Transaction, Watch};
 use crate::{Client, Gate};
 
 /// Set by `CLIENT REPLY`.
@@ -14,6 +18,12 @@ pub enum ReplyMode {
     Off,
     /// The next command gets no reply.
     SkipNext,
+}
+
+/// What is left to do of a request that has left the input.
+pub enum Unfinished {
+    Request(OwnedRequest),
+    Replies(Replies),
 }
 
 pub struct Session {
@@ -34,6 +44,12 @@ pub struct Session {
     pub(crate) no_touch: bool,
     /// Close the connection once the replies so far are sent.
     pub(crate) closing: bool,
+    pub(crate) transaction: Option<Box<Transaction>>,
+    pub(crate) watch: Option<Box<Watch>>,
+    pub(crate) unfinished: VecDeque<Unfinished>,
+    pub(crate) unfinished_is_muted: bool,
+    /// The unfinished request was blocked before.
+    pub(crate) blocked_place: Option<Place>,
 }
 
 impl Session {
@@ -49,7 +65,36 @@ impl Session {
             reply_mode: ReplyMode::On,
             no_touch: false,
             closing: false,
+            transaction: None,
+            watch: None,
+            unfinished: VecDeque::new(),
+            unfinished_is_muted: false,
+            blocked_place: None,
         }
+    }
+
+    /// Whether there is something to run even with no input.
+    #[inline]
+    pub fn has_unfinished(&self) -> bool {
+        !self.unfinished.is_empty()
+    }
+
+    /// The memory that its queued commands and watched keys take.
+    #[inline]
+    pub fn held_bytes(&self) -> usize {
+        self.transaction.as_ref().map_or(0, |transaction| transaction.memory_bytes)
+            + self.watch.as_ref().map_or(0, |watch| watch.memory_bytes)
+    }
+
+    pub(crate) fn discard_transaction(&mut self) {
+        (self.transaction, self.watch) = (None, None);
+        self.client.queued_commands.store(-1, Relaxed);
+    }
+
+    /// The term that it is served in, and the offset of all that it has seen in that term.
+    #[inline]
+    pub(crate) fn dependency(&self) -> Option<(&Arc<Gate>, u64)> {
+        Some((self.gate.as_ref()?, self.depends_on))
     }
 
     pub(crate) fn set_readonly(&mut self, on: bool) {

@@ -1,6 +1,7 @@
 //! A node without sockets, with a clock that tests move and a log that they can read.
 
 use std::sync::Arc;
+use std::task::Waker;
 
 use arc_swap::ArcSwap;
 use mortise_resp::{Replies, Value};
@@ -10,7 +11,8 @@ use parking_lot::Mutex;
 
 use crate::replication::ReplicationStatus;
 use crate::{
-    Admission, Duty, Executor, Host, InfoFields, Journal, Replayer, Role, Server, Session, Status,
+    Admission, Blocked, Duty, Executor, Host, InfoFields, Journal, Replayer, Role, Server, Session,
+    Status,
 };
 
 pub struct TestJournal {
@@ -88,7 +90,9 @@ pub struct TestClient {
     pub journal: Arc<TestJournal>,
     pub session: Session,
     pub now_ms: u64,
+    input: Vec<u8>,
     out: Replies,
+    blocked: Option<Box<Blocked>>,
 }
 
 impl TestClient {
@@ -110,6 +114,8 @@ impl TestClient {
             limits: Arc::default(),
             loading: Arc::default(),
             duty: Arc::new(ArcSwap::from_pointee(Duty::ungated(Role::Master))),
+            observers: Arc::default(),
+            long_work: Default::default(),
             replication: Arc::new(ReplicationStatus::default()),
         };
         Self::connect(Arc::new(server), journal)
@@ -124,19 +130,47 @@ impl TestClient {
         let (address, now_ms) = (([127, 0, 0, 1], 1).into(), 1_000_000);
         let session =
             Session::new(server.clients.admit(address, address, now_ms, usize::MAX).unwrap());
-        Self { server, journal, session, now_ms, out: Replies::default() }
+        Self {
+            server,
+            journal,
+            session,
+            now_ms,
+            input: Vec::new(),
+            out: Replies::default(),
+            blocked: None,
+        }
     }
 
     /// Sends inline commands, one to a line, and returns the replies with spaces for line ends.
     pub fn send(&mut self, commands: &str) -> String {
-        let input = format!("{commands}\n");
-        let (mut rest, mut executor) = (input.as_bytes(), Executor::default());
+        self.input.extend(commands.bytes().chain([b'\n']));
+        self.receive()
+    }
+
+    /// Ends the wait of a blocked request as its timeout would, and returns the replies since.
+    pub fn time_out(&mut self) -> String {
+        self.blocked.as_ref().expect("it is blocked").time_out();
+        self.receive()
+    }
+
+    /// Goes on after a blocked request if it has been answered, and returns the replies since.
+    pub fn receive(&mut self) -> String {
+        let mut executor = Executor::default();
         loop {
-            let progress =
-                executor.run(&self.server, &mut self.session, rest, &mut self.out, self.now_ms);
-            rest = &rest[progress.consumed..];
-            if !matches!(progress.status, Status::Ready) {
-                break;
+            let (session, out) = (&mut self.session, &mut self.out);
+            if let Some(blocked) = &self.blocked {
+                session.take_condition();
+                if blocked.poll(Waker::noop(), session, out).is_pending() {
+                    break;
+                }
+                self.blocked = None;
+            }
+            let progress = executor.run(&self.server, session, &self.input, out, self.now_ms);
+            self.input.drain(..progress.consumed);
+            match progress.status {
+                Status::Ready => {}
+                Status::Blocked(blocked) => self.blocked = Some(blocked),
+                _ => break self.input.clear(),
             }
         }
         let replies: Vec<u8> = self.out.chunks().flatten().copied().collect();
@@ -165,7 +199,7 @@ impl TestClient {
     /// Runs effects as the replay of a log does, with expiry off.
     pub fn replay(&mut self, effects: &[&str]) {
         let effects = effects.join("\n") + "\n";
-        Replayer::default().run(&self.server.keyspace, effects.as_bytes(), self.now_ms).unwrap();
+        Replayer::default().run_serving(&self.server, effects.as_bytes(), self.now_ms).unwrap();
     }
 
     /// The logged commands, with spaces between their words.

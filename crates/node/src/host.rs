@@ -141,6 +141,10 @@ impl Host for NodeHost {
         self.saver.history().saved_at_ms
     }
 
+    fn hand_over_connections(&self) {
+        crate::clients::hand_over();
+    }
+
     fn free(&self, flushed: Flushed) {
         self.data.machine.run_blocking(Box::new(move || drop(flushed)));
     }

@@ -29,6 +29,13 @@ pub async fn remove_dead_keys(server: &Server) -> Infallible {
     }
 }
 
+pub async fn reroute_blocked_clients(server: &Server) -> Infallible {
+    loop {
+        sleep(Duration::from_millis(50)).await;
+        server.reroute_blocked();
+    }
+}
+
 pub async fn close_idle_clients(server: &Server, config: &ArcSwap<Config>) -> Infallible {
     loop {
         sleep(Duration::from_secs(1)).await;

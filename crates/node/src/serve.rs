@@ -3,21 +3,22 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
-use mortise_commands::{Clients, Counter, Limits, Server};
+use mortise_commands::{Clients, Counter, JobKind, Limits, Server};
 use mortise_persistence::disk::{Disk, RealDisk};
 use mortise_slot_map::Routes;
 use mortise_store::Keyspace;
 use tokio::runtime::{self, Handle};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, oneshot};
+use tokio::time::sleep;
 
 use crate::clients::{self, IoThreads, Shared};
 use crate::cluster::Cluster;
 use crate::config::Config;
-use crate::data::{Dataset, Saver};
+use crate::data::{Dataset, SaveError, Saver};
 use crate::data_dir::DataDirLock;
 use crate::host::{NodeHost, Shutdown};
 use crate::machine::{Machine, RealMachine};
@@ -77,6 +78,8 @@ impl Parts {
             keyspace: data.keyspace.clone(),
             routes,
             duty: data.duty.clone(),
+            observers: Arc::default(),
+            long_work: Default::default(),
             replication: Arc::new(Requests(replicator.clone())),
             journal: data.stream.clone(),
             cluster: cluster.clone(),
@@ -85,6 +88,7 @@ impl Parts {
             host: Arc::new(host),
             loading: data.loading.clone(),
         });
+        data.server.get_or_init(|| Arc::downgrade(&server));
         Self { config, data, replicator, saver, server }
     }
 }
@@ -118,10 +122,11 @@ async fn run(config: Config) -> Result<(), NodeError> {
         never = clients::accept(listener, &threads, &shared) => match never {},
         never = housekeeping::remove_dead_keys(&server) => match never {},
         never = housekeeping::close_idle_clients(&server, &config) => match never {},
+        never = housekeeping::reroute_blocked_clients(&server) => match never {},
         never = saver.keep() => match never {},
         error = cluster.failure() => Err(error.into()),
         error = first(failures) => Err(error),
-        () = wind_down(shutdown_requests, &data, &replicator, &saver, &config) => Ok(()),
+        () = wind_down(shutdown_requests, &server, &data, &replicator, &saver, &config) => Ok(()),
     };
     drop(threads);
     // From outside a runtime, dropping one waits for its thread.
@@ -183,6 +188,7 @@ async fn first(mut errors: mpsc::UnboundedReceiver<NodeError>) -> NodeError {
 /// Returns once the node has been asked to stop, and can without losing anything.
 pub async fn wind_down(
     mut requests: mpsc::UnboundedReceiver<Shutdown>,
+    server: &Server,
     data: &Dataset,
     replicator: &Replicator,
     saver: &Arc<Saver>,
@@ -191,10 +197,19 @@ pub async fn wind_down(
     while let Some(Shutdown { save, refusal }) = requests.recv().await {
         tracing::info!("shutting down");
         let Some(storage) = data.try_storage() else { return };
-        replicator.retire().await;
         let status = storage.status();
         let saves = save.unwrap_or_else(|| !config.load().save.is_empty() || status.needs_snapshot);
         let log_suffices = save.is_none() && storage.log().is_on() && !status.needs_snapshot;
+        // None of an unfinished script is in the log, but its slots cannot be saved or handed over.
+        if !stop_scripts(server).await {
+            if log_suffices || !saves {
+                return;
+            }
+            tracing::error!("not shutting down, as a script keeps the data from being saved");
+            refusal.map(|refusal| refusal.send(SaveError::ScriptRunning));
+            continue;
+        }
+        replicator.retire().await;
         match saver.finish(saves).await {
             Err(error) if !log_suffices => {
                 tracing::error!(
@@ -206,6 +221,18 @@ pub async fn wind_down(
             _ => return,
         }
     }
+}
+
+/// Kills the long scripts that have not written, and gives the others a while. Returns whether all ended.
+async fn stop_scripts(server: &Server) -> bool {
+    for _ in 0..100 {
+        if server.long_work.is_idle() {
+            return true;
+        }
+        _ = [JobKind::Script, JobKind::Function].map(|kind| server.long_work.kill(kind));
+        sleep(Duration::from_millis(10)).await;
+    }
+    false
 }
 
 fn random_seed() -> io::Result<u128> {

@@ -1,11 +1,12 @@
 //! The slots and their locks.
 //!
-//! Lock order: a thread that holds a slot may only *try* for another, unless it goes through
-//! [`Keyspace::lock_all`], which starts from none and takes them in ascending order.
+//! Lock order: a thread that holds a slot may only *try* for another, unless it has the one
+//! [`SpanTurn`], which it took while holding none.
 
 use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use mortise_slot_map::SLOT_COUNT;
 use parking_lot::{Mutex, MutexGuard};
@@ -35,9 +36,15 @@ struct SlotLock(Mutex<Slot>);
 
 const _: () = assert!(size_of::<SlotLock>() == CACHE_LINE_BYTES);
 
+/// The right to wait for a slot while holding others.
+pub struct SpanTurn<'a> {
+    _turn: MutexGuard<'a, ()>,
+}
+
 /// All the keys of one node.
 pub struct Keyspace {
     slots: Box<[SlotLock]>,
+    span_turn: Mutex<()>,
     pub(crate) census: Census,
     pub(crate) hasher: KeyHasher,
     /// A snapshot has yet to finish with some slot.
@@ -50,6 +57,7 @@ impl Keyspace {
         let slots = (0..SLOT_COUNT).map(|_| SlotLock::default()).collect();
         Self {
             slots,
+            span_turn: Mutex::new(()),
             census: Census::default(),
             hasher: KeyHasher::new(seed),
             is_captured: false.into(),
@@ -61,7 +69,7 @@ impl Keyspace {
         self.hasher.hash(key)
     }
 
-    /// Waits for a slot. The caller must hold no other.
+    /// Waits for a slot. The caller must hold no other, or have the [`SpanTurn`].
     #[inline]
     pub fn lock(&self, number: u16) -> SlotGuard<'_> {
         SlotGuard { keyspace: self, number, slot: self.slots[usize::from(number)].0.lock() }
@@ -76,9 +84,35 @@ impl Keyspace {
         })
     }
 
+    /// As [`Self::lock`], but gives up after `patience`.
+    pub fn lock_within(&self, number: u16, patience: Duration) -> Option<SlotGuard<'_>> {
+        let slot = self.slots[usize::from(number)].0.try_lock_for(patience)?;
+        Some(SlotGuard { keyspace: self, number, slot })
+    }
+
+    /// The caller must hold no slot.
+    pub fn span_turn_within(&self, patience: Duration) -> Option<SpanTurn<'_>> {
+        Some(SpanTurn { _turn: self.span_turn.try_lock_for(patience)? })
+    }
+
     /// Stops every command on the node, for the rare work that spans slots. The caller must hold none.
+    ///
+    /// It holds nothing while it waits out a slow command, which may be an endless script.
     pub fn lock_all(&self) -> AllSlots<'_> {
-        AllSlots((0..SLOT_COUNT as u16).map(|number| self.lock(number)).collect())
+        let mut patience = Duration::from_millis(10);
+        loop {
+            let turn = self.span_turn.lock();
+            let slots = (0..SLOT_COUNT as u16).map(|at| self.lock_within(at, patience).ok_or(at));
+            match slots.collect() {
+                Ok(slots) => return AllSlots(slots),
+                Err(slow) => {
+                    drop(turn);
+                    drop(self.lock(slow));
+                }
+            }
+            // Or a stream of slow commands could keep it out for ever.
+            patience = patience.saturating_mul(2);
+        }
     }
 
     #[inline]
@@ -210,7 +244,14 @@ impl<'a> AllSlots<'a> {
 #[derive(Default)]
 pub struct Flushed {
     tables: Vec<Table>,
+    entries: Vec<Entry>,
     key_count: u64,
+}
+
+impl Extend<Entry> for Flushed {
+    fn extend<I: IntoIterator<Item = Entry>>(&mut self, entries: I) {
+        self.entries.extend(entries.into_iter().inspect(|_| self.key_count += 1));
+    }
 }
 
 impl Flushed {

@@ -25,7 +25,7 @@ pub use activity::{Activity, Change};
 pub use db::{Db, ExpiryMode, Now, Place, Ttl, WrongType};
 pub use entry::{Collection, Editor, Entry, Kind, MAX_PACKED_BYTES, SharedString, View};
 pub use hash::KeyHash;
-pub use keyspace::{AllSlots, Flushed, Keyspace, SlotGuard};
+pub use keyspace::{AllSlots, Flushed, Keyspace, SlotGuard, SpanTurn};
 pub use prefetch::Intent;
 pub use scan::Cursor;
 pub use snapshot::{Snapshot, SnapshotSink};

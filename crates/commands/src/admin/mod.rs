@@ -28,7 +28,7 @@ const fn administrative(name: &'static str, arity: i32, handler: NodeHandler) ->
 /// A write to a whole database.
 const fn sweeping(name: &'static str, arity: i32, handler: NodeHandler) -> Command {
     Command::node(name, arity, handler)
-        .flags(&[Flags::WRITE])
+        .flags(&[Flags::WRITE, Flags::ANY_SLOT])
         .categories(Categories::KEYSPACE.union(Categories::DANGEROUS))
 }
 
@@ -88,7 +88,7 @@ fn flush(call: &mut NodeCall, args: Args) -> Outcome {
     {
         return Err(Error::SYNTAX);
     }
-    call.server.flush_all()?;
+    call.flush_all()?;
     call.out.ok();
     Ok(())
 }

@@ -50,6 +50,7 @@ const SUBCOMMANDS: &[Command] = &[
     change("cluster|forget", 3, changes::forget)
         .docs("node-id", "Removes another node from the cluster, and frees its slots."),
     Command::node("cluster|getkeysinslot", 4, slot_keys::list)
+        .flags(&[Flags::ANY_SLOT])
         .flags(&[Flags::STALE])
         .tips(&[Tip::Nondeterministic])
         .docs("slot count", "Lists some of this node's keys in a slot."),

@@ -36,8 +36,9 @@ pub fn list(call: &mut NodeCall, args: Args) -> Outcome {
     let (mut keys, mut next) = (Vec::new(), Some(Cursor::start_of(slot)));
     while let Some(cursor) = next.filter(|_| keys.len() < most) {
         let step = KEYS_PER_STEP.min(most - keys.len());
-        let mut locked = call.server.keyspace.lock(slot);
-        next = locked.scan(cursor, step, |entry| keys.push(Value::bulk(entry.key())));
+        next = call.locks.visit(slot, |slot| {
+            slot.scan(cursor, step, |entry| keys.push(Value::bulk(entry.key())))
+        })?;
     }
     keys.truncate(most);
     call.out.value(&Value::Array(keys));

@@ -10,6 +10,7 @@ use mortise_store::{Activity, Cursor, ExpiryMode, Now};
 
 use super::LocalMap;
 use super::slot_keys::KEYS_PER_STEP;
+use crate::engine::Scope;
 use crate::journal::Effects;
 use crate::{Admission, Counter, Error, Server};
 
@@ -70,7 +71,7 @@ pub async fn clear(server: &Server, slots: &SlotSet) -> Result<(), Error> {
 
 /// Deletes a few keys from `cursor` on, and logs it. Returns where to go on from.
 fn delete_some(server: &Server, cursor: Cursor) -> Result<Option<Cursor>, Error> {
-    let mut slot = server.keyspace.lock(cursor.slot());
+    let Ok(mut slot) = server.lock_soon(cursor.slot()) else { return Ok(Some(cursor)) };
     // It has become this shard's meanwhile, and whoever took it cleared it first.
     if server.routes.load().is_in_my_shard(cursor.slot()) {
         return Ok(None);
@@ -82,14 +83,12 @@ fn delete_some(server: &Server, cursor: Cursor) -> Result<Option<Cursor>, Error>
     }
     let mut keys = Vec::new();
     let next = slot.scan(cursor, KEYS_PER_STEP, |entry| keys.push(entry.key().to_vec()));
-    let mut db = slot.db(Now { unix_ms: 0, expiry_mode: ExpiryMode::Ignore }, &mut activity);
+    let now = Now { unix_ms: 0, expiry_mode: ExpiryMode::Ignore };
     for key in &keys {
-        db.remove(key);
-        effects.rewrite(db.activity(), &[b"DEL", key]);
+        slot.db(now, &mut activity).remove(key);
+        effects.log(&[b"DEL", key]);
     }
-    if let Some(offset) = effects.publish(&*server.journal) {
-        slot.set_last_write(offset);
-    }
+    Scope { server, now, activity: &mut activity, effects: &mut effects }.finish_alone(&mut slot);
     server.clients.count(Counter::Writes, activity.writes);
     Ok(next)
 }

@@ -82,6 +82,7 @@ pub fn auth(call: &mut NodeCall, args: Args) -> Outcome {
 pub fn reset(call: &mut NodeCall, _: Args) -> Outcome {
     set_protocol(call, Protocol::Resp2);
     set_no_touch(call.session, false);
+    call.session.discard_transaction();
     call.session.set_readonly(false);
     call.session.reply_mode = ReplyMode::On;
     call.session.client.no_evict.store(false, Relaxed);

@@ -30,8 +30,8 @@ pub const COMMANDS: &[Command] = &[
     ),
     always("auth", -2, handshake::auth)
         .docs("[user] password", "Signs in. The one user, default, needs no password."),
-    always("reset", 1, handshake::reset).docs("", "Makes the connection as good as new."),
-    always("quit", -1, quit).docs("", "Closes the connection."),
+    always("reset", 1, handshake::reset).flags(&[Flags::UNQUEUED]).docs("", "Makes the connection as good as new."),
+    always("quit", -1, quit).flags(&[Flags::UNQUEUED]).docs("", "Closes the connection."),
     Command::node("ping", -1, ping)
         .flags(&[Flags::FAST])
         .tips(&[Tip::ToAllShards, Tip::AllSucceeded])
@@ -71,6 +71,9 @@ pub const COMMANDS: &[Command] = &[
                 "<address | <ID id | TYPE type | USER user | ADDR address | LADDR address | SKIPME <YES | NO>> ...>",
                 "Closes the connections that pass every filter.",
             ),
+            client("client|unblock", -3, others::unblock)
+                .flags(&[Flags::ADMIN])
+                .docs("id [TIMEOUT | ERROR]", "Ends the wait of a connection that is blocked on keys."),
             Command::help("client|help"),
         ],
     )

@@ -1,4 +1,4 @@
-//! Listing and closing connections.
+//! Listing, unblocking and closing connections.
 
 use std::collections::HashSet;
 use std::net::SocketAddr;
@@ -7,7 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use mortise_resp::{Args, parse_integer};
 
 use super::handshake::{DEFAULT_USER, protocol_number};
-use crate::args::{keyword, pairs};
+use crate::args::{integer, keyword, pairs};
+use crate::block::Answer;
 use crate::call::NodeCall;
 use crate::error::Outcome;
 use crate::{Client, Error};
@@ -17,13 +18,19 @@ fn describe(client: &Client, now_ms: u64) -> String {
     let profile = client.profile.lock();
     let seconds_since = |then_ms| now_ms.saturating_sub(then_ms) / 1000;
     let (input, output) = (client.input_bytes.load(Relaxed), client.output_bytes.load(Relaxed));
-    let modes =
-        [(profile.readonly, 'r'), (client.no_evict.load(Relaxed), 'e'), (profile.no_touch, 'T')];
+    let queued = client.queued_commands.load(Relaxed);
+    let modes = [
+        (queued >= 0, 'x'),
+        (client.is_blocked.load(Relaxed), 'b'),
+        (profile.readonly, 'r'),
+        (client.no_evict.load(Relaxed), 'e'),
+        (profile.no_touch, 'T'),
+    ];
     let letters: String = modes.iter().filter(|(is_on, _)| *is_on).map(|(_, flag)| flag).collect();
     let flags = if letters.is_empty() { "N" } else { &letters };
     format!(
         "id={} addr={} laddr={} name={} age={} idle={} flags={flags} db=0 sub=0 psub=0 ssub=0 \
-         multi=-1 qbuf={input} qbuf-free=0 argv-mem=0 multi-mem=0 obl=0 oll=0 omem={output} \
+         multi={queued} qbuf={input} qbuf-free=0 argv-mem=0 multi-mem=0 obl=0 oll=0 omem={output} \
          tot-mem={} cmd={} user={DEFAULT_USER} redir=-1 resp={} lib-name={} lib-ver={}\n",
         client.id,
         client.address,
@@ -134,5 +141,20 @@ pub fn kill(call: &mut NodeCall, args: Args) -> Outcome {
     } else {
         return Err(Error::fixed("ERR No such client"));
     }
+    Ok(())
+}
+
+pub fn unblock(call: &mut NodeCall, args: Args) -> Outcome {
+    let answer = match (args.len(), &*keyword(args.get(3).unwrap_or(b"TIMEOUT"))) {
+        (5.., _) => return Err(Error::SYNTAX),
+        (_, b"TIMEOUT") => Answer::TimedOut,
+        (_, b"ERROR") => {
+            Answer::Failed(Error::fixed("UNBLOCKED client unblocked via CLIENT UNBLOCK"))
+        }
+        _ => return Err(Error::fixed("ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR")),
+    };
+    let observers = &call.server.observers;
+    let waiter = observers.waiter_of(integer(&args[2])?.cast_unsigned());
+    call.out.integer(waiter.is_some_and(|waiter| waiter.release(observers, answer)).into());
     Ok(())
 }

@@ -1,6 +1,3 @@
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
 use crate::testing::TestClient;
 
 #[test]
@@ -68,9 +65,7 @@ fn others_see_what_a_client_said_until_it_resets() {
 #[test]
 fn kill_spares_the_caller_unless_told_otherwise() {
     let mut client = TestClient::new();
-    let (victim, closed) = (client.another(), Arc::new(AtomicBool::new(false)));
-    let flag = closed.clone();
-    victim.session.client.on_disconnect(move || flag.store(true, Relaxed));
+    let victim = client.another();
     client.check(
         "CLIENT KILL 127.0.0.1:2 => -ERR No such client
          CLIENT KILL ID 0 => -ERR client-id should be greater than 0
@@ -79,8 +74,8 @@ fn kill_spares_the_caller_unless_told_otherwise() {
          CLIENT KILL ID 2 TYPE replica => :0
          CLIENT KILL ID 1 => :0",
     );
-    assert!(!closed.load(Relaxed));
+    assert!(!victim.session.client.is_disconnected());
     client.check("CLIENT KILL ADDR 127.0.0.1:1 USER default => :1");
-    assert!(closed.load(Relaxed));
+    assert!(victim.session.client.is_disconnected());
     assert_eq!(client.send("CLIENT KILL SKIPME no\nPING"), ":1");
 }

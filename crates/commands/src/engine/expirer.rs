@@ -3,8 +3,9 @@
 use std::mem;
 use std::sync::atomic::Ordering::Acquire;
 
-use mortise_store::Activity;
+use mortise_store::{Activity, ExpiryMode, Now};
 
+use super::scope::Scope;
 use crate::journal::Effects;
 use crate::{Admission, Counter, Server};
 
@@ -43,7 +44,7 @@ impl Expirer {
 
     /// Returns whether to stay with this slot.
     fn sweep(&mut self, server: &Server, number: u16, now_ms: u64) -> bool {
-        let mut slot = server.keyspace.lock(number);
+        let Ok(mut slot) = server.lock_soon(number) else { return false };
         let admission = server.admit(0);
         if !server.routes.load().is_here(number)
             || !matches!(admission, Admission::Open | Admission::Unlogged)
@@ -52,10 +53,9 @@ impl Expirer {
         }
         let more = slot.sweep(now_ms, &mut self.activity);
         self.effects.begin(&admission);
-        self.effects.log_expired(&mut self.activity);
-        if let Some(offset) = self.effects.publish(&*server.journal) {
-            slot.set_last_write(offset);
-        }
+        let now = Now { unix_ms: now_ms, expiry_mode: ExpiryMode::Remove };
+        Scope { server, now, activity: &mut self.activity, effects: &mut self.effects }
+            .finish_alone(&mut slot);
         more
     }
 }

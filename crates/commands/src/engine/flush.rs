@@ -1,28 +1,35 @@
 //! Emptying the node: the one write that spans slots.
 
-use mortise_resp::encode_command;
+use mortise_store::Flushed;
 
-use crate::{Admission, Counter, Error, Server};
+use super::locks::Retry;
+use super::scope::Scope;
+use crate::Admission;
+use crate::call::NodeCall;
+use crate::error::Outcome;
 
-impl Server {
-    pub fn flush_all(&self) -> Result<(), Error> {
-        let mut all = self.keyspace.lock_all();
-        let offset = match self.admit(0) {
-            Admission::Refused(error) => return Err(error),
-            Admission::Unlogged => 0,
-            // The request has already waited for a backlog, so this one began just now.
-            Admission::Backlogged => return Err(Error::fixed("TRYAGAIN Writes are paused")),
-            Admission::Open => {
-                let mut effect = Vec::new();
-                encode_command(&mut effect, &["FLUSHALL"]);
-                self.journal.append(&effect)
+impl NodeCall<'_, '_> {
+    pub fn flush_all(&mut self) -> Outcome {
+        self.locks.lock_all()?;
+        if !self.locks.is_nested {
+            match self.server.admit(0) {
+                Admission::Refused(error) => return Err(error),
+                Admission::Backlogged => return Err(self.locks.give_up(Retry::Later)),
+                admission => self.effects.begin(&admission),
             }
+        }
+        let mut scope = Scope {
+            server: self.server,
+            now: self.now,
+            activity: self.activity,
+            effects: self.effects,
         };
-        all.slots().iter_mut().for_each(|slot| slot.set_last_write(offset));
-        let flushed = all.flush();
-        drop(all);
-        self.clients.count(Counter::Writes, flushed.key_count());
-        self.host.free(flushed);
+        let mut flushed = Flushed::default();
+        self.locks.all_held().for_each(|slot| scope.flush(slot, &mut flushed));
+        self.effects.log(&[b"FLUSHALL"]);
+        self.activity.writes += flushed.key_count();
+        self.locks.may_retry = false;
+        self.server.host.free(flushed);
         Ok(())
     }
 }

@@ -1,22 +1,33 @@
 //! Runs requests: parse a batch, plan it, then execute it in windows of locked slots.
 
+mod atomic;
 mod executor;
 mod expirer;
 mod flush;
 mod keyless;
+mod locks;
 mod lookahead;
 mod plan;
 mod replay;
 mod routing;
+mod run;
+mod scope;
+mod script_run;
 mod window;
 
 #[cfg(test)]
 mod tests;
 
+pub(crate) use atomic::{Atomic, Needs};
 pub use executor::{Executor, Progress, Status};
 pub use expirer::Expirer;
+pub(crate) use locks::Locks;
 pub use lookahead::Lookahead;
+pub(crate) use plan::{SlotStep, first_key};
 pub use replay::{NOTE_COMMAND, ReplayError, Replayed, Replayer};
+pub(crate) use routing::{Routing, route};
+pub(crate) use scope::Scope;
+pub(crate) use script_run::ScriptRules;
 
 /// Requests parsed and prefetched together. More would only wait on the CPU's miss queue.
 const BATCH_REQUESTS: usize = 32;

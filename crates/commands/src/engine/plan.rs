@@ -5,12 +5,13 @@ use mortise_slot_map::key_slot;
 use mortise_store::{KeyHash, Keyspace};
 
 use super::keyless;
-use crate::command::{Command, Flags, Handler, NodeHandler, SlotHandler};
+use crate::command::{AtomicHandler, Command, Flags, Handler, NodeHandler, SlotHandler};
 use crate::{Error, table};
 
 pub enum Step {
     Slot(SlotStep),
     Node(&'static Command, NodeHandler),
+    Atomic(&'static Command, AtomicHandler),
     Refused(Error),
     /// An empty line, which gets no reply.
     Blank,
@@ -26,28 +27,36 @@ pub struct SlotStep {
     pub hash: KeyHash,
 }
 
+/// Which commands may run for now.
+pub struct Restriction {
+    pub required: Flags,
+    /// The reply to the others.
+    pub error: Error,
+}
+
+impl Restriction {
+    pub const NONE: Self = Self { required: Flags::empty(), error: Error::LOADING };
+}
+
 impl Step {
     #[inline(always)]
-    pub fn plan(args: Args<'_>, keyspace: &Keyspace, loading: bool) -> Self {
+    pub fn plan(args: Args<'_>, keyspace: &Keyspace, restriction: &Restriction) -> Self {
         if args.is_empty() {
             return Self::Blank;
         }
         let command = match table::resolve(args) {
-            Ok(command) if loading && !command.flags.contains(Flags::LOADING) => {
-                return Self::Refused(Error::LOADING);
+            Ok(command) if !command.flags.contains(restriction.required) => {
+                return Self::Refused(restriction.error.clone());
             }
             Ok(command) => command,
             Err(error) => return Self::Refused(error),
         };
         match command.handler {
             Handler::Slot(handler) => {
-                let key = match command.only_key {
-                    0 => match first_key(command, args) {
-                        Ok(Some(key)) => key,
-                        Ok(None) => return Self::Refused(keyless::error(handler, args)),
-                        Err(error) => return Self::Refused(error),
-                    },
-                    at => &args[at.into()],
+                let key = match first_key(command, args) {
+                    Ok(Some(key)) => key,
+                    Ok(None) => return Self::Refused(keyless::error(handler, args)),
+                    Err(error) => return Self::Refused(error),
                 };
                 let slot = key_slot(key);
                 let (flags, request_bytes) = (command.flags, args.encoded().len() as u32);
@@ -61,21 +70,32 @@ impl Step {
                 })
             }
             Handler::Node(handler) => Self::Node(command, handler),
+            Handler::Atomic(handler) => Self::Atomic(command, handler),
             Handler::None => Self::Refused(Error::arity(command.name)),
         }
     }
 
     pub fn command(&self) -> Option<&'static Command> {
         match self {
-            Self::Slot(SlotStep { command, .. }) | Self::Node(command, _) => Some(command),
+            Self::Slot(SlotStep { command, .. })
+            | Self::Node(command, _)
+            | Self::Atomic(command, _) => Some(command),
             Self::Refused(_) | Self::Blank => None,
         }
     }
 }
 
 /// The first key of a call, all of whose keys must share a slot.
-#[inline(never)]
+#[inline(always)]
 pub fn first_key<'a>(command: &Command, args: Args<'a>) -> Result<Option<&'a [u8]>, Error> {
+    match command.only_key {
+        0 => first_of_several(command, args),
+        at => Ok(args.get(at.into())),
+    }
+}
+
+#[inline(never)]
+fn first_of_several<'a>(command: &Command, args: Args<'a>) -> Result<Option<&'a [u8]>, Error> {
     let mut keys = command.keys_of(args);
     let Some(first) = keys.next() else { return Ok(None) };
     let mut slot = None;

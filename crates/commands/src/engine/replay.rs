@@ -2,16 +2,19 @@
 
 use std::ops::Range;
 
-use mortise_resp::{Batch, Replies, RequestParser};
+use mortise_resp::{Args, Batch, Replies, RequestParser};
 use mortise_slot_map::SLOT_COUNT;
-use mortise_store::{Activity, ExpiryMode, Flushed, Keyspace, Now};
+use mortise_store::{Activity, ExpiryMode, Flushed, Keyspace, Now, Place, SlotGuard};
 
 use super::BATCH_REQUESTS;
-use super::plan::Step;
+use super::locks::Locks;
+use super::plan::{Restriction, SlotStep, Step};
+use super::scope::Scope;
 use super::window::Window;
-use crate::Limits;
 use crate::call::SlotCall;
+use crate::error::Outcome;
 use crate::journal::Effects;
+use crate::{Error, Limits, Server};
 
 /// The effect, named as Redis names its own notes to replicas, that changes no key.
 pub const NOTE_COMMAND: &[u8] = b"REPLCONF";
@@ -41,7 +44,6 @@ pub struct Replayer {
     places: Vec<usize>,
     /// At their highest: a write that was allowed once must be allowed again.
     limits: Limits,
-    replies: Replies,
 }
 
 impl Default for Replayer {
@@ -52,101 +54,225 @@ impl Default for Replayer {
 
 impl Replayer {
     pub fn new(slots: Range<u16>) -> Self {
-        let (batch, limits, replies) = Default::default();
-        Self { slots, batch, steps: Vec::new(), places: Vec::new(), limits, replies }
+        let (batch, steps, places, limits) = Default::default();
+        Self { slots, batch, steps, places, limits }
     }
 
-    /// `effects` holds whole commands. No key expires here: the stream says when one did.
+    /// Applies whole commands and transactions to keys that no client can see yet. No key expires
+    /// here: the stream says when one did.
     pub fn run(
         &mut self,
         keyspace: &Keyspace,
         effects: &[u8],
         now_ms: u64,
     ) -> Result<Replayed, ReplayError> {
-        let (mut replayed, mut position) = (Replayed::default(), 0);
-        let now = Now { unix_ms: now_ms, expiry_mode: ExpiryMode::Ignore };
-        while position < effects.len() {
-            let input = &effects[position..];
-            let outcome = self.run_batch(keyspace, input, now, &mut replayed);
-            outcome.map_err(|problem| ReplayError {
-                position,
-                problem: problem.escape_debug().to_string(),
+        self.replay(Pass::new(keyspace, None, now_ms), effects)
+    }
+
+    /// As [`Self::run`], on a replica whose clients read and observe its keys meanwhile.
+    pub fn run_serving(
+        &mut self,
+        server: &Server,
+        effects: &[u8],
+        now_ms: u64,
+    ) -> Result<Replayed, ReplayError> {
+        self.replay(Pass::new(&server.keyspace, Some(server), now_ms), effects)
+    }
+
+    fn replay(&mut self, mut pass: Pass, effects: &[u8]) -> Result<Replayed, ReplayError> {
+        let mut position = 0;
+        while position < effects.len() || pass.is_in_transaction {
+            self.run_batch(&mut pass, &effects[position..]).map_err(|error| {
+                let problem = String::from_utf8_lossy(error.message()).escape_debug().to_string();
+                ReplayError { position, problem }
             })?;
             position += self.batch.input_len(self.batch.len());
         }
-        Ok(replayed)
+        pass.replayed.writes += pass.activity.writes;
+        Ok(pass.replayed)
     }
 
-    fn run_batch(
-        &mut self,
-        keyspace: &Keyspace,
-        input: &[u8],
-        now: Now,
-        replayed: &mut Replayed,
-    ) -> Result<(), String> {
+    fn run_batch(&mut self, pass: &mut Pass, input: &[u8]) -> Outcome {
         let parsed = RequestParser::default().parse(
             input,
             &Default::default(),
             BATCH_REQUESTS,
             &mut self.batch,
         );
-        parsed.map_err(|error| error.to_string())?;
+        parsed.map_err(|error| Error::new(error.to_string()))?;
         if self.batch.is_empty() {
-            return Err("it is cut short".into());
+            return Err(Error::fixed("it is cut short"));
         }
+        self.steps.clear();
+        self.places.clear();
         for place in 0..self.batch.len() {
             let args = self.batch.args(place, input);
-            match Step::plan(args, keyspace, false) {
+            match Step::plan(args, pass.keyspace, &Restriction::NONE) {
                 Step::Slot(step) if self.slots.contains(&step.slot) => {
-                    keyspace.prefetch_slot(step.slot);
+                    pass.keyspace.prefetch_slot(step.slot);
                     self.steps.push(Step::Slot(step));
                     self.places.push(place);
                 }
                 Step::Slot(_) => {}
                 _ if args.get(0) == Some(NOTE_COMMAND) => {
-                    replayed.note = args.from(1).last().map(Vec::from)
+                    pass.replayed.note = args.from(1).last().map(Vec::from)
                 }
-                Step::Node(command, _) if command.name == "flushall" => {
-                    self.run_steps(keyspace, input, now, replayed)?;
-                    self.slots
-                        .clone()
-                        .for_each(|slot| keyspace.lock(slot).flush_into(&mut replayed.flushed));
-                    replayed.writes += 1;
+                Step::Refused(error) => return Err(error),
+                other => {
+                    self.run_steps(pass, input)?;
+                    match other.command().map(|command| command.name) {
+                        Some("flushall") => pass.flush(self.slots.clone())?,
+                        Some("multi") => pass.begin_transaction()?,
+                        Some("exec") => pass.end_transaction(),
+                        _ => return Err(Error::fixed("it is not a write")),
+                    }
                 }
-                Step::Refused(error) => return Err(String::from_utf8_lossy(error.message()).into()),
-                Step::Node(..) | Step::Blank => return Err("it is not a write".into()),
             }
         }
-        self.run_steps(keyspace, input, now, replayed)
+        self.run_steps(pass, input)
     }
 
-    fn run_steps(
-        &mut self,
-        keyspace: &Keyspace,
-        input: &[u8],
-        now: Now,
-        replayed: &mut Replayed,
-    ) -> Result<(), String> {
-        let (mut activity, effects) = (Activity::default(), &mut Effects::default());
-        let (mut done, mut outcome) = (0, Ok(()));
-        while done < self.steps.len() {
+    fn run_steps(&mut self, pass: &mut Pass, input: &[u8]) -> Outcome {
+        let mut done = 0;
+        let args = |done: usize| self.batch.args(self.places[done], input);
+        while let Some(Step::Slot(first)) = self.steps.get(done) {
+            if pass.locks.is_some() {
+                pass.with_slot(first.slot, |pass, slot| {
+                    pass.apply(slot, None, first, args(done), &self.limits)
+                })??;
+                done += 1;
+                continue;
+            }
             let mut window = Window::default();
-            window.open(keyspace, &self.steps[done..]);
+            window.open(pass.keyspace, pass.keyspace.lock(first.slot), &self.steps[done..]);
             for member in &window.members {
-                let db = window.guards[member.guard].db(now, &mut activity).expect(member.likely);
-                let mut call =
-                    SlotCall { db, out: &mut self.replies, limits: &self.limits, effects };
-                outcome = outcome.and((member.step.handler)(
-                    &mut call,
-                    self.batch.args(self.places[done], input),
-                ));
+                let slot = &mut window.guards[member.guard];
+                pass.apply(slot, member.likely, member.step, args(done), &self.limits)?;
+                pass.serve_waiters(slot);
                 done += 1;
             }
         }
         self.steps.clear();
         self.places.clear();
+        Ok(())
+    }
+}
+
+/// One call of a [`Replayer`].
+struct Pass<'a> {
+    keyspace: &'a Keyspace,
+    server: Option<&'a Server>,
+    now_ms: u64,
+    is_in_transaction: bool,
+    /// Keeps clients from seeing part of a transaction.
+    locks: Option<Locks<'a>>,
+    activity: Activity,
+    effects: Effects,
+    replies: Replies,
+    replayed: Replayed,
+}
+
+impl<'a> Pass<'a> {
+    fn new(keyspace: &'a Keyspace, server: Option<&'a Server>, now_ms: u64) -> Self {
+        let (is_in_transaction, locks, activity, effects, replies, replayed) = Default::default();
+        Self {
+            keyspace,
+            server,
+            now_ms,
+            is_in_transaction,
+            locks,
+            activity,
+            effects,
+            replies,
+            replayed,
+        }
+    }
+
+    /// What observers see and do, unless there can be none.
+    #[inline]
+    fn scope(&mut self) -> Option<Scope<'_>> {
+        let now = Now { unix_ms: self.now_ms, expiry_mode: ExpiryMode::Hide };
+        Some(Scope {
+            server: self.server?,
+            now,
+            activity: &mut self.activity,
+            effects: &mut self.effects,
+        })
+    }
+
+    #[inline(always)]
+    fn apply(
+        &mut self,
+        slot: &mut SlotGuard,
+        likely: Option<Place>,
+        step: &SlotStep,
+        args: Args,
+        limits: &Limits,
+    ) -> Outcome {
+        let now = Now { unix_ms: self.now_ms, expiry_mode: ExpiryMode::Ignore };
+        let db = slot.db(now, &mut self.activity).expect(likely);
+        let (out, effects) = (&mut self.replies, &mut self.effects);
+        let outcome = (step.handler)(&mut SlotCall { db, out, limits, effects }, args);
         self.replies.advance(self.replies.len());
-        replayed.writes += activity.writes;
-        outcome.map_err(|error| String::from_utf8_lossy(error.message()).into())
+        if !self.activity.changes.is_empty()
+            && let Some(mut scope) = self.scope()
+        {
+            scope.note_changes(slot);
+        }
+        outcome
+    }
+
+    #[inline(always)]
+    fn serve_waiters(&mut self, slot: &mut SlotGuard) {
+        let Some(mut scope) = self.scope() else { return };
+        if !scope.effects.ready_keys.is_empty() {
+            scope.serve_waiters(slot);
+            // A replica applies only what is committed.
+            scope.release(&scope.server.duty.load().gate, 0);
+        }
+    }
+
+    fn with_slot<R>(
+        &mut self,
+        number: u16,
+        work: impl FnOnce(&mut Self, &mut SlotGuard) -> R,
+    ) -> Result<R, Error> {
+        let Some(mut locks) = self.locks.take() else {
+            let slot = &mut self.keyspace.lock(number);
+            let outcome = work(self, slot);
+            self.serve_waiters(slot);
+            return Ok(outcome);
+        };
+        let outcome = work(self, locks.slot(number)?);
+        self.locks = Some(locks);
+        Ok(outcome)
+    }
+
+    fn flush(&mut self, slots: Range<u16>) -> Outcome {
+        let mut flushed = std::mem::take(&mut self.replayed.flushed);
+        for number in slots {
+            self.with_slot(number, |pass, slot| match pass.scope() {
+                Some(mut scope) => scope.flush(slot, &mut flushed),
+                None => slot.flush_into(&mut flushed),
+            })?;
+        }
+        (self.replayed.flushed, self.replayed.writes) = (flushed, self.replayed.writes + 1);
+        Ok(())
+    }
+
+    fn begin_transaction(&mut self) -> Outcome {
+        self.end_transaction();
+        (self.is_in_transaction, self.locks) = (true, self.server.map(Locks::new));
+        let Some(locks) = &mut self.locks else { return Ok(()) };
+        locks.may_retry = false;
+        locks.span()
+    }
+
+    fn end_transaction(&mut self) {
+        self.is_in_transaction = false;
+        let Some(mut locks) = self.locks.take() else { return };
+        while let Some(&(number, _)) = self.effects.ready_keys.front() {
+            self.serve_waiters(locks.held(number));
+        }
     }
 }

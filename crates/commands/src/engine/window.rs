@@ -30,9 +30,10 @@ pub struct Window<'a> {
 }
 
 impl<'a> Window<'a> {
-    /// Takes in the leading slot commands of `steps`: at least one, if the first is one.
+    /// Takes in the leading slot commands of `steps`. The slot of the first is `first`.
     #[inline(always)]
-    pub fn open(&mut self, keyspace: &'a Keyspace, steps: &'a [Step]) {
+    pub fn open(&mut self, keyspace: &'a Keyspace, first: SlotGuard<'a>, steps: &'a [Step]) {
+        self.guards.push(first);
         for step in steps {
             let Step::Slot(step) = step else { break };
             let request_bytes = self.request_bytes + step.request_bytes as usize;
@@ -58,9 +59,8 @@ impl<'a> Window<'a> {
     #[inline(always)]
     fn lock(&mut self, keyspace: &'a Keyspace, slot: u16) -> Option<usize> {
         let guard = match self.guards.last() {
-            None => keyspace.lock(slot),
             Some(last) if last.number() == slot => return Some(self.guards.len() - 1),
-            Some(_) => match keyspace.try_lock(slot) {
+            _ => match keyspace.try_lock(slot) {
                 Some(guard) => guard,
                 None => return self.guards.iter().position(|held| held.number() == slot),
             },

@@ -16,7 +16,7 @@ pub fn info(command: &Command) -> Value {
     Value::Array(vec![
         Value::bulk(command.name),
         Value::Integer(command.arity.into()),
-        names("", command.flags.difference(Flags::ALONE)),
+        names("", command.flags & Flags::SHOWN),
         Value::Integer(first_key),
         Value::Integer(last_key),
         Value::Integer(key_step),

@@ -5,7 +5,7 @@ use mortise_store::{Cursor, Entry};
 
 use crate::call::NodeCall;
 use crate::error::Outcome;
-use crate::{glob, scan, types};
+use crate::{Error, glob, scan, types};
 
 /// Keys looked at under one hold of a slot's lock.
 const STEP_KEYS: usize = 256;
@@ -27,27 +27,31 @@ impl<'a> Search<'a> {
     }
 
     /// Looks at about `budget` keys from `cursor` on. Returns where to go on from, unless it is done.
-    fn advance(&mut self, call: &NodeCall, cursor: Cursor, mut budget: usize) -> Option<Cursor> {
-        let (keyspace, only_slot) = (&call.server.keyspace, glob::only_slot(self.pattern));
+    fn advance(
+        &mut self,
+        call: &mut NodeCall,
+        cursor: Cursor,
+        mut budget: usize,
+    ) -> Result<Option<Cursor>, Error> {
+        let (server, now, only_slot) = (call.server, call.now, glob::only_slot(self.pattern));
         let in_range = |cursor: &Cursor| only_slot.is_none_or(|slot| cursor.slot() == slot);
         let start = only_slot.map_or(cursor, |slot| cursor.max(Cursor::start_of(slot)));
-        let mut cursor = keyspace.skip_empty_slots(start).filter(in_range)?;
-        while budget > 0 {
-            let mut slot = keyspace.lock(cursor.slot());
-            let served = call.server.routes.load().is_in_my_shard(cursor.slot());
-            let step = served.then(|| {
-                slot.scan(cursor, budget.min(STEP_KEYS), |entry| {
-                    budget = budget.saturating_sub(1);
-                    if !call.now.has_expired(entry) {
-                        self.offer(entry);
-                    }
-                })
-            });
-            drop(slot);
-            let next = step.flatten().or_else(|| keyspace.next_occupied_slot(cursor.slot()));
-            cursor = next.filter(in_range)?;
+        let mut next = server.keyspace.skip_empty_slots(start).filter(in_range);
+        while let Some(cursor) = next.filter(|_| budget > 0) {
+            let step = call.locks.visit(cursor.slot(), |slot| {
+                server.routes.load().is_in_my_shard(cursor.slot()).then(|| {
+                    slot.scan(cursor, budget.min(STEP_KEYS), |entry| {
+                        budget = budget.saturating_sub(1);
+                        if !now.has_expired(entry) {
+                            self.offer(entry);
+                        }
+                    })
+                })?
+            })?;
+            next =
+                step.or_else(|| server.keyspace.next_occupied_slot(cursor.slot())).filter(in_range);
         }
-        Some(cursor)
+        Ok(next)
     }
 
     fn offer(&mut self, entry: &Entry) {
@@ -70,7 +74,7 @@ impl<'a> Search<'a> {
 
 pub fn keys(call: &mut NodeCall, args: Args) -> Outcome {
     let mut search = Search::new(&args[1]);
-    search.advance(call, Cursor::default(), usize::MAX);
+    search.advance(call, Cursor::default(), usize::MAX)?;
     search.reply(call.out);
     Ok(())
 }
@@ -79,29 +83,30 @@ pub fn scan(call: &mut NodeCall, args: Args) -> Outcome {
     let cursor = Cursor::from_number(scan::cursor(&args[1])?);
     let scan::Options { pattern, count, type_name, .. } = scan::Options::parse(args, 2, b"TYPE")?;
     let mut search = Search { type_name, ..Search::new(pattern) };
-    let next = search.advance(call, cursor, count).unwrap_or_default();
+    let next = search.advance(call, cursor, count)?.unwrap_or_default();
     scan::reply_cursor(call.out, next.number());
     search.reply(call.out);
     Ok(())
 }
 
 pub fn random_key(call: &mut NodeCall, _: Args) -> Outcome {
-    let (keyspace, mut rng, mut search) =
-        (&call.server.keyspace, fastrand::Rng::new(), Search::new(b"*"));
+    let (server, now) = (call.server, call.now);
+    let (mut rng, mut search) = (fastrand::Rng::new(), Search::new(b"*"));
     for _ in 0..RANDOM_PICKS {
-        let Some(number) = keyspace.random_slot(&mut rng) else { break };
-        let mut slot = keyspace.lock(number);
-        if call.server.routes.load().is_in_my_shard(number)
-            && let Some(entry) = slot.random_entry(&mut rng)
-            && !call.now.has_expired(entry)
-        {
-            search.offer(entry);
-            break;
-        }
+        let number = server.keyspace.random_slot(&mut rng).filter(|_| search.lens.is_empty());
+        let Some(number) = number else { break };
+        call.locks.visit(number, |slot| {
+            if server.routes.load().is_in_my_shard(number)
+                && let Some(entry) = slot.random_entry(&mut rng)
+                && !now.has_expired(entry)
+            {
+                search.offer(entry);
+            }
+        })?;
     }
     let mut cursor = Some(Cursor::default());
     while let Some(from) = cursor.filter(|_| search.lens.is_empty()) {
-        cursor = search.advance(call, from, STEP_KEYS);
+        cursor = search.advance(call, from, STEP_KEYS)?;
     }
     match search.found().next() {
         Some(key) => call.out.bulk(key),

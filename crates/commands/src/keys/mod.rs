@@ -131,19 +131,19 @@ pub const COMMANDS: &[Command] = &[
     )
     .docs("", "Tells how a key is stored and used."),
     Command::node("keys", 2, listing::keys)
-        .flags(&[Flags::READONLY])
+        .flags(&[Flags::READONLY, Flags::ANY_SLOT])
         .categories(Categories::DANGEROUS)
         .tips(&[Tip::ToAllShards, Tip::Unordered])
         .docs("pattern", "Lists all of this node's keys that match a pattern."),
     Command::node("scan", -2, listing::scan)
-        .flags(&[Flags::READONLY])
+        .flags(&[Flags::READONLY, Flags::ANY_SLOT])
         .tips(&[Tip::Nondeterministic, Tip::SpecialRequest, Tip::SpecialResponse])
         .docs(
             "cursor [MATCH pattern] [COUNT count] [TYPE type]",
             "Lists this node's keys a few at a time.",
         ),
     Command::node("randomkey", 1, listing::random_key)
-        .flags(&[Flags::READONLY])
+        .flags(&[Flags::READONLY, Flags::ANY_SLOT])
         .tips(&[Tip::ToAllShards, Tip::SpecialResponse, Tip::Nondeterministic])
         .docs("", "Returns one of this node's keys."),
 ];

@@ -1,10 +1,12 @@
 //! The `LOCK.*` commands. Any node takes them, and its control plane brings them to Raft's leader.
 
 mod changes;
+mod fence;
 mod reports;
 
 use std::pin::Pin;
 
+pub(crate) use fence::LATE_FENCE;
 use mortise_locks::{Bytes, limits};
 
 use crate::Error;
@@ -42,6 +44,13 @@ pub(crate) const COMMANDS: &[Command] = &[
     change("lock.break", 3, changes::force_release)
         .flags(&[Flags::ADMIN])
         .docs("key token", "Ends a grant, whoever holds it."),
+    Command::slot("lock.fence", 3, fence::fence)
+        .flags(&[Flags::WRITE, Flags::DENYOOM, Flags::FAST, Flags::FENCE])
+        .keys(&[KeySpec::at(1).to(Access::READ_AND_CHANGE)])
+        .docs(
+            "key token",
+            "Fails, and ends its transaction or script, if a higher token has been here.",
+        ),
     read("lock.info", 2, reports::info)
         .keys(&[KeySpec::at(1).to(Access::READ)])
         .docs("key", "Lists the holders and waiters of a lock."),

@@ -47,6 +47,12 @@ fn await_copies(
     reply: fn(Copies) -> Value,
 ) -> Outcome {
     let timeout = timeout_ms(timeout, call.now.unix_ms)?;
+    // Nothing waits in a transaction or script.
+    let wanted = match wanted {
+        _ if !call.locks.is_nested => wanted,
+        Wanted::Applied { .. } => Wanted::Applied { replicas: 0 },
+        Wanted::Fsynced { .. } => Wanted::Fsynced { locally: false, replicas: 0 },
+    };
     let copies = call.server.replication.wait(call.session.depends_on, wanted, timeout);
     call.defer(async move { copies.await.map(reply) });
     Ok(())

@@ -3,15 +3,13 @@
 use std::convert::Infallible;
 use std::io::{self, Write};
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::thread::{self, JoinHandle};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use rustix::net::sockopt;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::runtime::Handle;
 
 use super::Shared;
 use super::io_thread::IoThread;
@@ -24,36 +22,30 @@ const BACKLOG: u32 = 4096;
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 /// Dropping this closes every connection.
-pub struct IoThreads(Vec<(Arc<Mailbox>, JoinHandle<()>)>);
+pub struct IoThreads {
+    mailboxes: Vec<Arc<Mailbox>>,
+    /// Disconnects once every loop has ended, whichever threads they have moved to.
+    running: mpsc::Receiver<Infallible>,
+}
 
 impl IoThreads {
     /// The current runtime drives the timers of the threads' deferred replies.
     pub fn start(count: usize, shared: &Arc<Shared>) -> io::Result<Self> {
-        let mut threads = Self(Vec::new());
-        for number in 0..count {
-            let (io_thread, runtime) = (IoThread::new(shared.clone())?, Handle::current());
-            let mailbox = io_thread.mailbox.clone();
-            let thread = thread::Builder::new().name(format!("io-{number}")).spawn(move || {
-                let _context = runtime.enter();
-                io_thread.run();
-            })?;
-            threads.0.push((mailbox, thread));
-        }
-        Ok(threads)
+        let (alive, running) = mpsc::channel();
+        let start = |number| IoThread::start(format!("io-{number}"), shared.clone(), alive.clone());
+        Ok(Self { mailboxes: (0..count).map(start).collect::<io::Result<_>>()?, running })
     }
 
     fn least_busy(&self) -> &Mailbox {
-        let mailboxes = self.0.iter().map(|(mailbox, _)| mailbox);
-        mailboxes.min_by_key(|mailbox| mailbox.load.load(Relaxed)).expect("there is a thread")
+        let load = |mailbox: &&Arc<Mailbox>| mailbox.load.load(Relaxed);
+        self.mailboxes.iter().min_by_key(load).expect("there is a thread")
     }
 }
 
 impl Drop for IoThreads {
     fn drop(&mut self) {
-        for (mailbox, thread) in self.0.drain(..) {
-            mailbox.post(Letter::Stop);
-            thread.join().expect("a panic ends the process");
-        }
+        self.mailboxes.iter().for_each(|mailbox| mailbox.post(Letter::Stop));
+        let Err(mpsc::RecvError) = self.running.recv();
     }
 }
 

@@ -21,6 +21,7 @@ use super::buffers::{Input, Pool, READ_BYTES};
 use super::memory::Share;
 use super::output::Output;
 use super::socket::Socket;
+use crate::clock::unix_ms;
 use crate::config::Config;
 
 /// Requests keep running while fewer reply bytes than this are unsent.
@@ -61,6 +62,8 @@ pub struct Connection {
     /// Close now, whatever is unsent.
     aborted: bool,
     linger: Option<Pin<Box<Sleep>>>,
+    /// Ends the wait of a blocked request.
+    timeout: Option<Pin<Box<Sleep>>>,
     memory: Share,
 }
 
@@ -77,12 +80,17 @@ impl Connection {
             input_ended: false,
             aborted: false,
             linger: None,
+            timeout: None,
             memory: Share::default(),
         }
     }
 
     pub fn client(&self) -> &Client {
         &self.session.client
+    }
+
+    pub fn stream(&self) -> &Arc<TcpStream> {
+        self.socket.stream()
     }
 
     #[inline]
@@ -131,25 +139,40 @@ impl Connection {
             scratch.outputs.lend(buffer);
         }
         self.resume();
-        for _ in 0..BATCHES_PER_ROUND {
+        for batch in 0..BATCHES_PER_ROUND {
             if !self.may_run() {
                 break;
             }
+            // The last batch may have been slow.
+            let now_ms = if batch == 0 { now_ms } else { unix_ms() };
             let (start, input, replies) =
                 (self.output.end(), self.input.bytes(), &mut self.output.replies);
             let progress =
                 scratch.executor.run(&shared.server, &mut self.session, input, replies, now_ms);
             self.input.consume(progress.consumed);
-            if let Some((gate, offset)) = self.session.take_condition() {
-                self.output.hold(start, gate, offset);
-            }
+            self.hold_from(start);
             self.status = match progress.status {
-                Status::Ready if self.input.bytes().is_empty() => Status::NeedsInput,
+                Status::Ready
+                    if self.input.bytes().is_empty() && !self.session.has_unfinished() =>
+                {
+                    Status::NeedsInput
+                }
+                Status::Blocked(blocked) => {
+                    self.timeout = blocked.timeout.map(|timeout| Box::pin(sleep(timeout)));
+                    Status::Blocked(blocked)
+                }
                 status => status,
             };
             self.resume();
         }
         self.input.rest(&mut scratch.inputs);
+    }
+
+    #[inline(always)]
+    fn hold_from(&mut self, start: u64) {
+        if let Some((gate, offset)) = self.session.take_condition() {
+            self.output.hold(start, gate, offset);
+        }
     }
 
     /// Makes one write, and ends the connection's round.
@@ -176,7 +199,7 @@ impl Connection {
             }
             more_to_send |= self.enforce_limits(shared, config);
             // A client that waits for the node is not idle, however long that takes.
-            let is_blocked = matches!(self.status, Status::Deferred { .. });
+            let is_blocked = matches!(self.status, Status::Deferred { .. } | Status::Blocked(_));
             let is_waiting =
                 is_blocked || self.output.is_held() || matches!(self.status, Status::Waiting(_));
             self.client().is_blocked.store(is_blocked, Relaxed);
@@ -211,7 +234,7 @@ impl Connection {
             _ if self.input_ended || !self.socket.is_readable() => false,
             Status::NeedsInput | Status::Closing => true,
             Status::Ready => !self.may_run() && (little_input || self.socket.is_full()),
-            Status::Deferred { .. } | Status::Waiting(_) => little_input,
+            Status::Deferred { .. } | Status::Blocked(_) | Status::Waiting(_) => little_input,
         }
     }
 
@@ -220,6 +243,7 @@ impl Connection {
         match self.status {
             _ if !self.output.replies.is_empty() => false,
             Status::NeedsInput => self.input_ended,
+            Status::Blocked(_) => self.input_ended || self.socket.has_hung_up(),
             // A reply that may take for ever is not awaited for a client that has left.
             Status::Deferred { .. } => self.input_ended && self.has_lingered(),
             Status::Closing => {
@@ -247,6 +271,17 @@ impl Connection {
                 Poll::Ready(Ok(value)) => self.output.replies.value(&value),
                 Poll::Ready(Err(error)) => self.output.replies.error(error.message()),
             },
+            Status::Blocked(blocked) => {
+                if self.timeout.as_mut().is_some_and(|timer| timer.as_mut().poll(cx).is_ready()) {
+                    blocked.time_out();
+                }
+                let (start, replies) = (self.output.end(), &mut self.output.replies);
+                if blocked.poll(&self.waker, &mut self.session, replies).is_pending() {
+                    return;
+                }
+                self.timeout = None;
+                self.hold_from(start);
+            }
             Status::Waiting(change) => {
                 if change.as_mut().poll(cx).is_pending() {
                     return;
@@ -261,7 +296,11 @@ impl Connection {
     #[inline]
     fn enforce_limits(&mut self, shared: &Shared, config: &Config) -> bool {
         let client = &self.session.client;
-        client.input_bytes.store(self.input.bytes().len(), Relaxed);
+        let blocked_bytes =
+            if let Status::Blocked(blocked) = &self.status { blocked.memory_bytes() } else { 0 };
+        client
+            .input_bytes
+            .store(self.input.bytes().len() + self.session.held_bytes() + blocked_bytes, Relaxed);
         client.output_bytes.store(self.output.replies.len(), Relaxed);
         let Err(limit) =
             shared.memory.account(&mut self.memory, client, &shared.server.clients, config)

@@ -3,122 +3,205 @@
 //! It works in rounds: read every ready connection, prefetch for all of them, run them, then write.
 //! Clients that do not pipeline thus still share their waits for memory, which a task for each
 //! connection could not arrange.
+//!
+//! A request that turns out to be long keeps the thread, and the loop moves to a new one.
 
-use std::io;
-use std::sync::Arc;
+use std::cell::Cell;
+use std::convert::Infallible;
+use std::os::fd::AsRawFd;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
+use std::{io, mem, thread};
 
 use mio::net::TcpStream;
+use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
 use mortise_commands::{Client, Lookahead};
 use slab::Slab;
+use tokio::runtime::Handle;
 
 use super::Shared;
 use super::connection::{Connection, Next, Scratch};
-use super::mailbox::{Letter, Mailbox, Seat, SeatWaker};
+use super::mailbox::{Letter, Mailbox, Seat, SeatLine, SeatWaker};
 use crate::clock::unix_ms;
 
 /// Connections in a round. Their buffers and prefetched keys should stay in the CPU's cache.
 const ROUND_CONNECTIONS: usize = 64;
 const EVENTS_PER_POLL: usize = 256;
+const INTEREST: Interest = Interest::READABLE.add(Interest::WRITABLE);
+
+thread_local! {
+    /// The loop, while its thread is running one connection's requests.
+    static UNATTENDED: Cell<Option<Box<IoThread>>> = const { Cell::new(None) };
+}
+
+/// Moves the calling thread's loop, if it has one, to a new thread.
+pub fn hand_over() {
+    if let Some(io_thread) = UNATTENDED.take()
+        && let Err((error, io_thread)) = io_thread.spawn()
+    {
+        tracing::warn!(%error, "cannot start a thread, so a long request delays other clients");
+        UNATTENDED.set(Some(io_thread));
+    }
+}
 
 pub struct IoThread {
+    name: String,
+    runtime: Handle,
     poll: Poll,
-    pub mailbox: Arc<Mailbox>,
+    mailbox: Arc<Mailbox>,
     shared: Arc<Shared>,
-    connections: Slab<Connection>,
-    /// The connections with something to do, each once.
+    /// A connection is out of its place while its requests run.
+    connections: Slab<Option<Box<Connection>>>,
+    /// The connections with something to do, each once: in this pass, and in the next.
+    due: Vec<usize>,
     ready: Vec<usize>,
-    scratch: Scratch,
-    lookahead: Lookahead,
+    /// How many of those that are due have had their round.
+    served: usize,
+    _alive: mpsc::Sender<Infallible>,
 }
 
 impl IoThread {
-    pub fn new(shared: Arc<Shared>) -> io::Result<Self> {
+    /// Serves until [`Letter::Stop`], and then drops `alive`.
+    pub fn start(
+        name: String,
+        shared: Arc<Shared>,
+        alive: mpsc::Sender<Infallible>,
+    ) -> io::Result<Arc<Mailbox>> {
         let poll = Poll::new()?;
-        Ok(Self {
-            mailbox: Arc::new(Mailbox::new(poll.registry())?),
+        let mailbox = Arc::new(Mailbox::new(poll.registry())?);
+        let io_thread = Self {
+            name,
+            runtime: Handle::current(),
             poll,
+            mailbox: mailbox.clone(),
             shared,
             connections: Slab::new(),
+            due: Vec::new(),
             ready: Vec::new(),
-            scratch: Scratch::default(),
-            lookahead: Lookahead::default(),
-        })
+            served: 0,
+            _alive: alive,
+        };
+        Box::new(io_thread).spawn().map_err(|(error, _)| error)?;
+        Ok(mailbox)
     }
 
-    /// Serves until [`Letter::Stop`].
-    pub fn run(mut self) {
-        let mut events = Events::with_capacity(EVENTS_PER_POLL);
-        let (mut letters, mut due) = (Vec::new(), Vec::new());
+    fn spawn(self: Box<Self>) -> Result<(), (io::Error, Box<Self>)> {
+        let (sender, receiver) = mpsc::channel::<Box<Self>>();
+        let serve = move || receiver.recv().ok().and_then(Self::run);
+        match thread::Builder::new().name(self.name.clone()).spawn(serve) {
+            Ok(_) => sender.send(self).expect("the thread waits for its loop"),
+            Err(error) => return Err((error, self)),
+        }
+        Ok(())
+    }
+
+    /// Returns when the loop has ended or moved.
+    fn run(mut self: Box<Self>) -> Option<Infallible> {
+        let (runtime, shared, mailbox) =
+            (self.runtime.clone(), self.shared.clone(), self.mailbox.clone());
+        let _context = runtime.enter();
+        let (mut scratch, mut lookahead) = (Scratch::default(), Lookahead::default());
+        let (mut events, mut letters) = (Events::with_capacity(EVENTS_PER_POLL), Vec::new());
+        self.due.drain(..mem::take(&mut self.served));
+        let Self { due, connections, .. } = &mut *self;
+        due.retain(|&place| connections[place].is_some());
         loop {
-            let idle = self.ready.is_empty() && self.mailbox.may_sleep();
-            if let Err(error) = self.poll.poll(&mut events, (!idle).then_some(Duration::ZERO)) {
-                assert_eq!(
-                    error.kind(),
-                    io::ErrorKind::Interrupted,
-                    "cannot poll sockets: {error}"
-                );
+            while self.served < self.due.len() {
+                self = self.round((&shared, &mailbox), &mut scratch, &mut lookahead)?;
             }
-            for event in &events {
-                if let Some(connection) = self.connections.get_mut(event.token().0) {
-                    connection.notice(event);
-                    self.schedule(event.token().0);
-                }
-            }
-            self.mailbox.collect(&mut letters);
+            self.await_events(&mut events);
+            mailbox.collect(&mut letters);
             for letter in letters.drain(..) {
                 match letter {
                     Letter::Adopt(stream, client) => self.adopt(stream, client),
                     Letter::Wake(seat) => self.with_seated(seat, |_| {}),
                     Letter::Disconnect(seat) => self.with_seated(seat, Connection::abort),
-                    Letter::Stop => return,
+                    Letter::Return(place, connection) => self.take_back(place, connection),
+                    Letter::Stop => return None,
                 }
             }
-            std::mem::swap(&mut self.ready, &mut due);
-            due.chunks(ROUND_CONNECTIONS).for_each(|places| self.round(places));
-            due.clear();
+            self.due.clear();
+            mem::swap(&mut self.ready, &mut self.due);
+            self.served = 0;
         }
     }
 
-    fn round(&mut self, places: &[usize]) {
-        let shared = &*self.shared;
-        let config = shared.config.load();
-        for &place in places {
-            let input = self.connections[place].receive(&mut self.scratch);
-            if places.len() > 1 {
-                self.lookahead.peek(&shared.server.keyspace, input);
+    fn await_events(&mut self, events: &mut Events) {
+        let idle = self.ready.is_empty() && self.mailbox.may_sleep();
+        if let Err(error) = self.poll.poll(events, (!idle).then_some(Duration::ZERO)) {
+            assert_eq!(error.kind(), io::ErrorKind::Interrupted, "cannot poll sockets: {error}");
+        }
+        for event in &*events {
+            if let Some(Some(connection)) = self.connections.get_mut(event.token().0) {
+                connection.notice(event);
+                self.schedule(event.token().0);
             }
         }
-        self.lookahead.prefetch(&shared.server.keyspace);
+    }
+
+    /// Serves the next connections that are due. Gives the loop back, unless it has moved.
+    #[inline]
+    fn round(
+        mut self: Box<Self>,
+        (shared, mailbox): (&Shared, &Mailbox),
+        scratch: &mut Scratch,
+        lookahead: &mut Lookahead,
+    ) -> Option<Box<Self>> {
+        let turns = self.served..self.due.len().min(self.served + ROUND_CONNECTIONS);
+        let config = shared.config.load();
+        for turn in turns.clone() {
+            let input = self.seated(self.due[turn]).receive(scratch);
+            if turns.len() > 1 {
+                lookahead.peek(&shared.server.keyspace, input);
+            }
+        }
+        lookahead.prefetch(&shared.server.keyspace);
         let now_ms = unix_ms();
-        for &place in places {
-            self.connections[place].run(shared, &config, &mut self.scratch, now_ms);
+        for turn in turns.clone() {
+            let place = self.due[turn];
+            let mut connection = self.connections[place].take().expect("it was there to read");
+            UNATTENDED.set(Some(self));
+            connection.run(shared, &config, scratch, now_ms);
+            let Some(this) = UNATTENDED.take() else {
+                mailbox.post(Letter::Return(place, connection));
+                return None;
+            };
+            self = this;
+            self.connections[place] = Some(connection);
         }
         shared.server.journal.flush();
-        for &place in places {
-            let connection = &mut self.connections[place];
-            match connection.send(shared, &config, &mut self.scratch, now_ms) {
+        for turn in turns.clone() {
+            let place = self.due[turn];
+            let connection = self.seated(place);
+            match connection.send(shared, &config, scratch, now_ms) {
                 Next::Wait => connection.scheduled = false,
                 Next::Again => self.ready.push(place),
                 Next::Close => {
-                    self.connections.remove(place).close(shared);
-                    self.mailbox.load.fetch_sub(1, Relaxed);
+                    self.connections.remove(place).expect("it was there to write").close(shared);
+                    mailbox.load.fetch_sub(1, Relaxed);
                 }
             }
         }
+        self.served = turns.end;
+        Some(self)
+    }
+
+    #[inline(always)]
+    fn seated(&mut self, place: usize) -> &mut Connection {
+        self.connections[place].as_mut().expect("a connection that is away is not scheduled")
     }
 
     fn schedule(&mut self, place: usize) {
-        if !std::mem::replace(&mut self.connections[place].scheduled, true) {
+        if !mem::replace(&mut self.seated(place).scheduled, true) {
             self.ready.push(place);
         }
     }
 
-    /// Acts on the connection in `seat` and schedules it, unless it has left.
+    /// Acts on the connection in `seat` and schedules it, unless it has left or is away.
     fn with_seated(&mut self, seat: Seat, act: impl FnOnce(&mut Connection)) {
-        if let Some(connection) = self.connections.get_mut(seat.place)
+        if let Some(Some(connection)) = self.connections.get_mut(seat.place)
             && connection.client().id == seat.client_id
         {
             act(connection);
@@ -126,17 +209,34 @@ impl IoThread {
         }
     }
 
-    fn adopt(&mut self, mut stream: TcpStream, client: Arc<Client>) {
+    fn adopt(&mut self, stream: TcpStream, client: Arc<Client>) {
         let seat = Seat { place: self.connections.vacant_key(), client_id: client.id };
-        let interest = Interest::READABLE | Interest::WRITABLE;
-        let registered = self.poll.registry().register(&mut stream, Token(seat.place), interest);
-        let mailbox = self.mailbox.clone();
-        client.on_disconnect(move || mailbox.post(Letter::Disconnect(seat)));
+        let source = &mut SourceFd(&stream.as_raw_fd());
+        let registered = self.poll.registry().register(source, Token(seat.place), INTEREST);
         let waker = Arc::new(SeatWaker { mailbox: self.mailbox.clone(), seat }).into();
-        self.connections.insert(Connection::new(stream, client, waker));
-        if let Err(error) = registered {
-            tracing::warn!(%error, "cannot watch a new connection");
-            self.with_seated(seat, Connection::abort);
+        let connection = Connection::new(stream, client, waker);
+        let (mailbox, stream) = (self.mailbox.clone(), Arc::downgrade(connection.stream()));
+        connection.client().attach(SeatLine { mailbox, seat, stream });
+        self.connections.insert(Some(connection.into()));
+        self.abort_if_lost(seat.place, registered);
+    }
+
+    /// Registering again brings back the events that it missed.
+    fn take_back(&mut self, place: usize, connection: Box<Connection>) {
+        let source = &mut SourceFd(&connection.stream().as_raw_fd());
+        let registered = self.poll.registry().reregister(source, Token(place), INTEREST);
+        self.connections[place] = Some(connection);
+        self.ready.push(place);
+        self.abort_if_lost(place, registered);
+    }
+
+    /// Closes a connection that cannot be watched, or that was told to close while it had no seat.
+    fn abort_if_lost(&mut self, place: usize, registered: io::Result<()>) {
+        let watched =
+            registered.inspect_err(|error| tracing::warn!(%error, "cannot watch a connection"));
+        if watched.is_err() || self.seated(place).client().is_disconnected() {
+            self.seated(place).abort();
+            self.schedule(place);
         }
     }
 }

@@ -2,15 +2,18 @@
 
 use std::cell::RefCell;
 use std::marker::PhantomData;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 use std::task::Wake;
 use std::{io, mem};
 
 use mio::net::TcpStream;
 use mio::{Registry, Token};
-use mortise_commands::Client;
+use mortise_commands::{Client, Line};
 use parking_lot::Mutex;
+
+use super::connection::Connection;
+use super::socket;
 
 pub const MAILBOX_TOKEN: Token = Token(usize::MAX);
 
@@ -26,6 +29,8 @@ pub enum Letter {
     /// Something that the connection waits for has happened.
     Wake(Seat),
     Disconnect(Seat),
+    /// A connection whose long request has ended, on the thread that used to serve this mailbox.
+    Return(usize, Box<Connection>),
     Stop,
 }
 
@@ -116,5 +121,21 @@ pub struct SeatWaker {
 impl Wake for SeatWaker {
     fn wake(self: Arc<Self>) {
         self.mailbox.post(Letter::Wake(self.seat));
+    }
+}
+
+pub struct SeatLine {
+    pub mailbox: Arc<Mailbox>,
+    pub seat: Seat,
+    pub stream: Weak<TcpStream>,
+}
+
+impl Line for SeatLine {
+    fn disconnect(&self) {
+        self.mailbox.post(Letter::Disconnect(self.seat));
+    }
+
+    fn has_hung_up(&self) -> bool {
+        self.stream.upgrade().is_none_or(|stream| socket::has_hung_up(&stream))
     }
 }

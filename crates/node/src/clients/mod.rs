@@ -14,6 +14,7 @@ use std::sync::Arc;
 pub use self::mailbox::HeldBells;
 pub use accept::{IoThreads, accept, listen};
 use arc_swap::ArcSwap;
+pub use io_thread::hand_over;
 use memory::ClientMemory;
 use mortise_commands::Server;
 

@@ -2,15 +2,17 @@
 
 use std::io::{self, IoSlice};
 use std::net::Shutdown;
+use std::sync::Arc;
 
 use mio::event::Event;
 use mio::net::TcpStream;
 use rustix::buffer::spare_capacity;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr, writev};
 use rustix::net::{RecvFlags, SendFlags, recv, send};
 
 pub struct Socket {
-    stream: TcpStream,
+    stream: Arc<TcpStream>,
     readable: bool,
     /// The end of input is waiting, and no further event will announce it.
     hung_up: bool,
@@ -19,7 +21,11 @@ pub struct Socket {
 
 impl Socket {
     pub fn new(stream: TcpStream) -> Self {
-        Self { stream, readable: false, hung_up: false, full: false }
+        Self { stream: stream.into(), readable: false, hung_up: false, full: false }
+    }
+
+    pub fn stream(&self) -> &Arc<TcpStream> {
+        &self.stream
     }
 
     #[inline]
@@ -32,6 +38,11 @@ impl Socket {
     #[inline]
     pub fn is_readable(&self) -> bool {
         self.readable
+    }
+
+    #[inline]
+    pub fn has_hung_up(&self) -> bool {
+        self.hung_up
     }
 
     /// The last write found no room, because the client is not reading.
@@ -72,4 +83,10 @@ impl Socket {
     pub fn end_output(&self) -> io::Result<()> {
         self.stream.shutdown(Shutdown::Write)
     }
+}
+
+/// Whether the client has closed its side, whatever input lies unread before that.
+pub fn has_hung_up(stream: &TcpStream) -> bool {
+    let mut watched = [PollFd::new(stream, PollFlags::RDHUP)];
+    retry_on_intr(|| poll(&mut watched, Some(&Timespec::default()))) == Ok(1)
 }

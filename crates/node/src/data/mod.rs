@@ -9,11 +9,11 @@ mod stream;
 mod tail;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use arc_swap::ArcSwap;
 pub use load::LoadError;
-use mortise_commands::{Duty, Journal, NOTE_COMMAND, Role};
+use mortise_commands::{Duty, Journal, NOTE_COMMAND, Role, Server};
 use mortise_persistence::Storage;
 use mortise_replication::{Backlog, Lineage, Reign, ReplicationId, Standing};
 use mortise_resp::encode_command;
@@ -44,6 +44,8 @@ pub struct Dataset {
     turn_claims: Arc<()>,
     /// Writes that came from a log or a master rather than from a client.
     pub replayed_writes: AtomicU64,
+    /// Whose clients read these keys.
+    pub server: OnceLock<Weak<Server>>,
     storage: OnceLock<Storage>,
     /// Stops the node, when its files fail in a way that only a restart can mend.
     on_failure: OnceLock<Arc<FailureListener>>,
@@ -69,6 +71,7 @@ impl Dataset {
             snapshot_turn: Arc::default(),
             turn_claims: Arc::default(),
             replayed_writes: 0.into(),
+            server: OnceLock::new(),
             storage: OnceLock::new(),
             on_failure: OnceLock::new(),
             lineage: Mutex::default(),

@@ -26,6 +26,8 @@ pub enum SaveError {
     InProgress,
     #[error("the snapshot was given up for a more urgent one")]
     Cancelled,
+    #[error("a script that has written is still running")]
+    ScriptRunning,
     #[error(transparent)]
     Files(#[from] Error),
 }

@@ -243,6 +243,6 @@ async fn run(
     tokio::select! {
         biased;
         never = saver.keep() => match never {},
-        () = wind_down(requests, data, replicator, saver, config) => {}
+        () = wind_down(requests, server, data, replicator, saver, config) => {}
     }
 }

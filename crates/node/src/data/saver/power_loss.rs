@@ -93,6 +93,8 @@ impl Node {
             keyspace: data.keyspace.clone(),
             routes: Arc::new(ArcSwap::from_pointee(Routes::from_fn(|_| Route::Here))),
             duty: data.duty.clone(),
+            observers: Arc::default(),
+            long_work: Default::default(),
             replication: Arc::new(ReplicationStatus::default()),
             journal: data.stream.clone(),
             cluster: host.cluster.clone(),

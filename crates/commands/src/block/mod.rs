@@ -1,12 +1,20 @@
-//! What a command that has nothing to take waits for.
+//! Blocking commands. Whoever changes a key runs the requests that wait on it, in order of arrival
+//! and before its slot is unlocked, so no other client can take the element first.
+
+mod blocked;
+#[cfg(test)]
+mod tests;
+mod waiter;
 
 use std::ops::Range;
 use std::time::Duration;
 
+pub use blocked::{Blocked, Place, Unserved};
 use mortise_resp::{OwnedRequest, Replies};
 use mortise_store::Kind;
+pub use waiter::{Answer, Waiter};
 
-/// When its time is up, the client gets a null array.
+/// What a command that has nothing to take waits for. When its time is up, the client gets a null array.
 pub struct Block {
     /// Where the keys to wait on are among the request's words.
     pub keys: Range<usize>,

@@ -1,0 +1,343 @@
+//! Runs the planned requests of one batch in order, for as long as none has to wait.
+
+use std::mem;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use mortise_resp::{Batch, Replies};
+use mortise_slot_map::Routes;
+use mortise_store::{Activity, Now};
+
+use super::atomic::Atomic;
+use super::locks::Retry;
+use super::plan::{SlotStep, Step};
+use super::routing::{self, Routing};
+use super::scope::Scope;
+use super::window::{Member, Window};
+use super::{BATCH_REQUESTS, Progress, Status};
+use crate::block::Unserved;
+use crate::command::{Command, Flags, NodeHandler};
+use crate::error::Outcome;
+use crate::journal::Effects;
+use crate::long_work::Obstacle;
+use crate::session::ReplyMode;
+use crate::transaction::{self, Queued};
+use crate::{Admission, Counter, Duty, Error, Gate, Role, Server, Session};
+
+pub struct Run<'a> {
+    server: &'a Arc<Server>,
+    session: &'a mut Session,
+    batch: &'a Batch,
+    input: &'a [u8],
+    activity: &'a mut Activity,
+    effects: &'a mut Effects,
+    now_ms: u64,
+    /// How many of the batch's requests have run.
+    done: usize,
+    /// The rest of the batch is to be planned afresh: the term, the time or the session has moved on.
+    interrupted: bool,
+    /// A request has waited too long for a failover, and those sent with it need not wait again.
+    gave_up: bool,
+    status: Status,
+}
+
+impl<'a> Run<'a> {
+    #[inline(always)]
+    pub fn new(
+        server: &'a Arc<Server>,
+        session: &'a mut Session,
+        (batch, input): (&'a Batch, &'a [u8]),
+        (activity, effects): (&'a mut Activity, &'a mut Effects),
+        now_ms: u64,
+    ) -> Self {
+        let (done, interrupted, gave_up, status) = (0, false, false, Status::Ready);
+        Self {
+            server,
+            session,
+            batch,
+            input,
+            activity,
+            effects,
+            now_ms,
+            done,
+            interrupted,
+            gave_up,
+            status,
+        }
+    }
+
+    #[inline(always)]
+    pub fn run(mut self, steps: &'a [Step], out: &mut Replies) -> Progress {
+        self.session.client.active_at_ms.store(self.now_ms, Relaxed);
+        while self.done < steps.len() && !self.interrupted && matches!(self.status, Status::Ready) {
+            let steps = &steps[self.done..];
+            match self.session.reply_mode {
+                ReplyMode::On => self.advance(steps, out),
+                _ => self.advance_muted(steps, out),
+            }
+        }
+        self.count(steps);
+        let consumed = self.batch.input_len(self.done);
+        let is_holding = matches!(self.status, Status::Waiting(_))
+            || self.gave_up && consumed < self.input.len();
+        if !is_holding {
+            self.session.held_since_ms = None;
+        }
+        Progress { consumed, status: self.status }
+    }
+
+    /// Runs the first request, and with it as many as can share its window.
+    #[inline]
+    fn advance(&mut self, steps: &'a [Step], out: &mut Replies) {
+        if self.session.transaction.is_some() && self.queue(&steps[0], out) {
+            return self.done += 1;
+        }
+        match &steps[0] {
+            Step::Slot(first) => return self.run_window(first, steps, out),
+            Step::Node(command, handler) => return self.run_node(command, *handler, out),
+            &Step::Atomic(command, handler) => {
+                let args = self.batch.args(self.done, self.input);
+                let outcome = self.run_atomic(|atomic| handler(atomic, args, out));
+                return self.conclude(command, outcome, out);
+            }
+            Step::Refused(error) => self.fail(error, out),
+            Step::Blank => {}
+        }
+        self.done += 1;
+    }
+
+    /// Deals with a request that follows `MULTI`, unless it is one that runs at once.
+    fn queue(&mut self, step: &Step, out: &mut Replies) -> bool {
+        let args = self.batch.args(self.done, self.input);
+        let refusal = if let Step::Refused(error) = step { Some(error) } else { None };
+        match transaction::queue(self.server, self.session, args, refusal) {
+            Ok(Queued::Yes) => out.simple("QUEUED"),
+            Ok(Queued::No) => return false,
+            Err(error) => self.fail(&error, out),
+        }
+        true
+    }
+
+    /// Runs one request under `CLIENT REPLY OFF` or `SKIP`.
+    #[cold]
+    fn advance_muted(&mut self, steps: &'a [Step], out: &mut Replies) {
+        let (mode, done) = (self.session.reply_mode, self.done);
+        let mut unsent = Replies::default();
+        (unsent.protocol, unsent.limit_bytes) = (out.protocol, 0);
+        self.advance(&steps[..1], &mut unsent);
+        out.protocol = unsent.protocol;
+        self.status.mute();
+        self.session.unfinished_is_muted = self.session.has_unfinished();
+        match self.session.reply_mode {
+            // The command that turns replies back on is answered.
+            ReplyMode::On => unsent.chunks().for_each(|chunk| out.encoded(chunk)),
+            ReplyMode::SkipNext if mode == ReplyMode::SkipNext && self.done > done => {
+                self.session.reply_mode = ReplyMode::On;
+            }
+            _ => {}
+        }
+    }
+
+    #[inline(never)]
+    fn run_window(&mut self, first: &SlotStep, steps: &'a [Step], out: &mut Replies) {
+        let server = &**self.server;
+        let mut window = Window::default();
+        match server.lock_soon(first.slot) {
+            Ok(slot) => window.open(&server.keyspace, slot, steps),
+            Err(Obstacle::Wait) => {
+                self.wait();
+                return;
+            }
+            Err(Obstacle::Busy(error)) => {
+                return self.conclude(first.command, Some(Err(error)), out);
+            }
+        }
+        let (routes, duty) = (server.routes.load(), server.duty.load());
+        if !self.session.serve_under(&duty.gate) {
+            return self.interrupted = true;
+        }
+        let is_serving = duty.role == Role::Master && !duty.gate.is_stalled();
+        let admission = server.admit_as(&duty, window.request_bytes);
+        let now = Now { unix_ms: self.now_ms, expiry_mode: admission.expiry_mode() };
+        self.effects.begin(&admission);
+        self.activity.no_touch = self.session.no_touch;
+        const { assert!(BATCH_REQUESTS <= u64::BITS as usize) };
+        let mut written_guards = 0u64;
+        for &Member { step, guard, likely } in &window.members {
+            let writes = step.flags.contains(Flags::WRITE);
+            let clearance = match &admission {
+                _ if !(is_serving && routes.is_here(step.slot)) => {
+                    self.clear_elsewhere(step.slot, writes, &routes, &duty)
+                }
+                Admission::Backlogged if writes => self.wait(),
+                Admission::Refused(error) if writes => Some(Err(error.clone())),
+                _ => Some(Ok(())),
+            };
+            let Some(mut outcome) = clearance else { break };
+            let (slot, args) = (&mut window.guards[guard], self.batch.args(self.done, self.input));
+            if outcome.is_ok() {
+                let logged_before = self.effects.len();
+                self.session.depend_on(slot.last_write());
+                let mut scope =
+                    Scope { server, now, activity: self.activity, effects: self.effects };
+                outcome = scope.call(slot, likely, step.handler, args, out);
+                if outcome.is_err()
+                    && let Some(block) = scope.effects.block.take()
+                {
+                    scope.settle(slot);
+                    let unserved = Unserved { step, args, gate: &duty.gate, now_ms: now.unix_ms };
+                    let blocked = block.enqueue(server, self.session, slot, unserved, out);
+                    written_guards |= u64::from(self.effects.len() > logged_before) << guard;
+                    (self.status, self.done) = (Status::Blocked(blocked.into()), self.done + 1);
+                    break;
+                }
+                scope.settle(slot);
+                written_guards |= u64::from(self.effects.len() > logged_before) << guard;
+            }
+            if let Err(error) = outcome {
+                self.fail(&error, out);
+            }
+            self.done += 1;
+        }
+        if let Some(offset) = self.effects.publish(&*server.journal) {
+            self.session.depend_on(offset);
+            for (index, slot) in window.guards.iter_mut().enumerate() {
+                if written_guards >> index & 1 == 1 {
+                    slot.set_last_write(offset);
+                }
+            }
+        }
+        Scope { server, now, activity: self.activity, effects: self.effects }
+            .release(&duty.gate, self.session.depends_on);
+    }
+
+    /// Whether a request may run though this node is not serving its slot; `None` if it must wait.
+    #[cold]
+    fn clear_elsewhere(
+        &mut self,
+        slot: u16,
+        writes: bool,
+        routes: &Routes,
+        duty: &Duty,
+    ) -> Option<Outcome> {
+        match routing::route(slot, self.session.readonly && !writes, routes, duty) {
+            Routing::Read => Some(Ok(())),
+            Routing::Hold => self.hold(),
+            Routing::Refuse(error) => Some(Err(error)),
+        }
+    }
+
+    /// Waits for a failover, unless this connection has done so for long enough.
+    fn hold(&mut self) -> Option<Outcome> {
+        let since = *self.session.held_since_ms.get_or_insert(self.now_ms);
+        if self.now_ms.abs_diff(since) >= self.server.limits.hold_ms() {
+            self.gave_up = true;
+            return Some(Err(routing::CLUSTER_DOWN));
+        }
+        self.wait()
+    }
+
+    #[cold]
+    fn wait(&mut self) -> Option<Outcome> {
+        self.status = Status::Waiting(self.server.journal.next_change());
+        None
+    }
+
+    /// Runs a request that takes its own locks, again if it needs more. `None` if it must wait.
+    #[inline]
+    fn run_atomic(&mut self, mut request: impl FnMut(&mut Atomic) -> Outcome) -> Option<Outcome> {
+        let mut must_span = false;
+        loop {
+            let scratch = (&mut *self.activity, &mut *self.effects);
+            let mut atomic =
+                Atomic::new(self.server, self.session, scratch, self.now_ms, must_span);
+            let outcome = request(&mut atomic);
+            let finished = atomic.finish();
+            self.interrupted |= finished.was_long || finished.retry == Some(Retry::InNewTerm);
+            return match finished.retry {
+                None => Some(outcome),
+                Some(Retry::Spanning) => {
+                    must_span = true;
+                    continue;
+                }
+                Some(Retry::Later) => self.wait(),
+                Some(Retry::AfterFailover) => self.hold(),
+                Some(Retry::InNewTerm) => None,
+            };
+        }
+    }
+
+    fn run_node(&mut self, command: &'static Command, handler: NodeHandler, out: &mut Replies) {
+        let (server, args) = (self.server, self.batch.args(self.done, self.input));
+        let duty = server.duty.load_full();
+        let uses_keys = command.flags.intersects(Flags::READONLY | Flags::WRITE);
+        if !self.session.serve_under(&duty.gate) {
+            return self.interrupted = true;
+        }
+        let must_wait = uses_keys && (duty.role == Role::Changing || duty.gate.is_stalled());
+        let clearance = if must_wait {
+            self.hold()
+        } else if command.flags.contains(Flags::WRITE) && server.admit(0) == Admission::Backlogged {
+            self.wait()
+        } else {
+            Some(Ok(()))
+        };
+        if clearance != Some(Ok(())) {
+            return self.conclude(command, clearance, out);
+        }
+        *self.session.client.last_command.lock() = Some(command);
+        let mut deferred = None;
+        let outcome = self
+            .run_atomic(|atomic| atomic.run_node(handler, args, out).map(|reply| deferred = reply));
+        if let Some(reply) = deferred {
+            self.status = Status::Deferred { reply, muted: false };
+        }
+        // It may have seen any slot. It held no lock throughout, so the term may have ended.
+        if uses_keys && outcome.is_some() {
+            let same_term = Arc::ptr_eq(&duty.gate, &server.duty.load().gate);
+            self.session.depend_on(if same_term {
+                server.journal.end()
+            } else {
+                Gate::NEVER_COMMITTED
+            });
+        }
+        self.conclude(command, outcome, out);
+    }
+
+    /// Moves past a request that ran alone, unless it has to wait.
+    #[inline]
+    fn conclude(&mut self, command: &Command, outcome: Option<Outcome>, out: &mut Replies) {
+        let Some(outcome) = outcome else { return };
+        if let Err(error) = outcome {
+            self.fail(&error, out);
+            if command.name == "exec" && self.session.transaction.is_some() {
+                self.session.discard_transaction();
+            }
+        }
+        if self.session.closing {
+            self.status = Status::Closing;
+        }
+        self.interrupted |= self.session.has_unfinished();
+        self.done += 1;
+    }
+
+    #[cold]
+    fn fail(&self, error: &Error, out: &mut Replies) {
+        self.session.client.counters.add(Counter::Errors, 1);
+        out.error(error.message());
+    }
+
+    #[inline]
+    fn count(&mut self, steps: &[Step]) {
+        let client = &self.session.client;
+        let mut commands = steps[..self.done].iter().filter_map(Step::command);
+        if let Some(last) = commands.next_back() {
+            *client.last_command.lock() = Some(last);
+            client.counters.add(Counter::Commands, 1 + commands.count() as u64);
+        }
+        client.counters.add(Counter::Hits, mem::take(&mut self.activity.hits));
+        client.counters.add(Counter::Misses, mem::take(&mut self.activity.misses));
+        client.counters.add(Counter::Writes, mem::take(&mut self.activity.writes));
+        client.counters.add(Counter::ExpiredKeys, mem::take(&mut self.effects.expired_keys));
+    }
+}

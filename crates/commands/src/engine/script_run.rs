@@ -1,0 +1,153 @@
+//! What an interpreter asks of the engine: to begin, to run commands, and whether to go on.
+
+use std::time::Instant;
+
+use mortise_resp::{Args, Replies};
+use mortise_slot_map::key_slot;
+
+use super::atomic::{Atomic, Needs};
+use crate::command::Flags;
+use crate::error::Outcome;
+use crate::long_work::{JobKind, LONG_AFTER};
+use crate::{Counter, Error, table};
+
+/// A script that makes no more calls than this is timed only by its interpreter's ticks.
+const UNTIMED_CALLS: u32 = 3;
+
+/// What a script's flags and the command that runs it allow.
+#[derive(Clone, Copy, Default)]
+pub struct ScriptRules {
+    pub is_function: bool,
+    /// Its writes fail.
+    pub is_read_only: bool,
+    /// It has declared that it writes, so it runs only where writes can.
+    pub writes: bool,
+    /// All the keys that it uses must share a slot.
+    pub one_slot: bool,
+}
+
+pub(super) struct ScriptRun {
+    rules: ScriptRules,
+    is_node_wide: bool,
+    slot: Option<u16>,
+    calls: u32,
+    writes_before: u64,
+    started: Option<Instant>,
+}
+
+impl ScriptRun {
+    #[inline]
+    pub fn reach(&mut self, slot: u16) -> Outcome {
+        if self.rules.one_slot && *self.slot.get_or_insert(slot) != slot {
+            return Err(Error::fixed(
+                "ERR Script attempted to access keys that do not hash to the same slot",
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// If one of these fails while [`Atomic::stop_reason`] is set, the script must end, writing no reply.
+impl Atomic<'_> {
+    /// Locks the slot of the script's declared `keys`.
+    #[inline]
+    pub fn begin_script<'w>(
+        &mut self,
+        mut keys: impl Iterator<Item = &'w [u8]>,
+        rules: ScriptRules,
+    ) -> Outcome {
+        let slot = keys.next().map(key_slot);
+        if keys.any(|other| Some(key_slot(other)) != slot) {
+            return Err(Error::CROSS_SLOT);
+        }
+        if self.locks.may_retry
+            && let Some(obstacle) = self.server.long_work.obstacle_to_scripts()
+        {
+            return Err(self.locks.yield_to(obstacle));
+        }
+        self.enter(Needs {
+            slot,
+            spans: slot.is_none(),
+            writes: rules.writes,
+            may_write: !rules.is_read_only,
+        })?;
+        let (is_node_wide, writes_before) = (slot.is_none(), self.scope.activity.writes);
+        self.script =
+            Some(ScriptRun { rules, is_node_wide, slot, calls: 0, writes_before, started: None });
+        Ok(())
+    }
+
+    /// Runs one of the script's commands. `args` has at least one word.
+    #[inline]
+    pub fn call_from_script(&mut self, args: Args, out: &mut Replies) -> Outcome {
+        let command = table::resolve(args).map_err(|error| {
+            Error::fixed(match error.message().starts_with(b"ERR wrong number") {
+                true => "ERR Wrong number of args calling Redis command from script",
+                false => "ERR Unknown Redis command called from script",
+            })
+        })?;
+        if command.flags.contains(Flags::NOSCRIPT) {
+            return Err(Error::fixed("ERR This Redis command is not allowed from script"));
+        }
+        let script = self.script.as_mut().expect("the script has begun");
+        let writes = command.flags.intersects(Flags::WRITE | Flags::MAY_REPLICATE);
+        if writes && script.rules.is_read_only {
+            return Err(Error::fixed("ERR Write commands are not allowed from read-only scripts."));
+        }
+        script.calls = script.calls.saturating_add(1);
+        if script.calls > UNTIMED_CALLS {
+            self.tick()?;
+        }
+        // A script is either killed or writes, never both.
+        if command.flags.contains(Flags::WRITE)
+            && let Some(job) = self.locks.job()
+        {
+            let mut job = job.lock();
+            job.has_written |= !job.is_killed;
+            drop(job);
+            self.tick()?;
+        }
+        self.session.client.counters.add(Counter::Commands, 1);
+        self.run(command, args, out)
+    }
+
+    /// Call at least every millisecond or so while the script computes.
+    pub fn tick(&mut self) -> Outcome {
+        let script = self.script.as_mut().expect("the script has begun");
+        let now = Instant::now();
+        let elapsed = now - *script.started.get_or_insert(now);
+        if elapsed >= LONG_AFTER || self.locks.job().is_some() {
+            let job = self.locks.become_long();
+            let mut state = job.lock();
+            state.kind = if script.rules.is_function { JobKind::Function } else { JobKind::Script };
+            state.is_node_wide = script.is_node_wide;
+            state.has_written |= self.scope.activity.writes > script.writes_before;
+            if state.is_killed {
+                self.abort = Some(Error::fixed("ERR Script killed by user with SCRIPT KILL..."));
+            }
+            let threshold = self.server.limits.busy_threshold();
+            if !state.is_overdue && threshold.is_some_and(|threshold| elapsed >= threshold) {
+                state.is_overdue = true;
+                drop(state);
+                tracing::warn!(client = %self.session.client.address, ?elapsed, "a script is still running");
+                self.server.long_work.review();
+            }
+        }
+        self.stop_reason().map_or(Ok(()), Err)
+    }
+
+    /// A transaction goes on after its script, even one that was killed.
+    pub(super) fn end_script(&mut self) {
+        if self.script.take().is_some()
+            && let Some(job) = self.locks.job()
+        {
+            let mut state = job.lock();
+            if std::mem::take(&mut state.is_killed) {
+                self.abort = None;
+            }
+            (state.kind, state.is_overdue, state.has_written) = (JobKind::Commands, false, false);
+            drop(state);
+            self.server.long_work.review();
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! Who wants to know when a key changes: clients that watch it, and clients that are blocked on it.
+//!
+//! Observers join while they hold the key's slot, so no change slips by, and may leave at any time.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
+
+use foldhash::HashMap;
+use mortise_slot_map::SLOT_COUNT;
+use mortise_store::SlotGuard;
+use parking_lot::Mutex;
+
+use crate::block::Waiter;
+
+#[derive(Default)]
+struct KeyObservers {
+    /// By client id, a flag to raise.
+    watchers: BTreeMap<u64, Arc<AtomicBool>>,
+    /// By ticket, and so in order of arrival.
+    waiters: BTreeMap<u64, Arc<Waiter>>,
+    /// How many of those wake when the key is removed.
+    mourners: usize,
+    /// It has changed, and its waiters have yet to be tried.
+    is_ready: bool,
+}
+
+type Observed = HashMap<Box<[u8]>, KeyObservers>;
+
+pub struct Observers {
+    slots: Box<[Mutex<Option<Box<Observed>>>]>,
+    /// By client id.
+    blocked: Mutex<HashMap<u64, Arc<Waiter>>>,
+    last_ticket: AtomicU64,
+}
+
+impl Default for Observers {
+    fn default() -> Self {
+        let slots = (0..SLOT_COUNT).map(|_| Mutex::new(None)).collect();
+        Self { slots, blocked: Mutex::default(), last_ticket: 0.into() }
+    }
+}
+
+impl Observers {
+    fn join<R>(
+        &self,
+        slot: &mut SlotGuard,
+        key: &[u8],
+        add: impl FnOnce(&mut KeyObservers) -> R,
+    ) -> R {
+        slot.set_observed(true);
+        let mut observed = self.slots[usize::from(slot.number())].lock();
+        add(observed.get_or_insert_default().entry(key.into()).or_default())
+    }
+
+    fn leave(&self, slot: u16, key: &[u8], remove: impl FnOnce(&mut KeyObservers)) {
+        let mut guard = self.slots[usize::from(slot)].lock();
+        let Some(observed) = guard.as_mut() else { return };
+        let Some(observers) = observed.get_mut(key) else { return };
+        remove(observers);
+        if observers.watchers.is_empty() && observers.waiters.is_empty() {
+            observed.remove(key);
+            guard.take_if(|observed| observed.is_empty());
+        }
+    }
+
+    fn with_key<R>(
+        &self,
+        slot: u16,
+        key: &[u8],
+        act: impl FnOnce(&mut KeyObservers) -> R,
+    ) -> Option<R> {
+        self.slots[usize::from(slot)].lock().as_mut()?.get_mut(key).map(act)
+    }
+
+    /// Returns whether the client was not watching the key already.
+    pub(crate) fn watch(
+        &self,
+        slot: &mut SlotGuard,
+        key: &[u8],
+        id: u64,
+        flag: &Arc<AtomicBool>,
+    ) -> bool {
+        self.join(slot, key, |observers| observers.watchers.insert(id, flag.clone()).is_none())
+    }
+
+    pub(crate) fn unwatch(&self, slot: u16, key: &[u8], id: u64) {
+        self.leave(slot, key, |observers| _ = observers.watchers.remove(&id));
+    }
+
+    pub(crate) fn next_ticket(&self) -> u64 {
+        self.last_ticket.fetch_add(1, Relaxed) + 1
+    }
+
+    pub(crate) fn enqueue(&self, slot: &mut SlotGuard, waiter: &Arc<Waiter>) {
+        for key in waiter.keys() {
+            self.join(slot, key, |observers| {
+                let is_new = observers.waiters.insert(waiter.ticket, waiter.clone()).is_none();
+                observers.mourners += usize::from(is_new && waiter.wakes_on_removal);
+            });
+        }
+        self.blocked.lock().insert(waiter.client.id, waiter.clone());
+    }
+
+    pub(crate) fn dequeue(&self, waiter: &Waiter) {
+        for key in waiter.keys() {
+            self.leave(waiter.slot, key, |observers| {
+                let was_here = observers.waiters.remove(&waiter.ticket).is_some();
+                observers.mourners -= usize::from(was_here && waiter.wakes_on_removal);
+            });
+        }
+        self.blocked.lock().remove(&waiter.client.id);
+    }
+
+    pub(crate) fn waiter_of(&self, client_id: u64) -> Option<Arc<Waiter>> {
+        self.blocked.lock().get(&client_id).cloned()
+    }
+
+    pub(crate) fn waiters_where(&self, picks: impl Fn(&Waiter) -> bool) -> Vec<Arc<Waiter>> {
+        self.blocked.lock().values().filter(|waiter| picks(waiter)).cloned().collect()
+    }
+
+    /// Tells the watchers of `key`. Returns whether the caller must go on to try its waiters.
+    pub(crate) fn note_write(&self, slot: u16, key: &[u8]) -> bool {
+        let note = |observers: &mut KeyObservers| {
+            // A watcher that has been told need not be told again.
+            std::mem::take(&mut observers.watchers)
+                .values()
+                .for_each(|flag| flag.store(true, SeqCst));
+            !observers.waiters.is_empty() && !std::mem::replace(&mut observers.is_ready, true)
+        };
+        self.with_key(slot, key, note).unwrap_or(false)
+    }
+
+    /// The first waiter on `key` with a ticket above `after`. If the key is gone, there is none
+    /// unless some waiter wakes on that.
+    pub(crate) fn next_waiter(
+        &self,
+        slot: u16,
+        key: &[u8],
+        after: u64,
+        is_gone: bool,
+    ) -> Option<Arc<Waiter>> {
+        self.with_key(slot, key, |observers| {
+            observers.is_ready &= after > 0;
+            let (_, waiter) = observers.waiters.range(after + 1..).next()?;
+            (!is_gone || observers.mourners > 0).then(|| waiter.clone())
+        })?
+    }
+
+    pub(crate) fn is_observing(&self, slot: u16) -> bool {
+        self.slots[usize::from(slot)].lock().is_some()
+    }
+
+    pub(crate) fn keys_in(&self, slot: u16) -> Vec<Box<[u8]>> {
+        let observed = self.slots[usize::from(slot)].lock();
+        observed.iter().flat_map(|observed| observed.keys().cloned()).collect()
+    }
+}

@@ -1,0 +1,90 @@
+//! `WATCH`.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use mortise_resp::{Args, Replies};
+use mortise_slot_map::key_slot;
+
+use crate::call::NodeCall;
+use crate::engine::{Atomic, Needs};
+use crate::error::Outcome;
+use crate::observers::Observers;
+use crate::{Error, Gate};
+
+/// About what it takes to list a key among its slot's observed ones.
+const OBSERVER_BYTES: usize = 300;
+
+/// Dropping it stops the watching.
+pub struct Watch {
+    observers: Arc<Observers>,
+    client_id: u64,
+    has_changed: Arc<AtomicBool>,
+    /// In another term the keys may have been replaced unobserved.
+    gate: Arc<Gate>,
+    keys: Vec<(u16, Box<[u8]>)>,
+    pub memory_bytes: usize,
+}
+
+impl Watch {
+    pub(super) fn is_within(&self, slot: Option<u16>) -> bool {
+        self.keys.iter().all(|&(own, _)| Some(own) == slot)
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        self.keys.iter().for_each(|(slot, key)| self.observers.unwatch(*slot, key, self.client_id));
+    }
+}
+
+pub fn watch(atomic: &mut Atomic, args: Args, out: &mut Replies) -> Outcome {
+    if atomic.session.transaction.is_some() {
+        return Err(Error::fixed("ERR WATCH inside MULTI is not allowed"));
+    }
+    let slot = key_slot(&args[1]);
+    if args.from(2).any(|other| key_slot(other) != slot) {
+        return Err(Error::CROSS_SLOT);
+    }
+    atomic.enter(Needs { slot: Some(slot), ..Needs::default() })?;
+    let mut watch = atomic.session.watch.take().unwrap_or_else(|| {
+        Box::new(Watch {
+            observers: atomic.server.observers.clone(),
+            client_id: atomic.session.client.id,
+            has_changed: Arc::default(),
+            gate: atomic.server.duty.load().gate.clone(),
+            keys: Vec::new(),
+            memory_bytes: 0,
+        })
+    });
+    let outcome = args.from(1).try_for_each(|key| {
+        atomic.with_key(key, |guard| {
+            if !watch.has_changed.load(SeqCst)
+                && watch.observers.watch(guard, key, watch.client_id, &watch.has_changed)
+            {
+                watch.keys.push((slot, key.into()));
+                watch.memory_bytes += 2 * key.len() + OBSERVER_BYTES;
+            }
+        })
+    });
+    atomic.session.watch = Some(watch);
+    outcome.map(|()| out.ok())
+}
+
+pub fn unwatch(call: &mut NodeCall, _: Args) -> Outcome {
+    call.session.watch = None;
+    call.out.ok();
+    Ok(())
+}
+
+/// Locks the slots of the watched keys, and returns whether none of the keys has changed or expired.
+pub fn is_current(atomic: &mut Atomic) -> Result<bool, Error> {
+    let Some(watch) = atomic.session.watch.take() else { return Ok(true) };
+    let locked = watch.keys.iter().try_for_each(|(_, key)| atomic.with_key(key, |_| ()));
+    let routes = atomic.server.routes.load();
+    let is_current = !watch.has_changed.load(SeqCst)
+        && Arc::ptr_eq(&watch.gate, &atomic.server.duty.load().gate)
+        && watch.keys.iter().all(|&(slot, _)| routes.is_in_my_shard(slot));
+    atomic.session.watch = Some(watch);
+    locked.map(|()| is_current)
+}
