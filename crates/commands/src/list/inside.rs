@@ -28,11 +28,19 @@ fn place(index: i64, len: usize) -> Option<usize> {
 }
 
 /// A number whose sign says from which end to count.
-fn directed(word: &[u8]) -> Result<(End, usize), Error> {
+fn directed(number: i64) -> (End, usize) {
+    (if number < 0 { End::Tail } else { End::Head }, number.unsigned_abs() as usize)
+}
+
+fn rank(word: &[u8]) -> Result<(End, usize), Error> {
+    const ZERO: &str = "ERR RANK can't be zero: use 1 to start from the first match, 2 from the \
+        second ... or use negative to start from the end of the list";
     const TOO_LOW: &str = "ERR value is out of range, value must between -9223372036854775807 and 9223372036854775807";
-    let number = integer(word)?;
-    let size = number.checked_abs().ok_or(Error::fixed(TOO_LOW))?;
-    Ok((if number < 0 { End::Tail } else { End::Head }, size as usize))
+    match integer(word)? {
+        0 => Err(Error::fixed(ZERO)),
+        i64::MIN => Err(Error::fixed(TOO_LOW)),
+        number => Ok(directed(number)),
+    }
 }
 
 /// A limit of zero is none.
@@ -70,23 +78,20 @@ pub fn lrange(call: &mut SlotCall, args: Args) -> Outcome {
 }
 
 pub fn lpos(call: &mut SlotCall, args: Args) -> Outcome {
-    const ZERO_RANK: &str = "ERR RANK can't be zero: use 1 to start from the first match, 2 from the \
-        second ... or use negative to start from the end of the list";
-    let ((mut from, mut rank), mut wanted, mut searched) = ((End::Head, 1), None, 0);
+    let ((mut from, mut nth), mut wanted, mut searched) = ((End::Head, 1), None, 0);
     let mut words = args.from(3);
     while let Some(option) = words.next() {
         let value = words.next().ok_or(Error::SYNTAX)?;
         let count = |message| count(value).map_err(|_| Error::fixed(message));
         match &*keyword(option) {
-            b"RANK" if value == b"0" => return Err(Error::fixed(ZERO_RANK)),
-            b"RANK" => (from, rank) = directed(value)?,
+            b"RANK" => (from, nth) = rank(value)?,
             b"COUNT" => wanted = Some(count("ERR COUNT can't be negative")?),
             b"MAXLEN" => searched = count("ERR MAXLEN can't be negative")?,
             _ => return Err(Error::SYNTAX),
         }
     }
     let list = call.db.view::<List>(&args[1])?.unwrap_or_default();
-    let mut positions = list.positions(&args[2], from, limit(searched)).skip(rank - 1);
+    let mut positions = list.positions(&args[2], from, limit(searched)).skip(nth - 1);
     if let Some(wanted) = wanted {
         let positions: Vec<_> = positions.take(limit(wanted)).collect();
         call.out.array(positions.len());
@@ -132,7 +137,7 @@ pub fn linsert(call: &mut SlotCall, args: Args) -> Outcome {
 }
 
 pub fn lrem(call: &mut SlotCall, args: Args) -> Outcome {
-    let (from, most) = directed(&args[2])?;
+    let (from, most) = directed(integer(&args[2])?);
     let removed =
         call.db.edit::<List, _>(&args[1], |list| list.remove(&args[3], from, limit(most)))?;
     if removed > Some(0) {

@@ -71,7 +71,8 @@ fn elements_are_found_by_value() {
          LINSERT l NEAR b x => -ERR syntax error
          LREM l -2 1 => :2
          LRANGE l 0 -1 => *4 $1 1 $2 01 $1 b $1 x
-         LREM l 0 c => :0",
+         LREM l 0 c => :0
+         LREM l -9223372036854775808 x => :1",
     );
 }
 

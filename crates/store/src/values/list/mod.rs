@@ -57,18 +57,18 @@ fn pack(run: Run<'_>) -> Vec<u8> {
 
 impl<'a> View<'a, List> {
     #[inline]
-    pub fn len(&self) -> usize {
+    pub fn len(self) -> usize {
         match self {
             Self::Packed(packed) => unpack(packed).count,
             Self::Large(list) => list.len,
         }
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub fn is_empty(self) -> bool {
         self.len() == 0
     }
 
-    pub fn encoding(&self) -> &'static str {
+    pub fn encoding(self) -> &'static str {
         match self {
             Self::Large(list) if list.only_run().is_none() => "quicklist",
             _ => "listpack",
@@ -76,14 +76,14 @@ impl<'a> View<'a, List> {
     }
 
     /// Every element, from the head on.
-    pub fn iter(&self) -> Walk<'a> {
+    pub fn iter(self) -> Walk<'a> {
         self.walk(End::Head, 0)
     }
 
     /// The elements from the end `from` inwards, without the first `skipped`.
     #[inline(always)]
-    pub fn walk(&self, from: End, skipped: usize) -> Walk<'a> {
-        match *self {
+    pub fn walk(self, from: End, skipped: usize) -> Walk<'a> {
+        match self {
             _ if skipped >= self.len() => Walk::of_run(Run::EMPTY, from, 0),
             Self::Packed(packed) => Walk::of_run(unpack(packed), from, skipped),
             Self::Large(list) => Walk::of_list(list, from, skipped),
@@ -92,7 +92,7 @@ impl<'a> View<'a, List> {
 
     /// The indexes of the elements that equal `element`, among the first `most` from the end `from`.
     pub fn positions(
-        &self,
+        self,
         element: &'a [u8],
         from: End,
         most: usize,
