@@ -37,6 +37,7 @@ mod script;
 mod server;
 mod session;
 mod set;
+mod simd;
 mod sort;
 mod sorted_set;
 mod stream;

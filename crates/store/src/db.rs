@@ -109,6 +109,17 @@ impl Db<'_, '_> {
         Some(self.entry_at(place))
     }
 
+    /// Looks up a key that is about to be written, and counts as a use even if it then is not.
+    #[inline(always)]
+    pub fn touch(&mut self, key: &[u8]) -> Option<&Entry> {
+        let (now_ms, no_touch, place) = (self.now.unix_ms, self.activity.no_touch, self.find(key)?);
+        let entry = self.entry_at(place);
+        if !no_touch {
+            entry.touch(now_ms);
+        }
+        Some(entry)
+    }
+
     /// As [`Self::read`], for several keys at once.
     pub fn read_many<'w>(
         &mut self,
