@@ -56,6 +56,7 @@ impl Server {
 pub struct Limits {
     bulk_bytes: AtomicUsize,
     hold_ms: AtomicU64,
+    sparse_hll_bytes: AtomicUsize,
     stream_node_entries: AtomicUsize,
     busy_threshold_ms: AtomicU64,
 }
@@ -65,6 +66,7 @@ impl Default for Limits {
         Self {
             bulk_bytes: mortise_resp::Limits::default().bulk_bytes.into(),
             hold_ms: 0.into(),
+            sparse_hll_bytes: 3000.into(),
             stream_node_entries: 100.into(),
             busy_threshold_ms: 5000.into(),
         }
@@ -101,6 +103,16 @@ impl Limits {
 
     pub fn set_busy_threshold_ms(&self, milliseconds: u64) {
         self.busy_threshold_ms.store(milliseconds, Relaxed);
+    }
+
+    /// How long a HyperLogLog may grow before it takes the dense encoding.
+    #[inline]
+    pub fn sparse_hll_bytes(&self) -> usize {
+        self.sparse_hll_bytes.load(Relaxed)
+    }
+
+    pub fn set_sparse_hll_bytes(&self, bytes: usize) {
+        self.sparse_hll_bytes.store(bytes, Relaxed);
     }
 
     pub fn set_hold_ms(&self, milliseconds: u64) {

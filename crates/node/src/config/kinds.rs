@@ -122,6 +122,7 @@ impl Kind for Size {
             exact.map_or(String::new(), |(unit, scale)| format!("{}{unit}", bytes as i128 / scale))
         };
         match *self.0.end() {
+            end if end >= isize::MAX as usize && *self.0.start() == 0 => "a size".into(),
             end if end >= isize::MAX as usize => format!("{} or more", brief(*self.0.start())),
             end => format!("{} to {}", brief(*self.0.start()), brief(end)),
         }

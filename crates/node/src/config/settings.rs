@@ -112,6 +112,8 @@ settings! {
     /// Entries in one node of a stream, which is the unit of an approximate trim. 0 means no limit.
     "stream-node-max-entries" => stream_node_max_entries: usize = "100", AnyTime,
         Integer(0..=HUGE);
+    /// A HyperLogLog that would grow past this takes the dense encoding, of 12 KB.
+    "hll-sparse-max-bytes" => hll_sparse_max_bytes: usize = "3000", AnyTime, Size(0..=HUGE);
     /// A client with more unprocessed input than this is disconnected.
     "client-query-buffer-limit" => client_query_buffer_limit: usize = "1gb", AnyTime,
         Size(MB..=HUGE);
