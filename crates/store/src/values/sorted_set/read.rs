@@ -10,7 +10,7 @@ use crate::View;
 
 impl<'a> View<'a, SortedSet> {
     #[inline]
-    pub fn len(&self) -> usize {
+    pub fn len(self) -> usize {
         match self {
             Self::Packed(bytes) => Small(bytes).len(),
             Self::Large(set) => set.len(),
@@ -18,7 +18,7 @@ impl<'a> View<'a, SortedSet> {
     }
 
     #[inline]
-    pub fn is_empty(&self) -> bool {
+    pub fn is_empty(self) -> bool {
         self.len() == 0
     }
 
