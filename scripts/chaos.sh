@@ -3,6 +3,7 @@
 #
 #   scripts/chaos.sh faults [COUNT [SEED]]   random faults under load (200, from a random seed)
 #   scripts/chaos.sh locks [COUNT [SEED]]    the same under contended locks
+#   scripts/chaos.sh recipes [COUNT [SEED]]  the same under locks made of ordinary commands
 #   scripts/chaos.sh partitions              scripted partitions, and proof that the checker can fail
 #   scripts/chaos.sh soak [SECONDS [LOOPS]]  no failover beside busy loops (600 s, one for each core)
 #   scripts/chaos.sh bench [TRIALS]          outages, stalls and write latency (5 trials of each)
@@ -17,7 +18,7 @@ source scripts/tools.sh
 profile=release
 loops=0
 case ${1:-} in
-faults | locks)
+faults | locks | recipes)
     filter=${1/faults/random}:: profile=debug
     export CHAOS_FAULTS=${2:-200} CHAOS_SEED=${3:-$RANDOM}
     ;;
@@ -33,7 +34,7 @@ bench)
     export CHAOS_TRIALS=${2:-5} REDIS_BIN VALKEY_BIN
     ;;
 *)
-    echo "usage: $0 faults|locks [COUNT [SEED]] | partitions | soak [SECONDS [LOOPS]] | bench [TRIALS]" >&2
+    echo "usage: $0 faults|locks|recipes [COUNT [SEED]] | partitions | soak [SECONDS [LOOPS]] | bench [TRIALS]" >&2
     exit 2
     ;;
 esac

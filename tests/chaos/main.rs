@@ -13,6 +13,7 @@ mod locks;
 mod network;
 mod partitions;
 mod random;
+mod recipes;
 mod soak;
 
 /// A number that `scripts/chaos.sh` passes on.

@@ -2,6 +2,7 @@
 
 pub mod support;
 
+mod blocking;
 mod cli_admin;
 mod cli_local;
 mod cli_serve;
