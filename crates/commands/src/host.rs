@@ -31,6 +31,9 @@ pub trait Host: Send + Sync {
     /// The calling thread will be busy for long: lets another serve its other connections, if it has any.
     fn hand_over_connections(&self) {}
 
+    /// Returns the allocator's unused pages to the system, if it keeps any.
+    fn purge_memory(&self) {}
+
     /// Frees keys on a thread that serves no client.
     fn free(&self, flushed: Flushed);
 }

@@ -146,6 +146,10 @@ impl Host for NodeHost {
         crate::clients::hand_over();
     }
 
+    fn purge_memory(&self) {
+        crate::allocator::purge();
+    }
+
     fn free(&self, flushed: Flushed) {
         self.data.machine.run_blocking(Box::new(move || drop(flushed)));
     }

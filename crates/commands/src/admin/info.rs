@@ -27,6 +27,10 @@ impl InfoFields {
         }
     }
 
+    pub(super) fn number(&self, name: &str) -> Option<i64> {
+        self.0.iter().find(|(known, _)| known == name)?.1.parse().ok()
+    }
+
     /// Adds a size in bytes, and `NAME_human` with the same size for people.
     pub fn set_size(&mut self, name: &str, bytes: usize) {
         self.set(name, bytes);

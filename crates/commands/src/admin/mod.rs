@@ -2,6 +2,7 @@
 
 mod config;
 mod info;
+mod memory;
 #[cfg(test)]
 mod tests;
 
@@ -13,7 +14,7 @@ use mortise_resp::Args;
 use crate::Error;
 use crate::args::keyword;
 use crate::call::NodeCall;
-use crate::command::{Categories, Command, Flags, NodeHandler, Tip};
+use crate::command::{Access, Categories, Command, Flags, KeySpec, NodeHandler, Tip};
 use crate::error::Outcome;
 
 const fn administrative(name: &'static str, arity: i32, handler: NodeHandler) -> Command {
@@ -74,6 +75,27 @@ pub const COMMANDS: &[Command] = &[
         ],
     )
     .docs("", "Reads and changes this node's settings."),
+    Command::container(
+        "memory",
+        &[
+            Command::node("memory|doctor", 2, memory::doctor)
+                .tips(&[Tip::Nondeterministic, Tip::ToAllShards, Tip::SpecialResponse])
+                .docs("", "Says whether the node holds much more memory than it uses."),
+            Command::node("memory|purge", 2, memory::purge)
+                .flags(&[Flags::LOADING])
+                .tips(&[Tip::ToAllShards, Tip::AllSucceeded])
+                .docs("", "Returns unused pages to the system now."),
+            Command::node("memory|stats", 2, memory::statistics)
+                .tips(&[Tip::Nondeterministic, Tip::ToAllShards, Tip::SpecialResponse])
+                .docs("", "Returns the allocator's figures and the number of keys."),
+            Command::slot("memory|usage", -3, memory::usage)
+                .flags(&[Flags::READONLY])
+                .keys(&[KeySpec::at(2).to(Access::INSPECT)])
+                .docs("key [SAMPLES count]", "Returns the bytes that a key and its value take."),
+            Command::help("memory|help"),
+        ],
+    )
+    .docs("", "Reports on memory."),
 ];
 
 fn dbsize(call: &mut NodeCall, _: Args) -> Outcome {

@@ -27,6 +27,11 @@ const GENERATORS: &[Generator] = &[
     command("lastsave", "").seldom().compared(Kind),
     command("time", "").seldom().compared(Kind),
     command("info", "CLUSTER|CPU|nope").seldom().compared(Kind),
+    command("memory|usage", "<key>").options(&["", "SAMPLES <index>"]).compared(Kind),
+    command("memory|stats", "").seldom().compared(Kind),
+    command("memory|doctor", "").seldom().compared(Kind),
+    command("memory|purge", "").seldom(),
+    command("memory|help", "").seldom().compared(Kind),
     command("config|get", "timeout|TIMEOUT|t[i]meou?|nope")
         .options(&["proto-max-bulk*"])
         .seldom()
