@@ -6,6 +6,7 @@ pub mod support;
 
 mod clients;
 pub mod differential;
+mod field_expiry;
 mod full_disk;
 mod locks;
 mod rdb;

@@ -53,7 +53,7 @@ fn expect_equal_data(source: &Node, copy: &Node, peer: Peer) {
 }
 
 /// A new directory that holds only a snapshot of `node`.
-fn export(node: &Node) -> TempDir {
+pub fn export(node: &Node) -> TempDir {
     assert_eq!(node.run("SAVE"), Value::ok());
     let dir = TempDir::new().unwrap();
     fs::copy(node.dir().join("dump.rdb"), dir.path().join("dump.rdb")).unwrap();

@@ -160,6 +160,13 @@ impl Command {
             .keys(&const { [KeySpec::at(1).to(Access::READ)] })
     }
 
+    /// A quick one that learns only facts about the value of its one key.
+    pub const fn inspector(name: &'static str, arity: i32, handler: SlotHandler) -> Self {
+        Self::reader(name, arity, handler)
+            .flags(&[Flags::FAST])
+            .keys(&const { [KeySpec::at(1).to(Access::INSPECT)] })
+    }
+
     /// One that reads and changes its one key, and may take more memory.
     pub const fn writer(name: &'static str, arity: i32, handler: SlotHandler) -> Self {
         Self::slot(name, arity, handler)

@@ -5,11 +5,11 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use mortise_resp::{Replies, encode_command};
-use mortise_store::{Activity, Entry, ExpiryMode};
+use mortise_store::{Activity, Entry, ExpiredFields, ExpiryMode};
 
 use crate::Error;
 use crate::block::{Block, Waiter};
-use crate::outbox::Outbox;
+use crate::outbox::{Class, Outbox};
 
 /// Whether writes may run now.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -142,6 +142,9 @@ impl Effects {
         if !activity.expired.is_empty() {
             self.log_removals(&mut activity.expired);
         }
+        if !activity.expired_fields.is_empty() {
+            self.log_field_removals(&mut activity.expired_fields);
+        }
     }
 
     #[cold]
@@ -150,6 +153,22 @@ impl Effects {
             self.expired_keys += 1;
             if self.logged {
                 encode_command(&mut self.bytes, &[b"DEL", entry.key()]);
+            }
+        }
+    }
+
+    #[cold]
+    fn log_field_removals(&mut self, expired: &mut Vec<ExpiredFields>) {
+        for fields in expired.drain(..) {
+            if self.logged {
+                let words = [b"HDEL", &*fields.key].into_iter().chain(fields.names());
+                encode_command(&mut self.bytes, &words.collect::<Vec<_>>());
+            }
+            if self.outbox.classes.contains(Class::HASH) {
+                self.outbox.add_event("hexpired", &fields.key);
+            }
+            if fields.emptied && self.outbox.classes.contains(Class::GENERIC) {
+                self.outbox.add_event("del", &fields.key);
             }
         }
     }

@@ -1,7 +1,9 @@
 //! The one place where commands tell the types of value apart.
 
 use mortise_resp::parse_integer;
+use mortise_store::values::hash::Hash;
 use mortise_store::values::list::List;
+use mortise_store::values::set::Set;
 use mortise_store::values::sorted_set::SortedSet;
 use mortise_store::{Entry, Kind};
 
@@ -36,6 +38,8 @@ pub fn encoding(entry: &Entry) -> &'static str {
         _ if let Some(view) = entry.view::<List>() => view.encoding(),
         _ if let Some(view) = entry.view::<SortedSet>() => view.encoding(),
         _ if entry.kind() == Kind::Stream => "stream",
+        _ if let Some(view) = entry.view::<Hash>() => view.encoding(),
+        _ if let Some(view) = entry.view::<Set>() => view.encoding(),
         _ => "raw",
     }
 }

@@ -1,6 +1,7 @@
 //! What was done to a slot, for the caller to log, count and pass on.
 
 use crate::entry::Entry;
+use crate::field_expiry::ExpiredFields;
 
 /// What happened to a key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +26,7 @@ impl Change {
 pub struct Activity {
     /// Keys that were removed because they had expired.
     pub expired: Vec<Entry>,
+    pub expired_fields: Vec<ExpiredFields>,
     /// Other changes.
     pub writes: u64,
     pub hits: u64,

@@ -45,12 +45,19 @@ pub(crate) struct Census {
     pub keys: Column,
     /// Keys with an expiry.
     pub volatile: Column,
+    /// Hashes in which some field has an expiry.
+    pub volatile_hashes: Column,
     /// No later than the `sweep_at` of any segment of the slot.
     pub sweep_at: Column,
 }
 
 impl Default for Census {
     fn default() -> Self {
-        Self { keys: Column::new(0), volatile: Column::new(0), sweep_at: Column::new(NEVER) }
+        Self {
+            keys: Column::new(0),
+            volatile: Column::new(0),
+            volatile_hashes: Column::new(0),
+            sweep_at: Column::new(NEVER),
+        }
     }
 }

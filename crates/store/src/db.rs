@@ -1,7 +1,7 @@
 //! A locked slot as a command sees it: at one instant, with expired keys gone.
 
 use crate::activity::{Activity, Change};
-use crate::entry::{Collection, Editor, Entry, View};
+use crate::entry::{Collection, Editor, Entry, Kind, View};
 use crate::hash::KeyHash;
 use crate::keyspace::SlotGuard;
 use crate::snapshot::Capture;
@@ -27,8 +27,13 @@ pub struct Now {
 impl Now {
     #[inline]
     pub fn has_expired(self, entry: &Entry) -> bool {
-        entry.expiry().is_some_and(|expiry| expiry < self.unix_ms)
-            && self.expiry_mode != ExpiryMode::Ignore
+        self.is_past(entry.expiry())
+    }
+
+    /// Whether a key or a field with this expiry counts as gone.
+    #[inline]
+    pub fn is_past(self, expiry: Option<u64>) -> bool {
+        expiry.is_some_and(|expiry| expiry < self.unix_ms) && self.expiry_mode != ExpiryMode::Ignore
     }
 }
 
@@ -192,14 +197,21 @@ impl Db<'_, '_> {
         if !self.activity.no_touch {
             entry.touch(self.now.unix_ms);
         }
+        let had_field_expiries = T::KIND == Kind::Hash && entry.has_field_expiries();
         let mut editor = entry.editor().ok_or(WrongType)?;
         let outcome = edit(&mut editor);
         if editor.has_changed() {
             self.activity.writes += 1;
-            if editor.has_vanished() {
-                self.take(place);
-            } else if self.activity.observes(slot.is_observed) {
+            let has_vanished = editor.has_vanished();
+            if !has_vanished && self.activity.observes(slot.is_observed) {
                 self.activity.record(entry.key(), Change::Modified);
+            }
+            if T::KIND == Kind::Hash {
+                let fields_sweep_at = entry.fields_sweep_at();
+                self.account_for_fields(place.hash, had_field_expiries, fields_sweep_at);
+            }
+            if has_vanished {
+                self.take(place);
             }
         }
         Ok(outcome)
@@ -327,7 +339,7 @@ impl Db<'_, '_> {
         let slot = &mut *self.guard.slot;
         let entry = slot.table.segment_mut(hash).entry_mut(cell);
         Capture::preserve(&slot.capture, slot.mark, entry);
-        let was_volatile = entry.is_volatile();
+        let (was_volatile, had_field_expiries) = (entry.is_volatile(), entry.has_field_expiries());
         let outcome = change(entry);
         if !self.activity.no_touch {
             entry.touch(self.now.unix_ms);
@@ -335,8 +347,9 @@ impl Db<'_, '_> {
         if self.activity.observes(slot.is_observed) {
             self.activity.record(entry.key(), Change::Modified);
         }
-        let expiry = entry.expiry();
+        let (expiry, fields_sweep_at) = (entry.expiry(), entry.fields_sweep_at());
         self.account(hash, was_volatile, expiry);
+        self.account_for_fields(hash, had_field_expiries, fields_sweep_at);
         outcome
     }
 
@@ -346,10 +359,20 @@ impl Db<'_, '_> {
         entry.set_mark(self.guard.slot.mark);
         self.report(entry.key(), Change::Added);
         let (expiry, keyspace) = (entry.expiry(), self.guard.keyspace);
-        let hash = keyspace.hash(entry.key());
+        let (hash, fields_sweep_at) = (keyspace.hash(entry.key()), entry.fields_sweep_at());
         self.guard.slot.table.insert(hash, entry, &keyspace.hasher);
         keyspace.census.keys.add(self.guard.number, 1);
         self.account(hash, false, expiry);
+        self.account_for_fields(hash, false, fields_sweep_at);
+    }
+
+    #[inline(always)]
+    fn account_for_fields(&mut self, hash: KeyHash, had_expiries: bool, sweep_at: Option<u64>) {
+        let change = i64::from(sweep_at.is_some()) - i64::from(had_expiries);
+        self.guard.keyspace.census.volatile_hashes.add(self.guard.number, change);
+        if let Some(sweep_at) = sweep_at {
+            self.guard.schedule_sweep(hash, sweep_at);
+        }
     }
 
     #[inline(always)]

@@ -133,6 +133,11 @@ impl Keyspace {
     pub fn volatile_count(&self) -> u64 {
         self.census.volatile.sum()
     }
+
+    /// Whether a field of any hash has an expiry.
+    pub fn has_field_expiries(&self) -> bool {
+        self.census.volatile_hashes.sum() > 0
+    }
 }
 
 /// A locked slot.
@@ -195,6 +200,7 @@ impl SlotGuard<'_> {
         flushed.key_count += census.keys.get(self.number);
         census.keys.set(self.number, 0);
         census.volatile.set(self.number, 0);
+        census.volatile_hashes.set(self.number, 0);
         census.sweep_at.set(self.number, NEVER);
         let table = mem::take(&mut self.slot.table);
         // Whatever the slot holds from now on is newer than the snapshot.
@@ -212,6 +218,7 @@ impl SlotGuard<'_> {
         let census = &self.keyspace.census;
         census.keys.add(self.number, -1);
         census.volatile.add(self.number, -i64::from(entry.is_volatile()));
+        census.volatile_hashes.add(self.number, -i64::from(entry.has_field_expiries()));
     }
 
     /// Frees the segments of a slot that was once large.

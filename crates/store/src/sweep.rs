@@ -4,6 +4,7 @@
 //! is next worth reading, and each slot knows the earliest such time among its segments.
 
 use crate::activity::{Activity, Change};
+use crate::db::{ExpiryMode, Now};
 use crate::entry::Entry;
 use crate::hash::KeyHash;
 use crate::keyspace::{Keyspace, SlotGuard};
@@ -16,6 +17,8 @@ const STALE_SHARE: usize = 8;
 const MAX_DELAY_MS: u64 = 5000;
 /// How many segments one step may pass over.
 const MAX_SKIPPED_SEGMENTS: usize = 4096;
+/// About how many fields of hashes one step may read.
+const STEP_FIELDS: usize = 4096;
 
 /// Progress through the segments of one slot.
 pub(crate) struct SweepPass {
@@ -38,9 +41,13 @@ impl Keyspace {
 }
 
 impl SlotGuard<'_> {
-    /// Moves the expired keys of at most one segment to `activity`. Returns whether the slot has more
+    /// Moves the expired keys and fields of at most one segment to `activity`. Returns whether the slot has more
     /// segments to look at.
     pub fn sweep(&mut self, now_ms: u64, activity: &mut Activity) -> bool {
+        let has_fields = self.keyspace.census.volatile_hashes.get(self.number) > 0;
+        if has_fields && !self.sweep_fields(now_ms, activity) {
+            return true;
+        }
         let already_expired = activity.expired.len();
         let (pass, segments) = match &mut self.slot.table {
             Table::One(only) => (&mut SweepPass::default(), std::slice::from_mut(only)),
@@ -49,7 +56,7 @@ impl SlotGuard<'_> {
         for segment in segments.iter_mut().skip(pass.next_segment).take(MAX_SKIPPED_SEGMENTS) {
             let due = segment.sweep_at < now_ms;
             if due {
-                sweep_segment(segment, now_ms, &mut activity.expired);
+                sweep_segment(segment, now_ms, has_fields, &mut activity.expired);
             }
             pass.next_segment += 1;
             pass.next_pass_at = pass.next_pass_at.min(segment.sweep_at);
@@ -70,6 +77,33 @@ impl SlotGuard<'_> {
         more
     }
 
+    /// Removes expired fields from the hashes of the next segment that is due. Returns false if it
+    /// stopped short of the last.
+    fn sweep_fields(&mut self, now_ms: u64, activity: &mut Activity) -> bool {
+        let first = match &self.slot.table {
+            Table::One(_) => 0,
+            Table::Many(directory) => directory.sweep.next_segment,
+        };
+        let mut ahead =
+            self.slot.table.segments_mut().iter().skip(first).take(MAX_SKIPPED_SEGMENTS);
+        let Some(segment) = ahead.find(|segment| segment.sweep_at < now_ms) else { return true };
+        segment.entries().for_each(Entry::prefetch);
+        let is_due = |entry: &Entry| entry.fields_sweep_at().is_some_and(|at| at < now_ms);
+        let due = segment.entries().filter(|entry| is_due(entry));
+        let keys: Vec<Box<[u8]>> = due.map(|entry| entry.key().into()).collect();
+        let mut db = self.db(Now { unix_ms: now_ms, expiry_mode: ExpiryMode::Remove }, activity);
+        let mut fields_read = 0;
+        for key in keys {
+            while db.peek(&key).is_some_and(is_due) {
+                if fields_read >= STEP_FIELDS {
+                    return false;
+                }
+                fields_read += db.expire_some_fields(&key);
+            }
+        }
+        true
+    }
+
     /// Notes that the key with `hash` expires at `expiry`.
     #[inline]
     pub(crate) fn schedule_sweep(&mut self, hash: KeyHash, expiry: u64) {
@@ -87,13 +121,16 @@ impl SlotGuard<'_> {
     }
 }
 
-fn sweep_segment(segment: &mut Segment, now_ms: u64, expired: &mut Vec<Entry>) {
+fn sweep_segment(segment: &mut Segment, now_ms: u64, has_fields: bool, expired: &mut Vec<Entry>) {
     segment.entries().filter(|entry| entry.is_volatile()).for_each(Entry::prefetch);
     let mut expiries: Vec<u64> = segment.entries().filter_map(Entry::expiry).collect();
     if expiries.iter().any(|&expiry| expiry < now_ms) {
         let has_expired = |entry: &Entry| entry.expiry().is_some_and(|expiry| expiry < now_ms);
         segment.remove_where(has_expired, |entry| expired.push(entry));
         expiries.retain(|&expiry| expiry >= now_ms);
+    }
+    if has_fields {
+        expiries.extend(segment.entries().filter_map(Entry::fields_sweep_at));
     }
     segment.sweep_at = expiries.iter().copied().min().map_or(NEVER, |first| {
         let stale = expiries.len() / STALE_SHARE;

@@ -123,6 +123,7 @@ pub struct Dump<'a> {
     pub offset: u64,
     pub lineage: Lineage,
     key_counts: KeyCounts,
+    has_field_expiries: bool,
     large_slots: Vec<String>,
     snapshot: Snapshot<'a>,
     preserved: Arc<Preserved>,
@@ -151,6 +152,7 @@ impl Dataset {
             large_slots: large_slots.collect(),
             lineage: self.lineage.lock().through(offset),
             key_counts: KeyCounts { total, expiring: self.keyspace.volatile_count() },
+            has_field_expiries: self.keyspace.has_field_expiries(),
             snapshot: all.begin_snapshot(preserved.clone()).expect("snapshots take turns"),
             preserved,
             walked: Encoded::default(),
@@ -169,7 +171,11 @@ impl Drop for Dump<'_> {
 
 impl Dump<'_> {
     pub fn header(&self, now_ms: u64) -> Header {
-        let header = Header { key_counts: Some(self.key_counts), ..Header::default() };
+        let header = Header {
+            key_counts: Some(self.key_counts),
+            has_field_expiries: self.has_field_expiries,
+            ..Header::default()
+        };
         header
             .with("ctime", now_ms / 1000)
             .with(LINEAGE_AUX, &self.lineage)

@@ -5,7 +5,7 @@ use mortise_store::Entry;
 use super::cursor::{Cursor, Fault};
 use super::encode::put_value;
 use super::format::{
-    NEWEST_REDIS_VERSION, VALKEY_VERSION, WRITTEN_VERSION, describe_type, new_checksum, type_name,
+    NEWEST_REDIS_VERSION, VALKEY_VERSION, describe_type, new_checksum, type_name, written_version,
 };
 use super::input::{Input, Scratch};
 use super::notes::{self, Notes};
@@ -35,7 +35,7 @@ pub fn dump(entry: &Entry) -> Vec<u8> {
     let mut out = vec![types::code(entry)];
     put_value(&mut out, entry);
     notes::write(&mut out, entry);
-    out.extend_from_slice(&WRITTEN_VERSION.to_le_bytes());
+    out.extend_from_slice(&written_version(entry.has_field_expiries()).to_le_bytes());
     out.extend_from_slice(&checksum(&out));
     out
 }

@@ -4,6 +4,8 @@ use crc_fast::{CrcAlgorithm, Digest};
 
 /// What Redis 7.2 writes: the last version that Redis and Valkey both read.
 pub const WRITTEN_VERSION: u16 = 11;
+/// Redis 7.4's, which is written only if a hash's field has an expiry.
+pub const FIELD_EXPIRY_VERSION: u16 = 12;
 pub const NEWEST_REDIS_VERSION: u16 = 14;
 /// Valkey 9 jumped to this version, to stay clear of Redis's.
 pub const VALKEY_VERSION: u16 = 80;
@@ -15,6 +17,16 @@ pub const TYPE_LIST: u8 = 1;
 pub const TYPE_LIST_ZIPLIST: u8 = 10;
 pub const TYPE_LIST_QUICKLIST: u8 = 14;
 pub const TYPE_LIST_QUICKLIST_2: u8 = 18;
+pub const TYPE_SET: u8 = 2;
+pub const TYPE_SET_INTSET: u8 = 11;
+pub const TYPE_SET_LISTPACK: u8 = 20;
+pub const TYPE_HASH: u8 = 4;
+pub const TYPE_HASH_ZIPMAP: u8 = 9;
+pub const TYPE_HASH_ZIPLIST: u8 = 13;
+pub const TYPE_HASH_LISTPACK: u8 = 16;
+pub const TYPE_VALKEY_HASH_EXPIRIES: u8 = 22;
+pub const TYPE_HASH_EXPIRIES: u8 = 24;
+pub const TYPE_HASH_EXPIRIES_LISTPACK: u8 = 25;
 pub const TYPE_SORTED_SET_TEXT: u8 = 3;
 pub const TYPE_SORTED_SET: u8 = 5;
 pub const TYPE_SORTED_SET_ZIPLIST: u8 = 12;
@@ -42,6 +54,10 @@ pub const STRING_INT8: u8 = 0xc0;
 pub const STRING_INT16: u8 = 0xc1;
 pub const STRING_INT32: u8 = 0xc2;
 pub const STRING_LZF: u8 = 0xc3;
+
+pub fn written_version(has_field_expiries: bool) -> u16 {
+    if has_field_expiries { FIELD_EXPIRY_VERSION } else { WRITTEN_VERSION }
+}
 
 pub fn new_checksum() -> Digest {
     Digest::new(CrcAlgorithm::Crc64Redis)

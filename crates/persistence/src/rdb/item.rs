@@ -47,7 +47,7 @@ impl Head {
 
     #[inline(always)]
     pub fn skip(self, name: Packed, cursor: &mut Cursor, version: u16) -> Parsed<()> {
-        if !types::skip(self.code, cursor)? {
+        if !types::skip(self.code, cursor, version)? {
             self.read(&name.to_vec()?, &mut Input::new(cursor, &mut Scratch::default(), version))?;
         }
         Ok(())

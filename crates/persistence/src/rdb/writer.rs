@@ -3,7 +3,7 @@ use std::io::{self, Write};
 use crc_fast::Digest;
 
 use super::encode::{put_aux, put_length};
-use super::format::{OP_END, OP_KEY_COUNTS, OP_SELECT, WRITTEN_VERSION, new_checksum};
+use super::format::{OP_END, OP_KEY_COUNTS, OP_SELECT, new_checksum, written_version};
 
 /// What a file says before its first key.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -13,6 +13,8 @@ pub struct Header {
     /// A hint for sizing tables. In a file that was read it is only a claim: bound it by the
     /// file's size before allocating.
     pub key_counts: Option<KeyCounts>,
+    /// For a writer: the file needs the version in which a hash's field may have an expiry.
+    pub has_field_expiries: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +34,7 @@ impl Header {
     }
 }
 
-/// Writes an RDB version 11 file. It does not buffer: give it large chunks.
+/// Writes an RDB file. It does not buffer: give it large chunks.
 pub struct Writer<W> {
     sink: W,
     checksum: Digest,
@@ -40,7 +42,8 @@ pub struct Writer<W> {
 
 impl<W: Write> Writer<W> {
     pub fn new(sink: W, header: &Header) -> io::Result<Self> {
-        let mut bytes = format!("REDIS{WRITTEN_VERSION:04}").into_bytes();
+        let version = written_version(header.has_field_expiries);
+        let mut bytes = format!("REDIS{version:04}").into_bytes();
         header.aux.iter().for_each(|(name, value)| put_aux(&mut bytes, name, value));
         bytes.extend_from_slice(&[OP_SELECT, 0]);
         if let Some(counts) = header.key_counts {

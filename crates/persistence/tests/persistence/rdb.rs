@@ -119,7 +119,7 @@ fn what_cannot_be_loaded_is_named() {
             b"\x07\x04a\r\n\x1b\x00",
             r#"key "a\r\n\x1b" of type module value (RDB type 7) at byte 9"#,
         ),
-        ("REDIS0012", b"\x18\xc0\x07", r#"key "7" of type hash with field expiry"#),
+        ("REDIS0012", b"\x17\xc0\x07", r#"key "7" of type hash with field expiry"#),
         ("VALKEY080", b"\x18\x01k", "of type unknown (RDB type 24)"),
         (
             "REDIS0011",

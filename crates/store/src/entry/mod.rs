@@ -139,7 +139,7 @@ impl Entry {
     }
 
     #[inline]
-    fn is(&self, kind: Kind) -> bool {
+    pub(crate) fn is(&self, kind: Kind) -> bool {
         self.block.label() & !PINNED == kind as u8
     }
 

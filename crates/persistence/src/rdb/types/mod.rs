@@ -3,7 +3,9 @@
 //! A type's module has a `read` for every form that Redis and Valkey write, and a `write` for one
 //! that they all read. It joins [`code`], [`write`] and [`read`] here.
 
+mod hash;
 mod list;
+mod set;
 mod sorted_set;
 mod stream;
 
@@ -20,9 +22,11 @@ pub fn code(entry: &Entry) -> u8 {
     match entry.kind() {
         Kind::String => TYPE_STRING,
         Kind::List => TYPE_LIST,
+        Kind::Hash if entry.has_field_expiries() => TYPE_HASH_EXPIRIES,
+        Kind::Hash => TYPE_HASH,
+        Kind::Set => TYPE_SET,
         Kind::SortedSet => TYPE_SORTED_SET,
         Kind::Stream => stream::WITH_ACTIVE_TIME,
-        kind => unreachable!("no command makes a {kind:?}"),
     }
 }
 
@@ -33,6 +37,10 @@ pub async fn write(entry: &Entry, out: &mut Output<'_>) {
         sorted_set::write(view, out).await;
     } else if let Some(view) = entry.view() {
         list::write(view, out).await;
+    } else if let Some(view) = entry.view() {
+        hash::write(view, out).await;
+    } else if let Some(view) = entry.view() {
+        set::write(view, out).await;
     } else if let Some(view) = entry.view() {
         stream::write(view, out).await;
     }
@@ -55,6 +63,12 @@ pub fn read(code: u8, input: &mut Input, key: &[u8], expiry: Option<u64>) -> Par
         _ if type_name(code, input.version) == Some("stream") => {
             build(key, expiry, |value| stream::read(code, input, key, value.stream_mut()))
         }
+        TYPE_SET | TYPE_SET_INTSET | TYPE_SET_LISTPACK => {
+            build(key, expiry, |value| set::read(code, input, value))
+        }
+        _ if hash::is_form(code, input.version) => {
+            build(key, expiry, |value| hash::read(code, input, value))
+        }
         _ => Err(Fault::UnknownType),
     }
 }
@@ -62,7 +76,7 @@ pub fn read(code: u8, input: &mut Input, key: &[u8], expiry: Option<u64>) -> Par
 /// Finds the end of a value without decoding it, so that another thread can do that. For a form
 /// that is not listed here it returns false, and the end is found with [`read`].
 #[inline(always)]
-pub fn skip(code: u8, cursor: &mut Cursor) -> Parsed<bool> {
+pub fn skip(code: u8, cursor: &mut Cursor, version: u16) -> Parsed<bool> {
     match code {
         TYPE_STRING => cursor.skip_strings(1)?,
         TYPE_LIST_ZIPLIST => cursor.skip_strings(1)?,
@@ -73,6 +87,10 @@ pub fn skip(code: u8, cursor: &mut Cursor) -> Parsed<bool> {
             repeat(cursor, |cursor| sorted_set::skip_member(code, cursor))?
         }
         stream::WITH_ACTIVE_TIME => stream::skip(cursor)?,
+        TYPE_SET_INTSET | TYPE_SET_LISTPACK | TYPE_HASH_LISTPACK => cursor.skip_strings(1)?,
+        TYPE_SET => repeat(cursor, |cursor| cursor.skip_strings(1))?,
+        TYPE_HASH => repeat(cursor, |cursor| cursor.skip_strings(2))?,
+        TYPE_HASH_EXPIRIES if hash::is_form(code, version) => hash::skip_with_expiries(cursor)?,
         _ => return Ok(false),
     }
     Ok(true)

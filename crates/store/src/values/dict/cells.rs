@@ -120,6 +120,11 @@ impl Cells {
         }
     }
 
+    #[inline]
+    pub fn move_spot(&mut self, place: usize, spot: Spot) {
+        self.cells[place] = Cell::new(self.cells[place].tag(), spot);
+    }
+
     /// Gives each cell the spot that `moved` returns for it.
     pub fn move_spots(&mut self, mut moved: impl FnMut(Spot) -> Spot) {
         for cell in self.cells.iter_mut().filter(|cell| **cell != Cell::EMPTY) {

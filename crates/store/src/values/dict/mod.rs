@@ -7,6 +7,7 @@
 mod cells;
 mod piece;
 mod records;
+pub(super) mod tagged;
 #[cfg(test)]
 mod tests;
 
@@ -144,13 +145,18 @@ impl Dict {
     /// Returns whether the key is new.
     pub fn put(&mut self, item: Item) -> bool {
         let (hash, len) = (self.hash(item.key), self.len);
-        let mut number = self.locate(hash);
-        while self.pieces[number].is_full() {
-            self.split(number);
-            number = self.locate(hash);
-        }
+        let number = self.locate_room(hash);
         self.change(number, |piece| piece.put(hash, item));
         self.len > len
+    }
+
+    /// Returns whether the key is there. A long value is not copied.
+    pub fn set_expiry(&mut self, key: &[u8], expiry: Option<u64>) -> bool {
+        let hash = self.hash(key);
+        let number = self.locate_room(hash);
+        let Some(place) = self.pieces[number].find(hash, key) else { return false };
+        self.change(number, |piece| piece.set_expiry(place, expiry));
+        true
     }
 
     /// Returns whether the key was there.
@@ -202,6 +208,15 @@ impl Dict {
     #[inline]
     fn locate(&self, hash: u64) -> usize {
         self.directory[self.prefix(hash)] as usize
+    }
+
+    /// The piece for `hash`, once it has room for another record.
+    #[inline]
+    fn locate_room(&mut self, hash: u64) -> usize {
+        while self.pieces[self.locate(hash)].is_full() {
+            self.split(self.locate(hash));
+        }
+        self.locate(hash)
     }
 
     /// A piece is accepted in proportion to its length, which makes the pick fair.

@@ -109,11 +109,20 @@ impl Piece {
             }
             self.remove(place);
         }
-        if !self.records.has_room_for(item) && self.records.wastes_one_in(WASTE_BEFORE_GROWING) {
-            self.compact(size_of_record(item));
-        }
+        self.make_room(size_of_record(item));
         let spot = self.records.append(item);
         self.index(self.tag(hash), spot, item.expiry);
+    }
+
+    pub fn set_expiry(&mut self, place: usize, expiry: Option<u64>) {
+        if expiry.is_some() && !self.cells.spot(place).expires() {
+            self.make_room(size_of_record(Item { expiry, ..self.item(place) }));
+        }
+        let old = self.cells.spot(place);
+        self.cells.move_spot(place, self.records.set_expiry(old, expiry));
+        self.forget_expiry(old);
+        self.expiring += u16::from(expiry.is_some());
+        self.note_expiry(expiry);
     }
 
     #[inline]
@@ -121,12 +130,7 @@ impl Piece {
         let spot = self.cells.spot(place);
         self.records.release(spot);
         self.cells.remove(place);
-        if spot.expires() {
-            self.expiring -= 1;
-            if self.expiring == 0 {
-                self.due = NEVER;
-            }
-        }
+        self.forget_expiry(spot);
         self.give_back_room();
     }
 
@@ -194,6 +198,21 @@ impl Piece {
     #[inline]
     fn note_expiry(&mut self, expiry: Option<u64>) {
         self.due = self.due.min(expiry.unwrap_or(NEVER));
+    }
+
+    #[inline]
+    fn forget_expiry(&mut self, spot: Spot) {
+        self.expiring -= u16::from(spot.expires());
+        if self.expiring == 0 {
+            self.due = NEVER;
+        }
+    }
+
+    #[inline]
+    fn make_room(&mut self, bytes: usize) {
+        if self.records.spare_bytes() < bytes && self.records.wastes_one_in(WASTE_BEFORE_GROWING) {
+            self.compact(bytes);
+        }
     }
 
     #[inline]

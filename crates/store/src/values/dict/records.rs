@@ -76,8 +76,8 @@ impl Records {
     }
 
     #[inline]
-    pub fn has_room_for(&self, item: Item) -> bool {
-        self.bytes.len() + size_of_record(item) <= self.bytes.capacity()
+    pub fn spare_bytes(&self) -> usize {
+        self.bytes.capacity() - self.bytes.len()
     }
 
     #[inline]
@@ -109,10 +109,32 @@ impl Records {
         } else {
             self.bytes[value.at..value.end()].copy_from_slice(item.value);
         }
-        if let Some(expiry) = item.expiry {
-            self.bytes[value.end()..][..EXPIRY_BYTES].copy_from_slice(&expiry.to_le_bytes());
+        if spot.expires() {
+            self.set_expiry(spot, item.expiry);
         }
         true
+    }
+
+    /// Returns where the record is now, since one that gains an expiry moves to the end.
+    pub fn set_expiry(&mut self, spot: Spot, expiry: Option<u64>) -> Spot {
+        let strings = spot.offset()..self.parts(spot)[1].end();
+        match expiry.map(u64::to_le_bytes) {
+            Some(expiry) if spot.expires() => {
+                self.bytes[strings.end..][..EXPIRY_BYTES].copy_from_slice(&expiry);
+                spot
+            }
+            Some(expiry) => {
+                let moved = self.begin(strings.len() + EXPIRY_BYTES, true);
+                self.dead_bytes += strings.len();
+                self.bytes.extend_from_within(strings);
+                self.bytes.extend(expiry);
+                moved
+            }
+            None => {
+                self.dead_bytes += self.end(spot) - strings.end;
+                Spot(spot.0 & !EXPIRES)
+            }
+        }
     }
 
     #[inline]

@@ -43,6 +43,11 @@ fn it_agrees_with_a_map_and_its_clones_keep_what_they_had() {
             let key = key(rng.usize(..700));
             let put_percent = if step / 2000 % 2 == 0 { 85 } else { 5 };
             match rng.u8(..100) {
+                ..20 if seed % 2 == 1 => {
+                    let expiry = rng.bool().then(|| step + rng.u64(..2000));
+                    let known = model.get_mut(&key).map(|(_, old)| *old = expiry);
+                    assert_eq!(dict.set_expiry(&key, expiry), known.is_some());
+                }
                 roll if roll < put_percent => {
                     let value = value(&mut rng);
                     let expiry = (seed % 2 == 1 && rng.bool()).then(|| step + rng.u64(..2000));
