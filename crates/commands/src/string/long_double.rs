@@ -22,6 +22,12 @@ impl Add for LongDouble {
     }
 }
 
+impl From<f64> for LongDouble {
+    fn from(number: f64) -> Self {
+        Self(Double::from_bits(number.to_bits().into()).convert(&mut false).value)
+    }
+}
+
 impl LongDouble {
     /// Takes what C's `strtold` takes, except for spaces, NaN and numbers out of range.
     pub fn parse(text: &[u8]) -> Option<Self> {

@@ -1,8 +1,117 @@
 //! Sorted sets.
 
+use fastrand::Rng;
+
+use super::super::arguments::{argument, one_of};
 use super::*;
+use crate::support::Value;
 
-pub const FAMILY: Family =
-    Family::new("sorted_set", GENERATORS).reads(&[("zset", "ZRANGE", "0 -1 WITHSCORES", Exact)]);
+pub const FAMILY: Family = Family::new("sorted_set", GENERATORS).arguments(arguments).reads(&[(
+    "zset",
+    "ZRANGE",
+    "0 -1 WITHSCORES",
+    Custom(same_scores),
+)]);
 
-const GENERATORS: &[Generator] = &[];
+/// Now and then the peers print a score with a digit more than it needs, or another last digit.
+pub fn same_scores(ours: &Value, theirs: &Value) -> bool {
+    let long_number = |value: &Value| match value {
+        Value::Bulk(text) if text.len() > 15 => str::from_utf8(text).ok()?.parse::<f64>().ok(),
+        Value::Double(text) if text.len() > 15 => text.parse().ok(),
+        _ => None,
+    };
+    match (ours, theirs) {
+        (Value::Array(ours), Value::Array(theirs)) if ours.len() == theirs.len() => {
+            ours.iter().zip(theirs).all(|(ours, theirs)| same_scores(ours, theirs))
+        }
+        _ => ours == theirs || long_number(ours).is_some_and(|n| long_number(theirs) == Some(n)),
+    }
+}
+
+/// Never -0, which only the peers' large form keeps. Eighths print alike in every release.
+fn arguments(kind: &str, rng: &mut Rng) -> Option<Vec<u8>> {
+    let edge = rng.u8(..12) == 0;
+    Some(match kind {
+        "score" if edge => one_of(&["inf", "-inf", "+Inf", "0", "1e3", "9007199254740993"], rng),
+        "score" if rng.bool() => argument("number", rng),
+        "score" => (f64::from(rng.i32(-4000..4000) >> rng.u8(..8)) / 8.0).to_string().into(),
+        "weight" if edge => one_of(&["inf", "nan", "1e999", ""], rng),
+        "weight" => one_of(&["1", "2", "3", "0.5"], rng),
+        "score-bound" if edge => one_of(&["", "(", "-0", "1e999", "nan", "((1", "[1"], rng),
+        "score-bound" => [one_of(&["", "("], rng), argument("score", rng)].concat(),
+        "member-bound" if edge => one_of(&["-", "+", "[", "(", "", "+a", "e1"], rng),
+        "member-bound" => [one_of(&["[", "("], rng), argument("element", rng)].concat(),
+        // A range of members has a meaning only among equal scores, which these keys keep.
+        "tied-set" => format!("{{t}}tied{}", rng.u8(..3)).into(),
+        _ => return None,
+    })
+}
+
+const LIMIT: &str = "LIMIT 0|1|<index> 5|<index>";
+const COMBINING: &[&str] = &["WEIGHTS <weight> <weight>", "AGGREGATE SUM|MIN|MAX", "WITHSCORES"];
+const INPUTS: &str = "#<zset-key>|<zset-key>|<set-key>";
+const DESTINATION_AND_INPUTS: &str = "<zset-key> #<zset-key>|<zset-key>|<set-key>";
+const BY_RANK: &str = "<zset-key> <index> <index>";
+const BY_SCORE: &str = "<zset-key> <score-bound> <score-bound>";
+const BY_MEMBER: &str = "<tied-set> <member-bound> <member-bound>";
+
+const GENERATORS: &[Generator] = &[
+    command("zadd", "<zset-key> <score>,<short>*").often(),
+    command("zadd", "<zset-key> <score>,<element>*"),
+    command("zadd", "<zset-key> NX|XX|GT|LT|CH CH|CH|GT|XX <score>,<short>*"),
+    command("zadd", "<zset-key> NX|XX|GT|LT|CH INCR <score> <element>"),
+    command("zadd", "<tied-set> 0,<short>*"),
+    command("zadd", "<tied-set> 0,<element>*").seldom(),
+    command("sadd", "<set-key> <number>|<short>*"),
+    command("zincrby", "<zset-key> <score> <element>"),
+    command("zrem", "<zset-key> <element>*"),
+    command("zcard", "<zset-key>"),
+    command("zscore", "<zset-key> <element>"),
+    command("zmscore", "<zset-key> <element>*"),
+    command("zrank", "<zset-key> <element>").options(&["WITHSCORE"]),
+    command("zrevrank", "<zset-key> <element>").options(&["WITHSCORE"]),
+    command("zrandmember", "<zset-key>").compared(Shape),
+    command("zrandmember", "<zset-key> <number>|-40").options(&["WITHSCORES"]).compared(Shape),
+    command("zscan", "<zset-key> 0 COUNT 1000000")
+        .options(&["MATCH e1*|<pattern>"])
+        .compared(UnorderedPairs),
+    command("zcount", BY_SCORE),
+    command("zlexcount", BY_MEMBER),
+    command("zrange", BY_RANK).options(&["REV", "WITHSCORES", LIMIT]),
+    command("zrange", "<zset-key> <score-bound> <score-bound> BYSCORE").options(&[
+        "REV",
+        "WITHSCORES",
+        LIMIT,
+    ]),
+    command("zrange", "<tied-set> <member-bound> <member-bound> BYLEX").options(&[
+        "REV",
+        "REV|WITHSCORES",
+        LIMIT,
+    ]),
+    command("zrevrange", BY_RANK).options(&["WITHSCORES"]),
+    command("zrangebyscore", BY_SCORE).options(&["WITHSCORES", LIMIT]),
+    command("zrevrangebyscore", BY_SCORE).options(&["WITHSCORES", LIMIT]),
+    command("zrangebylex", BY_MEMBER).options(&[LIMIT]),
+    command("zrevrangebylex", BY_MEMBER).options(&[LIMIT]),
+    command("zrangestore", "<zset-key> <zset-key> <index> <index>").options(&["REV", LIMIT]),
+    command("zrangestore", "<zset-key> <zset-key> <score-bound> <score-bound> BYSCORE")
+        .options(&["REV", LIMIT]),
+    command("zrangestore", "<zset-key> <tied-set> <member-bound> <member-bound> BYLEX")
+        .options(&["REV", LIMIT]),
+    command("zremrangebyrank", BY_RANK),
+    command("zremrangebyscore", BY_SCORE),
+    command("zremrangebylex", BY_MEMBER),
+    command("zpopmin", "<zset-key>").options(&["<index>"]),
+    command("zpopmax", "<zset-key>").options(&["<index>"]),
+    command("zmpop", "#<zset-key> MIN|MAX").options(&["COUNT <index>"]),
+    command("bzpopmin", "<zset-key> <zset-key> 0|0.5|-1").in_transaction(),
+    command("bzpopmax", "<zset-key> 0|0.5|-1").in_transaction(),
+    command("bzmpop", "0|0.5|-1 #<zset-key> MIN|MAX").options(&["COUNT <index>"]).in_transaction(),
+    command("zunion", INPUTS).options(COMBINING),
+    command("zinter", INPUTS).options(COMBINING),
+    command("zdiff", INPUTS).options(&["WITHSCORES"]),
+    command("zintercard", INPUTS).options(&["LIMIT <index>"]),
+    command("zunionstore", DESTINATION_AND_INPUTS).options(COMBINING),
+    command("zinterstore", DESTINATION_AND_INPUTS).options(COMBINING),
+    command("zdiffstore", DESTINATION_AND_INPUTS),
+];
