@@ -8,5 +8,6 @@ mod clients;
 pub mod differential;
 mod field_expiry;
 mod full_disk;
+mod functions;
 mod locks;
 mod rdb;

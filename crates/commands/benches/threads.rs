@@ -115,6 +115,8 @@ fn main() -> ExitCode {
         host: Arc::new(NoHost),
         clients: Arc::default(),
         limits: Arc::default(),
+        libraries: Arc::default(),
+        scripts: Default::default(),
         loading: Arc::default(),
         duty: Arc::new(ArcSwap::from_pointee(Duty::ungated(Role::Master))),
         observers: Arc::default(),

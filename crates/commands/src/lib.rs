@@ -61,5 +61,6 @@ pub use error::Error;
 pub use host::Host;
 pub use journal::{Admission, Journal, NoJournal, Wait};
 pub use long_work::{JobKind, Kill};
+pub use script::Shelf;
 pub use server::{Limits, Server};
 pub use session::Session;

@@ -59,7 +59,7 @@ pub struct LongWork {
 }
 
 impl JobKind {
-    fn busy_error(self) -> Error {
+    pub(crate) fn busy_error(self) -> Error {
         Error::fixed(match self {
             Self::Function => {
                 "BUSY Redis is busy running a script. You can only call FUNCTION KILL or SHUTDOWN NOSAVE."

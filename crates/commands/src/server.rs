@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
+use mortise_scripting::{DEFAULT_MEMORY_LIMIT, Scripts};
 use mortise_slot_map::Routes;
 use mortise_store::Keyspace;
 
@@ -12,7 +13,7 @@ use crate::cluster::ClusterControl;
 use crate::long_work::LongWork;
 use crate::observers::Observers;
 use crate::replication::Replication;
-use crate::{Admission, Clients, Duty, Error, Host, Journal, Role};
+use crate::{Admission, Clients, Duty, Error, Host, Journal, Role, Shelf};
 
 pub struct Server {
     pub keyspace: Arc<Keyspace>,
@@ -29,6 +30,8 @@ pub struct Server {
     pub limits: Arc<Limits>,
     pub observers: Arc<Observers>,
     pub long_work: LongWork,
+    pub libraries: Arc<Shelf>,
+    pub scripts: Scripts,
     /// Set until the stored data is in memory.
     pub loading: Arc<AtomicBool>,
 }
@@ -59,6 +62,7 @@ pub struct Limits {
     sparse_hll_bytes: AtomicUsize,
     stream_node_entries: AtomicUsize,
     busy_threshold_ms: AtomicU64,
+    script_bytes: AtomicUsize,
 }
 
 impl Default for Limits {
@@ -69,6 +73,7 @@ impl Default for Limits {
             sparse_hll_bytes: 3000.into(),
             stream_node_entries: 100.into(),
             busy_threshold_ms: 5000.into(),
+            script_bytes: DEFAULT_MEMORY_LIMIT.into(),
         }
     }
 }
@@ -113,6 +118,16 @@ impl Limits {
 
     pub fn set_sparse_hll_bytes(&self, bytes: usize) {
         self.sparse_hll_bytes.store(bytes, Relaxed);
+    }
+
+    /// The most memory that one Lua VM may hold.
+    #[inline]
+    pub fn script_bytes(&self) -> usize {
+        self.script_bytes.load(Relaxed)
+    }
+
+    pub fn set_script_bytes(&self, bytes: usize) {
+        self.script_bytes.store(bytes, Relaxed);
     }
 
     pub fn set_hold_ms(&self, milliseconds: u64) {

@@ -102,7 +102,8 @@ pub fn categories_of(command: &Command) -> Categories {
     [
         (!matches!(command.handler, Handler::None), family_of(command).categories),
         (has(Flags::WRITE), Categories::WRITE),
-        (has(Flags::READONLY), Categories::READ),
+        // What a script reads is a matter for the commands that it runs.
+        (has(Flags::READONLY) && !matches!(command.handler, Handler::Atomic(_)), Categories::READ),
         (has(Flags::ADMIN), Categories::ADMIN | Categories::DANGEROUS),
         (has(Flags::PUBSUB), Categories::PUBSUB),
         (has(Flags::BLOCKING), Categories::BLOCKING),

@@ -112,6 +112,8 @@ impl TestClient {
             }),
             clients: Arc::default(),
             limits: Arc::default(),
+            libraries: Arc::default(),
+            scripts: Default::default(),
             loading: Arc::default(),
             duty: Arc::new(ArcSwap::from_pointee(Duty::ungated(Role::Master))),
             observers: Arc::default(),

@@ -47,6 +47,8 @@ impl NodeHost {
         self.limits.set_bulk_bytes(config.proto_max_bulk_len);
         self.limits.set_stream_node_entries(config.stream_node_max_entries);
         self.limits.set_sparse_hll_bytes(config.hll_sparse_max_bytes);
+        self.limits.set_script_bytes(config.lua_memory_limit);
+        self.limits.set_busy_threshold_ms(config.busy_reply_threshold.as_millis() as u64);
         self.limits.set_hold_ms(2 * config.cluster_node_timeout.as_millis() as u64);
         self.cluster.set_node_timeout(config.cluster_node_timeout);
         self.data.stream.configure(config);

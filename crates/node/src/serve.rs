@@ -85,6 +85,8 @@ impl Parts {
             cluster: cluster.clone(),
             clients,
             limits: host.limits.clone(),
+            libraries: data.libraries.clone(),
+            scripts: Default::default(),
             host: Arc::new(host),
             loading: data.loading.clone(),
         });
@@ -124,6 +126,7 @@ async fn run(config: Config) -> Result<(), NodeError> {
         never = housekeeping::close_idle_clients(&server, &config) => match never {},
         never = housekeeping::reroute_blocked_clients(&server) => match never {},
         never = saver.keep() => match never {},
+        never = cluster.share_libraries(&server) => match never {},
         error = cluster.failure() => Err(error.into()),
         error = first(failures) => Err(error),
         () = wind_down(shutdown_requests, &server, &data, &replicator, &saver, &config) => Ok(()),

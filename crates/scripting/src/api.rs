@@ -51,12 +51,10 @@ pub fn push_common(lua: &mut Lua<'_>) -> Result<Index> {
     for (level, name) in (0..).zip(["LOG_DEBUG", "LOG_VERBOSE", "LOG_NOTICE", "LOG_WARNING"]) {
         lua.set_field(table, name, |lua| lua.push_number(level.into()))?;
     }
-    let [major, minor, patch] = REDIS_VERSION;
-    let (text, number) = (format!("{major}.{minor}.{patch}"), [0, major, minor, patch]);
-    lua.set_field(table, "REDIS_VERSION", |lua| lua.push_bytes(text.as_bytes()))?;
-    lua.set_field(table, "REDIS_VERSION_NUM", |lua| {
-        lua.push_number(u32::from_be_bytes(number).into())
-    })?;
+    let parts = REDIS_VERSION.split('.').flat_map(str::parse::<f64>);
+    let number = parts.fold(0.0, |number, part| number * 256.0 + part);
+    lua.set_field(table, "REDIS_VERSION", |lua| lua.push_bytes(REDIS_VERSION.as_bytes()))?;
+    lua.set_field(table, "REDIS_VERSION_NUM", |lua| lua.push_number(number))?;
     Ok(table)
 }
 

@@ -15,6 +15,8 @@ use crate::sandbox::{Passing, Sandbox, describe_after};
 use crate::vm::Handle;
 use crate::{Failure, Host, Invocation, Script, Scripts, Stop, shebang};
 
+pub const NO_SCRIPT: &str = "NOSCRIPT No matching script. Please use EVAL.";
+
 /// The parser takes quadratic time on some inputs. Ordinary code compiles at tens of MB a second.
 const COMPILE_TIME: Duration = Duration::from_secs(5);
 
@@ -71,7 +73,7 @@ impl Evaluator {
         if let Some(compiled) = usable(scripts, known) {
             return Ok(compiled);
         }
-        let unknown = || Failure(b"NOSCRIPT No matching script. Please use EVAL.".into());
+        let unknown = || Failure(NO_SCRIPT.into());
         let script = scripts.get(sha).ok_or_else(unknown)?;
         scripts.note_use(&script);
         self.compile(scripts, script, limit_bytes, |script| script)

@@ -1,19 +1,16 @@
 //! One thread's means of running the functions of FCALL.
 
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 
 use foldhash::HashMap;
 use mortise_resp::Replies;
 
 use crate::host::Deadline;
+use crate::library::RELOAD_TIME;
 use crate::registration::Loader;
 use crate::sandbox::Passing;
 use crate::vm::Handle;
 use crate::{Failure, Host, Invocation, Library};
-
-/// It is a library that has loaded before, so only the machine's load could make it slow.
-const RELOAD_TIME: Duration = Duration::from_secs(30);
 
 /// Loads a library when the thread first calls one of its functions.
 #[derive(Default)]

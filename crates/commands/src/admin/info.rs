@@ -4,14 +4,12 @@ use std::fmt::Display;
 use std::sync::atomic::Ordering::Relaxed;
 
 use mortise_resp::Args;
+use mortise_scripting::REDIS_VERSION;
 
 use crate::args::keyword;
 use crate::call::NodeCall;
 use crate::error::Outcome;
 use crate::{Counter, replication};
-
-/// The release whose commands we follow. Libraries choose features by it.
-pub const REDIS_VERSION: &str = "7.2.11";
 
 /// The fields of one section, in the order in which they were first set.
 #[derive(Default)]
@@ -50,7 +48,7 @@ type Section = (&'static str, fn(&NodeCall, &mut InfoFields));
 const SECTIONS: &[Section] = &[
     ("Server", server),
     ("Clients", clients),
-    ("Memory", |_, _| {}),
+    ("Memory", crate::script::memory_info),
     ("Persistence", |call, fields| {
         fields.set("loading", u8::from(call.server.loading.load(Relaxed)))
     }),
@@ -98,6 +96,7 @@ fn clients(call: &NodeCall, fields: &mut InfoFields) {
 
 fn stats(call: &NodeCall, fields: &mut InfoFields) {
     replication::stats(call, fields);
+    fields.set("evicted_scripts", call.server.scripts.stats().evictions);
     for (name, counter) in [
         ("total_connections_received", Counter::Connections),
         ("total_commands_processed", Counter::Commands),

@@ -8,7 +8,7 @@ mod tests;
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-pub use info::{InfoFields, REDIS_VERSION};
+pub use info::InfoFields;
 use mortise_resp::Args;
 
 use crate::Error;

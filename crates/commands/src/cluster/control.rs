@@ -31,6 +31,10 @@ pub trait ClusterControl: Send + Sync {
 
     fn set_node_timeout(&self, timeout: Duration);
 
+    /// Offers changes to function libraries to the other masters. Completes once each that can be
+    /// reached has taken them.
+    fn announce_libraries(&self, pages: Vec<Vec<u8>>) -> Pending<()>;
+
     /// A waiter is withdrawn on its client's `departure`, or if the future is dropped.
     fn change_lock(&self, op: Op, departure: Departure) -> LockReply<Outcome>;
 
@@ -147,6 +151,10 @@ impl ClusterControl for ClusterView {
     }
 
     fn set_node_timeout(&self, _: Duration) {}
+
+    fn announce_libraries(&self, _: Vec<Vec<u8>>) -> Pending<()> {
+        Box::pin(async { Ok(()) })
+    }
 
     fn change_lock(&self, _: Op, _: Departure) -> LockReply<Outcome> {
         Box::pin(async { Err(LockFailure::NotDone) })

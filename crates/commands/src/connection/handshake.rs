@@ -3,10 +3,10 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use mortise_resp::{Args, Protocol, Value, parse_integer};
+use mortise_scripting::REDIS_VERSION;
 
 use super::own::{client_name, set_no_touch};
 use crate::Error;
-use crate::admin::REDIS_VERSION;
 use crate::args::keyword;
 use crate::call::NodeCall;
 use crate::error::Outcome;

@@ -1,8 +1,10 @@
 //! Applies a stream of effects: from the log at start-up, or from a master.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use mortise_resp::{Args, Batch, Replies, RequestParser};
+use mortise_scripting::{REVISION_EFFECT, Revision};
 use mortise_slot_map::SLOT_COUNT;
 use mortise_store::{Activity, ExpiryMode, Flushed, Keyspace, Now, Place, SlotGuard};
 
@@ -31,6 +33,8 @@ pub struct ReplayError {
 pub struct Replayed {
     pub writes: u64,
     pub flushed: Flushed,
+    /// Of function libraries, in order.
+    pub revisions: Vec<Arc<Revision>>,
     /// The last argument of the last note.
     pub note: Option<Vec<u8>>,
 }
@@ -116,6 +120,12 @@ impl Replayer {
                 Step::Slot(_) => {}
                 _ if args.get(0) == Some(NOTE_COMMAND) => {
                     pass.replayed.note = args.from(1).last().map(Vec::from)
+                }
+                _ if args.get(0) == Some(REVISION_EFFECT) => {
+                    let revision =
+                        Revision::from_effect(args).ok_or(Error::fixed("it is not a library"))?;
+                    pass.replayed.revisions.push(revision.into());
+                    pass.replayed.writes += u64::from(self.slots.start == 0);
                 }
                 Step::Refused(error) => return Err(error),
                 other => {

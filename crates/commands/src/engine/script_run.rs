@@ -82,8 +82,8 @@ impl Atomic<'_> {
     pub fn call_from_script(&mut self, args: Args, out: &mut Replies) -> Outcome {
         let command = table::resolve(args).map_err(|error| {
             Error::fixed(match error.message().starts_with(b"ERR wrong number") {
-                true => "ERR Wrong number of args calling Redis command from script",
-                false => "ERR Unknown Redis command called from script",
+                true => "ERR Wrong number of args calling command from script",
+                false => "ERR Unknown command called from script",
             })
         })?;
         if command.flags.contains(Flags::NOSCRIPT) {
@@ -123,7 +123,10 @@ impl Atomic<'_> {
             state.is_node_wide = script.is_node_wide;
             state.has_written |= self.scope.activity.writes > script.writes_before;
             if state.is_killed {
-                self.abort = Some(Error::fixed("ERR Script killed by user with SCRIPT KILL..."));
+                self.abort = Some(Error::fixed(match state.kind {
+                    JobKind::Function => "ERR Script killed by user with FUNCTION KILL.",
+                    _ => "ERR Script killed by user with SCRIPT KILL...",
+                }));
             }
             let threshold = self.server.limits.busy_threshold();
             if !state.is_overdue && threshold.is_some_and(|threshold| elapsed >= threshold) {

@@ -90,7 +90,8 @@ impl IoThread {
     fn spawn(self: Box<Self>) -> Result<(), (io::Error, Box<Self>)> {
         let (sender, receiver) = mpsc::channel::<Box<Self>>();
         let serve = move || receiver.recv().ok().and_then(Self::run);
-        match thread::Builder::new().name(self.name.clone()).spawn(serve) {
+        let builder = thread::Builder::new().stack_size(mortise_scripting::STACK_BYTES);
+        match builder.name(self.name.clone()).spawn(serve) {
             Ok(_) => sender.send(self).expect("the thread waits for its loop"),
             Err(error) => return Err((error, self)),
         }

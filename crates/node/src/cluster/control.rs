@@ -17,7 +17,7 @@ use super::peers::Caller;
 use super::session::Session;
 use super::stored::Stored;
 use super::world::World;
-use super::{admin, meeting, server};
+use super::{admin, libraries, meeting, server};
 
 /// Any more are hung up on, and call again.
 const QUEUED_CALLERS: usize = 16;
@@ -43,6 +43,7 @@ pub struct Control {
     pub gathering_changed: Notify,
     /// Connections on their way to replication.
     pub callers: (mpsc::Sender<Caller>, tokio::sync::Mutex<mpsc::Receiver<Caller>>),
+    pub library_asks: libraries::Inbox,
     tasks: Mutex<JoinSet<()>>,
 }
 
@@ -81,6 +82,7 @@ impl Control {
             former_map: Mutex::default(),
             gathering: Mutex::default(),
             gathering_changed: Notify::new(),
+            library_asks: libraries::Inbox::default(),
             tasks: Mutex::default(),
         });
         control.settle_in().await;

@@ -15,6 +15,7 @@ mod control;
 mod detector;
 mod gathering;
 mod leader;
+mod libraries;
 mod locks;
 mod meeting;
 mod peers;
@@ -38,6 +39,7 @@ use std::time::Duration;
 use std::{io, thread};
 
 use arc_swap::ArcSwap;
+use futures_util::FutureExt;
 use mortise_commands::cluster::{ClusterControl, ClusterView, Failure, LocalMap, Pending, Request};
 use mortise_commands::lock::{Departure, LockFailure, LockReply};
 use mortise_locks::{Op, Outcome, Query, Report};
@@ -180,6 +182,11 @@ impl ClusterControl for Cluster {
 
     fn set_node_timeout(&self, timeout: Duration) {
         *self.control.settings.node_timeout.lock() = timeout;
+    }
+
+    fn announce_libraries(&self, pages: Vec<Vec<u8>>) -> Pending<()> {
+        let control = self.control.clone();
+        self.run(async move { control.announce_libraries(&pages).map(Ok).await })
     }
 
     fn change_lock(&self, op: Op, departure: Departure) -> LockReply<Outcome> {

@@ -107,6 +107,9 @@ async fn answer_letter(
             session.answer_for_locks(ask).await.map_or(Response::Busy, Response::Lock)
         }
         Body::Psync(_) => Response::Busy,
+        Body::Libraries(ask) => {
+            control.library_asks.answer(ask).await.map_or(Response::Busy, Response::Libraries)
+        }
         Body::FetchMap => Response::Map(session.map()),
         Body::Ask(Question::Propose(Change::Join { .. }))
             if control.settings.bootstrap && session.map().is_lone() =>

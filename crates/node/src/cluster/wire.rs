@@ -12,6 +12,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
+use super::libraries::LibraryAsk;
+
 /// Its last byte is the version of the protocol.
 const MAGIC: [u8; 4] = *b"MRB\x01";
 const MAX_PAYLOAD_BYTES: u32 = 4 << 20;
@@ -45,6 +47,8 @@ pub enum Body {
     Lock(LockAsk),
     /// As `Ask`, from a node that cannot reach the leader itself. The receiver passes it on.
     Relay(Question),
+    /// From one master to another.
+    Libraries(LibraryAsk),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -93,6 +97,8 @@ pub enum Response {
     Departed(Arc<Topology>),
     Link(mortise_replication::Answer),
     Lock(LockAnswer),
+    /// A page of function libraries, or an empty one.
+    Libraries(Vec<u8>),
 }
 
 pub fn encode(message: &impl Serialize) -> Vec<u8> {

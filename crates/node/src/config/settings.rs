@@ -45,11 +45,12 @@ impl Setting {
     }
 }
 
-/// Each entry is a line of help, then `"name" => field: Type = "default", Change, Kind;`.
+/// Each entry is a line of help, then `"name" => field: Type = "default", Change, Kind;`. A second
+/// name may follow the first, after `|`.
 macro_rules! settings {
     ($(
         #[doc = $help:literal]
-        $name:literal => $field:ident: $type:ty = $default:literal, $change:ident, $kind:expr;
+        $name:literal $(| $alias:literal)? => $field:ident: $type:ty = $default:literal, $change:ident, $kind:expr;
     )*) => {
         /// A limit that is switched off reads `usize::MAX`; a timer that is, `Duration::ZERO`.
         #[derive(Clone, Debug, PartialEq)]
@@ -65,7 +66,13 @@ macro_rules! settings {
             }
         }
 
-        pub static SETTINGS: &[Setting] = &[$(Setting {
+        pub static SETTINGS: &[Setting] = &[$(
+            settings!(@row $name, $help, $field, $default, $change, $kind),
+            $(settings!(@row $alias, $help, $field, $default, $change, $kind),)?
+        )*];
+    };
+    (@row $name:literal, $help:literal, $field:ident, $default:literal, $change:ident, $kind:expr) => {
+        Setting {
             name: $name,
             default: $default,
             change: Change::$change,
@@ -73,7 +80,7 @@ macro_rules! settings {
             allowed: || $kind.allowed(),
             get: |config| $kind.show(&config.$field),
             set: |config, text| $kind.parse(text).map(|value| config.$field = value),
-        },)*];
+        }
     };
 }
 
@@ -125,6 +132,11 @@ settings! {
     "timeout" => timeout: Duration = "0", AnyTime, Seconds(0..=i32::MAX as u64);
     /// Silence on a new connection after which TCP probes the client. 0 means never.
     "tcp-keepalive" => tcp_keepalive: Duration = "300", AnyTime, Seconds(0..=32767);
+    /// How long a script runs before requests that wait for it get BUSY. 0 means never.
+    "busy-reply-threshold" | "lua-time-limit" => busy_reply_threshold: Duration = "5000", AnyTime,
+        Millis(0..=i64::MAX as u64);
+    /// The most memory that one thread's scripts, or its functions, may hold.
+    "lua-memory-limit" => lua_memory_limit: usize = "512mb", AnyTime, Size(MB..=2048 * MB);
     /// Whether writes are logged to disk.
     "appendonly" => appendonly: bool = "yes", AnyTime, YesNo;
     /// When the log is fsynced. With auto: before each reply, unless a replica is in sync.

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use mortise_commands::Journal;
 use mortise_persistence::rdb::{self, Header, KeyCounts, PIECE_BYTES, Pieces};
 use mortise_replication::Lineage;
+use mortise_scripting::Catalog;
 use mortise_slot_map::SLOT_COUNT;
 use mortise_store::{Entry, Snapshot, SnapshotSink};
 use parking_lot::Mutex;
@@ -125,6 +126,7 @@ pub struct Dump<'a> {
     key_counts: KeyCounts,
     has_field_expiries: bool,
     large_slots: Vec<String>,
+    libraries: Catalog,
     snapshot: Snapshot<'a>,
     preserved: Arc<Preserved>,
     walked: Encoded,
@@ -150,6 +152,7 @@ impl Dataset {
         Dump {
             offset,
             large_slots: large_slots.collect(),
+            libraries: self.libraries.load().catalog.with(&[]),
             lineage: self.lineage.lock().through(offset),
             key_counts: KeyCounts { total, expiring: self.keyspace.volatile_count() },
             has_field_expiries: self.keyspace.has_field_expiries(),
@@ -174,6 +177,8 @@ impl Dump<'_> {
         let header = Header {
             key_counts: Some(self.key_counts),
             has_field_expiries: self.has_field_expiries,
+            libraries: self.libraries.codes().map(Vec::from).collect(),
+            library_notes: self.libraries.revisions().map(|revision| revision.note()).collect(),
             ..Header::default()
         };
         header

@@ -5,11 +5,12 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use mortise_commands::{ReplayError, Replayer};
+use mortise_commands::{ReplayError, Replayed, Replayer};
 use mortise_persistence::disk::{Disk, FileReader};
 use mortise_persistence::rdb::{self, Batch};
 use mortise_persistence::{Chunk, Event, Options, Recovery};
 use mortise_replication::{Backlog, Lineage};
+use mortise_scripting::{Catalog, Failure};
 use mortise_slot_map::{SLOT_COUNT, key_slot};
 use mortise_store::{Activity, Entry, ExpiryMode, KeyHash, Now};
 use parking_lot::Mutex;
@@ -31,6 +32,8 @@ pub enum LoadError {
     Replay { offset: u64, cause: ReplayError },
     #[error("the stored replication ids are not valid")]
     Lineage,
+    #[error("a stored function library is not valid: {0:?}")]
+    Library(String),
 }
 
 /// Logs how far a load has got, once a second.
@@ -97,6 +100,9 @@ impl Dataset {
         total_bytes: Option<u64>,
     ) -> Result<(), LoadError> {
         self.set_lineage(reader.header().get(LINEAGE_AUX).unwrap_or_default())?;
+        let rdb::Header { libraries, library_notes, .. } = reader.header();
+        let invalid = |Failure(why)| LoadError::Library(String::from_utf8_lossy(&why).into());
+        self.libraries.replace(Catalog::from_snapshot(libraries, library_notes).map_err(invalid)?);
         self.size_large_slots(reader.header(), total_bytes.unwrap_or(0));
         let source = Mutex::new((reader, self.progress("snapshot", total_bytes)));
         let work = || {
@@ -166,7 +172,7 @@ impl Dataset {
             let replayed =
                 replayed.map_err(|cause| LoadError::Replay { offset: chunk.offset, cause })?;
             self.replayed_writes.fetch_add(replayed.writes, Relaxed);
-            Ok::<_, LoadError>(replayed.note)
+            Ok::<_, LoadError>(replayed)
         };
         thread::scope(|scope| {
             let start_helper = |share| {
@@ -186,7 +192,9 @@ impl Dataset {
                 if senders.iter().any(|sender| sender.send(chunk.clone()).is_err()) {
                     break;
                 }
-                replay(&mut own, &chunk)?.map_or(Ok(()), |note| self.set_lineage(&note))?;
+                let Replayed { note, revisions, .. } = replay(&mut own, &chunk)?;
+                self.libraries.replay(&revisions, 0);
+                note.map_or(Ok(()), |note| self.set_lineage(&note))?;
                 backlog.push(&chunk.bytes);
                 backlog.trim(self.stream.backlog_size(), u64::MAX);
                 progress.report(self.machine.monotonic(), chunk.offset - first);

@@ -13,7 +13,7 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use arc_swap::ArcSwap;
 pub use load::LoadError;
-use mortise_commands::{Duty, Journal, NOTE_COMMAND, Role, Server};
+use mortise_commands::{Duty, Journal, NOTE_COMMAND, Role, Server, Shelf};
 use mortise_persistence::Storage;
 use mortise_replication::{Backlog, Lineage, Reign, ReplicationId, Standing};
 use mortise_resp::encode_command;
@@ -33,6 +33,7 @@ type FailureListener = dyn Fn(&mortise_persistence::Error) + Send + Sync;
 
 pub struct Dataset {
     pub keyspace: Arc<Keyspace>,
+    pub libraries: Arc<Shelf>,
     pub stream: Arc<Stream>,
     pub duty: Arc<ArcSwap<Duty>>,
     /// Set while keys are being read in from a file.
@@ -64,6 +65,7 @@ impl Dataset {
     pub fn new(keyspace: Keyspace, machine: Arc<dyn Machine>, config: &Config) -> Self {
         Self {
             keyspace: keyspace.into(),
+            libraries: Arc::default(),
             stream: Stream::new(config).into(),
             duty: ArcSwap::from_pointee(Duty::ungated(Role::Changing)).into(),
             loading: Arc::new(true.into()),
@@ -162,6 +164,7 @@ impl Dataset {
         self.begin_reign(shard, epoch);
         let end = self.stream.end();
         all.slots().iter_mut().for_each(|slot| slot.set_last_write(end));
+        self.libraries.replay(&[], end);
         self.set_duty_in(&mut all, duty);
         drop(all);
         self.stream.flush();

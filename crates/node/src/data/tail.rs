@@ -35,6 +35,7 @@ impl Dataset {
         // Going on would serve, and perhaps one day lead with, keys that differ from the master's.
         let replayed = (replayer.run_serving(&server, effects, self.machine.unix_ms()))
             .unwrap_or_else(|error| panic!("at offset {applied} of the master's stream, {error}"));
+        self.libraries.replay(&replayed.revisions, 0);
         *applied += effects.len() as u64;
         self.stream.set_needed_from(*applied);
         self.replayed_writes.fetch_add(replayed.writes, Relaxed);

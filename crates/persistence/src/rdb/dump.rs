@@ -35,7 +35,11 @@ pub fn dump(entry: &Entry) -> Vec<u8> {
     let mut out = vec![types::code(entry)];
     put_value(&mut out, entry);
     notes::write(&mut out, entry);
-    out.extend_from_slice(&written_version(entry.has_field_expiries()).to_le_bytes());
+    seal(out, written_version(entry.has_field_expiries()))
+}
+
+pub(super) fn seal(mut out: Vec<u8>, version: u16) -> Vec<u8> {
+    out.extend_from_slice(&version.to_le_bytes());
     out.extend_from_slice(&checksum(&out));
     out
 }
@@ -67,7 +71,7 @@ pub fn restore(
     Notes::read(&mut cursor).and_then(|notes| notes.apply(entry)).map_err(explain)
 }
 
-fn unwrap(payload: &[u8]) -> Option<(&[u8], u16)> {
+pub(super) fn unwrap(payload: &[u8]) -> Option<(&[u8], u16)> {
     let (covered, stored) = payload.split_last_chunk()?;
     let (body, version) = covered.split_last_chunk()?;
     let version = u16::from_le_bytes(*version);

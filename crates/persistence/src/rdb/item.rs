@@ -19,6 +19,7 @@ pub enum Item<'a> {
         name: Packed<'a>,
         value: Packed<'a>,
     },
+    Library(Packed<'a>),
     Select(u64),
     KeyCounts(KeyCounts),
     SlotSizes,
@@ -118,7 +119,8 @@ fn parse_keyless<'a>(code: u8, cursor: &mut Cursor<'a>, version: u16) -> Parsed<
             let stored = u64::from_le_bytes(cursor.array()?);
             return Ok(Item::End { checksum: (stored != 0).then_some(stored) });
         }
-        OP_FUNCTION | OP_PRERELEASE_FUNCTION => {
+        OP_FUNCTION => return Ok(Item::Library(cursor.string()?)),
+        OP_PRERELEASE_FUNCTION => {
             let source = cursor.string()?.to_vec()?;
             let first_line = source.split(|&byte| byte == b'\n').next().unwrap_or_default();
             format!("the function library {}", quote(first_line))

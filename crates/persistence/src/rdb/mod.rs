@@ -9,6 +9,7 @@ mod format;
 pub mod input;
 pub mod intset;
 mod item;
+mod libraries;
 pub mod listpack;
 mod lzf;
 mod notes;
@@ -20,6 +21,7 @@ pub mod ziplist;
 
 pub use dump::{RestoreError, dump, restore};
 pub use encode::{Pieces, encode_entry, encode_string_head};
+pub use libraries::{dump_libraries, restore_libraries};
 pub use output::PIECE_BYTES;
 pub use reader::{Batch, Reader};
 pub use writer::{Header, KeyCounts, Writer};

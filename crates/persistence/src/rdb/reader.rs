@@ -8,10 +8,11 @@ use std::sync::Arc;
 use crc_fast::Digest;
 use mortise_store::Entry;
 
-use super::cursor::{Cursor, Fault, Parsed};
+use super::cursor::{Cursor, Fault, Packed, Parsed};
 use super::format::{MAGIC_BYTES, NEWEST_REDIS_VERSION, VALKEY_VERSION, new_checksum};
 use super::input::{Input, Scratch, Source};
 use super::item::{self, Item};
+use super::libraries::LIBRARY_NOTE;
 use super::writer::Header;
 use crate::error::{Error, Result};
 
@@ -267,6 +268,11 @@ impl<R: Read> Reader<R> {
         match item {
             Item::Select(database) => self.database = database,
             Item::KeyCounts(counts) if in_header => self.header.key_counts = Some(counts),
+            Item::Library(code) if in_header => self.header.libraries.push(code.to_vec()?),
+            Item::Library(_) => return Err(Fault::Malformed("a function library follows a key")),
+            Item::Aux { name: Packed::Plain(LIBRARY_NOTE), value } if in_header => {
+                self.header.library_notes.push(value.to_vec()?);
+            }
             Item::Aux { name, value } if in_header && self.header.aux.len() < MAX_AUX_FIELDS => {
                 let (name, value) = (name.to_vec()?, value.to_vec()?);
                 if name.len() + value.len() <= MAX_AUX_BYTES {

@@ -4,12 +4,17 @@ use crc_fast::Digest;
 
 use super::encode::{put_aux, put_length};
 use super::format::{OP_END, OP_KEY_COUNTS, OP_SELECT, new_checksum, written_version};
+use super::libraries::{LIBRARY_NOTE, put_library};
 
 /// What a file says before its first key.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Header {
     /// Named fields, which Redis and Valkey skip if they do not know them.
     pub aux: Vec<(Vec<u8>, Vec<u8>)>,
+    /// The code of each function library.
+    pub libraries: Vec<Vec<u8>>,
+    /// What only Mortise knows about libraries. Redis and Valkey skip these too.
+    pub library_notes: Vec<Vec<u8>>,
     /// A hint for sizing tables. In a file that was read it is only a claim: bound it by the
     /// file's size before allocating.
     pub key_counts: Option<KeyCounts>,
@@ -45,6 +50,8 @@ impl<W: Write> Writer<W> {
         let version = written_version(header.has_field_expiries);
         let mut bytes = format!("REDIS{version:04}").into_bytes();
         header.aux.iter().for_each(|(name, value)| put_aux(&mut bytes, name, value));
+        header.library_notes.iter().for_each(|note| put_aux(&mut bytes, LIBRARY_NOTE, note));
+        header.libraries.iter().for_each(|code| put_library(&mut bytes, code));
         bytes.extend_from_slice(&[OP_SELECT, 0]);
         if let Some(counts) = header.key_counts {
             bytes.push(OP_KEY_COUNTS);

@@ -73,7 +73,9 @@ fn keys_of_every_size_round_trip_across_batches() {
     }
     assert!(whole == in_pieces && whole == Pieces::new(keys).collect::<Vec<_>>().concat());
     let key_counts = Some(KeyCounts { total: 1 << 40, expiring: 70 });
-    let header = Header { key_counts, ..Header::default() }.with("name", "value");
+    let (libraries, library_notes) = (vec![b"code".into()], vec![b"note".into()]);
+    let header =
+        Header { key_counts, libraries, library_notes, ..Header::default() }.with("name", "value");
     let file = rdb_file(&header, &whole);
     assert_eq!(Reader::new(&file[..], "").unwrap().header(), &header);
     assert!(read(&file).unwrap() == entries);
@@ -126,7 +128,7 @@ fn what_cannot_be_loaded_is_named() {
             b"\xfe\x03\x00\x01k\x01v",
             r#"key "k" of type string (RDB type 0) in database 3"#,
         ),
-        ("REDIS0011", b"\xf5\x0f#!lua name=x\nab", r##"function library "#!lua name=x""##),
+        ("REDIS0011", b"\xf6\x0f#!lua name=x\nab", r##"function library "#!lua name=x""##),
         ("REDIS0011", b"\xf7\x81\x45\xe2\x52\x38\xdf\x91\x2c\x03", r#"module type "ReJSON-RL""#),
         ("REDIS0014", b"\xf3\x01", "a module's metadata for a key"),
         ("VALKEY080", b"\xf3\x01", "an unfinished slot import"),

@@ -2,13 +2,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::*;
-use crate::{FunctionRunner, Libraries, Library, OnConflict, ScriptFlags};
+use crate::{FunctionRunner, Library, ScriptFlags};
 
 const LIMIT_BYTES: usize = 4 << 20;
 
-fn library(name: &str, code: &str) -> Result<Arc<Library>, String> {
+pub fn library(name: &str, code: &str) -> Result<Arc<Library>, String> {
     let code = format!("#!lua name={name}\n{code}");
-    let library = Library::new(code.as_bytes(), Duration::MAX, LIMIT_BYTES);
+    let library = Library::new(code.as_bytes().into(), Duration::MAX, LIMIT_BYTES);
     library.map(Arc::new).map_err(|Failure(text)| String::from_utf8(text).unwrap())
 }
 
@@ -66,19 +66,7 @@ fn loading_can_only_declare() {
         let text = library("l", code).unwrap_err();
         assert!(text.contains(complaint), "{code}: {text}");
     }
-    let endless = Library::new(b"#!lua name=l\nwhile true do end", Duration::ZERO, LIMIT_BYTES);
+    let endless =
+        Library::new(b"#!lua name=l\nwhile true do end"[..].into(), Duration::ZERO, LIMIT_BYTES);
     assert!(endless.unwrap_err().0.ends_with(b"FUNCTION LOAD timeout"));
-}
-
-#[test]
-fn names_are_unique() {
-    let with = |name, function| {
-        library(name, &format!("redis.register_function('{function}', function() end)")).unwrap()
-    };
-    let all = Libraries::default().with(&[with("a", "f")], OnConflict::Refuse).unwrap();
-    assert!(all.function(b"F").is_some());
-    assert!(all.with(&[with("a", "g")], OnConflict::Refuse).is_err());
-    assert!(all.with(&[with("b", "F")], OnConflict::Replace).is_err());
-    let moved = all.with(&[with("b", "f"), with("a", "g")], OnConflict::Replace).unwrap();
-    assert_eq!(moved.function(b"f").unwrap().0.name, "b");
 }

@@ -1,6 +1,7 @@
 //! Runs scripts against a host whose only commands are for tests.
 
 mod cache;
+mod catalog;
 mod containment;
 mod conversions;
 mod functions;

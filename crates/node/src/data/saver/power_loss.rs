@@ -90,6 +90,8 @@ impl Node {
             started: Instant::now(),
         };
         let server = Arc::new(Server {
+            libraries: data.libraries.clone(),
+            scripts: Default::default(),
             keyspace: data.keyspace.clone(),
             routes: Arc::new(ArcSwap::from_pointee(Routes::from_fn(|_| Route::Here))),
             duty: data.duty.clone(),

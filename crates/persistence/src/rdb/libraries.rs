@@ -1,0 +1,35 @@
+//! The payloads of `FUNCTION DUMP` and `FUNCTION RESTORE`: each library's code, as a file holds it.
+
+use super::cursor::{Cursor, Fault};
+use super::dump::{RestoreError, seal, unwrap};
+use super::encode::put_length;
+use super::format::{OP_FUNCTION, written_version};
+
+/// Each aux field of this name holds what only Mortise knows about one library.
+pub(super) const LIBRARY_NOTE: &[u8] = b"mortise-library";
+
+pub(super) fn put_library(out: &mut Vec<u8>, code: &[u8]) {
+    out.push(OP_FUNCTION);
+    put_length(out, code.len() as u64);
+    out.extend_from_slice(code);
+}
+
+pub fn dump_libraries<'a>(codes: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
+    let mut out = Vec::new();
+    codes.for_each(|code| put_library(&mut out, code));
+    seal(out, written_version(false))
+}
+
+/// Expands one library at a time, so that the caller can refuse one that is too large.
+pub fn restore_libraries(
+    payload: &[u8],
+) -> Result<impl Iterator<Item = Result<Vec<u8>, RestoreError>>, RestoreError> {
+    let mut cursor = Cursor(unwrap(payload).ok_or(RestoreError::VersionOrChecksum)?.0);
+    Ok(std::iter::from_fn(move || {
+        let code = match cursor.byte().ok()? {
+            OP_FUNCTION => cursor.string().and_then(|code| code.to_vec()),
+            _ => Err(Fault::UnknownType),
+        };
+        Some(code.map_err(|_| RestoreError::BadFormat))
+    }))
+}

@@ -1,0 +1,116 @@
+//! Scripts beside other clients, replicas and restarts.
+
+use crate::support::*;
+
+const SOON_BUSY: &[&str] = &["--threads", "1", "--busy-reply-threshold", "20"];
+
+/// Starts a request on key `k` that never ends, and returns once that key's slot is busy.
+fn hang(node: &Node, command: &str, script: &str) -> Connection {
+    let mut runner = node.connect();
+    runner.send(&[command, script, "1", "k"]);
+    wait_until(
+        "the slot is busy",
+        || matches!(node.run("GET k"), Value::Error(text) if text.starts_with("BUSY")),
+    );
+    runner
+}
+
+#[test]
+fn an_endless_script_holds_only_its_slot_until_it_is_killed() {
+    let node = Node::start(SOON_BUSY);
+    let mut neighbour = node.connect();
+    assert_eq!(neighbour.run("SET other 1"), Value::ok());
+    for script in [
+        "while true do pcall(function() while true do end end) end",
+        "while true do redis.call('GET', KEYS[1]) end",
+        "string.find(('a'):rep(99), ('a*'):rep(50) .. 'b')",
+    ] {
+        let mut runner = hang(&node, "EVAL", script);
+        assert_eq!(neighbour.run("SET other 2"), Value::ok());
+        assert_eq!(
+            neighbour.call(&["EVAL", "return redis.call('INCR', KEYS[1])", "1", "other"]).integer(),
+            3
+        );
+        assert!(neighbour.run("FUNCTION KILL").error().starts_with("BUSY"));
+        assert_eq!(neighbour.run("SCRIPT KILL"), Value::ok());
+        assert!(runner.reply().error().starts_with("ERR Script killed by user with SCRIPT KILL"));
+        assert_eq!(runner.run("GET k"), Value::Null);
+    }
+}
+
+#[test]
+fn an_endless_function_is_shown_and_killed() {
+    let node = Node::start(SOON_BUSY);
+    let code = "#!lua name=l\nredis.register_function('spin', function() while true do end end)";
+    node.connect().call(&["FUNCTION", "LOAD", code]);
+    let mut runner = hang(&node, "FCALL", "spin");
+    assert_eq!(node.run("FUNCTION STATS").items()[1].items()[1].text(), "spin");
+    node.ok("FUNCTION KILL");
+    assert!(runner.reply().error().starts_with("ERR Script killed by user with FUNCTION KILL"));
+    assert_eq!(node.run("FUNCTION STATS").items()[1], Value::Null);
+}
+
+#[test]
+fn a_script_that_has_written_ends_only_with_its_node_and_leaves_nothing() {
+    let mut node = Node::start(SOON_BUSY);
+    let _runner = hang(&node, "EVAL", "redis.call('SET', KEYS[1], 1) while true do end");
+    assert!(node.run("SCRIPT KILL").error().starts_with("UNKILLABLE"));
+    node.connect().send(&["SHUTDOWN", "NOSAVE"]);
+    assert!(node.process.wait().success());
+    node.restart();
+    assert_eq!(node.run("GET k"), Value::Null);
+}
+
+#[test]
+fn an_endless_script_causes_no_failover() {
+    let nodes = master_replica_and_witness(&["--threads", "1"]);
+    let [master, replica, _] = &nodes;
+    // Long enough for a heartbeat that had stopped to be missed twice over.
+    nodes
+        .iter()
+        .for_each(|node| node.ok("CONFIG SET cluster-node-timeout 2000 lua-time-limit 4500"));
+    let mut runner = hang(master, "EVAL", "while true do end");
+    master.ok("SET other 1");
+    assert!(master.is_master() && !replica.is_master());
+    master.ok("SCRIPT KILL");
+    assert!(runner.reply().error().contains("killed"));
+    wait_until_equal(master, replica);
+}
+
+#[test]
+fn effects_reach_replicas_and_survive_a_restart() {
+    let [mut master, mut replica, _witness] = master_replica_and_witness(&[]);
+    let write = "local n = math.random(1e9)
+        redis.call('SET', KEYS[1], n) redis.call('SET', KEYS[1] .. 'undeclared', n) return n";
+    let read =
+        ["EVAL_RO", "return redis.call('MGET', KEYS[1], KEYS[1] .. 'undeclared')", "1", "{k}"];
+    let number = master.connect().call(&["EVAL", write, "1", "{k}"]).integer();
+    let both = Value::Array(vec![Value::bulk(number.to_string()); 2]);
+    wait_until("the replica has both keys", || replica.connect_readonly().call(&read) == both);
+    assert!(replica.connect().call(&read).error().starts_with("MOVED"));
+    let refused = replica.connect_readonly().call(&["EVAL", write, "1", "{k}"]);
+    assert!(refused.error().starts_with("READONLY"), "{refused:?}");
+
+    [&mut master, &mut replica].into_iter().for_each(Node::kill);
+    [&mut master, &mut replica].into_iter().for_each(Node::restart);
+    wait_until("the master has both keys", || master.connect_readonly().call(&read) == both);
+}
+
+#[test]
+fn a_script_that_passes_the_memory_limit_harms_no_other() {
+    let node = Node::start(&["--lua-memory-limit", "4mb"]);
+    let mut client = node.connect();
+    client.call(&["SET", "large", &"x".repeat(5 << 20)]);
+    for script in ["local t while true do t = {t} end", "redis.pcall('GET', 'large')"] {
+        assert!(client.call(&["EVAL", script, "0"]).error().contains("lua-memory-limit"));
+        assert_eq!(
+            client.call(&["EVAL", "return redis.call('STRLEN', 'large')", "0"]).integer(),
+            5 << 20
+        );
+    }
+    node.ok("CONFIG SET lua-memory-limit 32mb");
+    assert_eq!(
+        client.call(&["EVAL", "return #redis.call('GET', 'large')", "0"]).integer(),
+        5 << 20
+    );
+}
