@@ -230,7 +230,7 @@ async fn run(
     load_time: Millis,
     requests: mpsc::UnboundedReceiver<Shutdown>,
 ) {
-    let Parts { config, data, replicator, saver, .. } = &*parts;
+    let Parts { config, server, data, replicator, saver, .. } = &*parts;
     let (loader, options) = (data.clone(), config.load().storage_options());
     tokio::spawn(replicator.clone().run(async move {
         sleep(Duration::from_millis(load_time)).await;
