@@ -15,10 +15,6 @@ const RECORD_HEADER_BYTES: usize = 12;
 pub struct Format(pub &'static [u8; 7], pub u8);
 
 impl Format {
-    pub(crate) fn is_of(self, file: &[u8]) -> bool {
-        self.body(file).is_ok()
-    }
-
     /// A file that holds one record.
     pub fn encode(self, value: &impl Serialize) -> Vec<u8> {
         let mut file = [&self.0[..], &[self.1]].concat();

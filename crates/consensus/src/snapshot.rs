@@ -14,8 +14,6 @@ use crate::records::{Format, in_file};
 use crate::types::{LogId, Snapshot, SnapshotMeta, StoredMembership, Types};
 
 const FORMAT: Format = Format(b"MRTSSNP", 2);
-/// Holds only a [`Head`].
-const FORMAT_1: Format = Format(FORMAT.0, 1);
 
 /// The replicated state apart from the locks.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -38,9 +36,6 @@ impl Contents {
     }
 
     pub fn decode(file: &[u8]) -> io::Result<Self> {
-        if FORMAT_1.is_of(file) {
-            return Ok(Self { head: FORMAT_1.decode(file)?, locks: Image::default() });
-        }
         FORMAT.decode(file)
     }
 

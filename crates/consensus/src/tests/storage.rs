@@ -195,16 +195,6 @@ async fn machine_after(entries: impl IntoIterator<Item = Entry>) -> (Machine, Ar
     (machine, disk)
 }
 
-#[tokio::test]
-async fn version_1_of_the_snapshot_still_opens() {
-    let golden = hex::decode(include_str!("snapshot-v1.hex").replace('\n', "")).unwrap();
-    let (mut machine, disk) = machine_after(founding_entries()).await;
-    disk.replace("snapshot", golden).await.unwrap();
-    let mut reopened = Machine::open(disk, "snapshot".into()).await.unwrap();
-    assert_eq!(reopened.applied_state().await.unwrap(), machine.applied_state().await.unwrap());
-    assert_eq!(reopened.subscribe().borrow().as_ref().unwrap().assigned(), (3..=3).into());
-}
-
 /// Every kind of entry and request, which leave holders, waiters and every kind of notice.
 fn lock_entries() -> Vec<Entry> {
     use mortise_locks::{Action, Batch, Caller, Claim, Entry as Lock, Mode, Op, Renewal, Stamp};
@@ -241,6 +231,16 @@ fn lock_entries() -> Vec<Entry> {
 fn lock_entries_keep_their_bytes() {
     let golden = include_str!("lock-entries.hex").replace('\n', "");
     assert_eq!(hex::encode(crate::codec::encode(&lock_entries())), golden);
+}
+
+#[test]
+fn a_word_that_claims_more_bytes_than_follow_is_refused() {
+    let op = mortise_locks::Op::Break { name: [].into(), token: 1 };
+    let variant = crate::codec::encode(&op)[0];
+    for length in [3, 1 << 29, u64::MAX] {
+        let bytes = crate::codec::encode(&(variant, length, 1u8));
+        assert!(crate::codec::decode::<mortise_locks::Op>(&bytes).is_err());
+    }
 }
 
 #[tokio::test]
