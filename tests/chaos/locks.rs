@@ -14,7 +14,7 @@ use mortise_chaos::Verdict;
 use crate::lab::Lab;
 use crate::setting;
 use crate::support::*;
-use history::{Call, Request, check};
+use history::{Call, Mode, Request, check};
 use holders::{Holders, MUTEX, Record, Tenure};
 
 #[test]
@@ -67,7 +67,7 @@ fn assert_tokens_rise_across_locks(calls: &[Call]) {
     let mut owners = HashSet::new();
     let first_requests = calls.iter().filter(|call| owners.insert(call.owner));
     let mut grants: Vec<_> = first_requests
-        .filter(|call| matches!(call.request, Request::Acquire { .. }))
+        .filter(|call| matches!(call.request, Request::Acquire(..)))
         .filter_map(|call| call.answered.map(|(at, token)| (token, call.sent_at, at)))
         .filter(|&(token, ..)| token > 0)
         .collect();
@@ -98,7 +98,7 @@ fn a_grant_that_vanishes_is_caught() {
     let sent_at = holders.now();
     let token = node[0].run(&format!("LOCK.ACQUIRE {MUTEX} 0 600000 WAIT 50000")).integer();
     let (answered, lease) = (Some((holders.now(), token as u64)), Duration::from_secs(600));
-    let request = Request::Acquire { shared: false };
+    let request = Request::Acquire(Mode::Exclusive, 0);
     let grant = Call { lock: MUTEX, owner: 0, lease, request, sent_at, answered };
     assert_eq!(node[0].run(&format!("LOCK.BREAK {MUTEX} {token}")), Value::Integer(1));
     // Twice, since the first update may be from a holder that had paused.

@@ -45,6 +45,14 @@ impl Counter {
         }
     }
 
+    /// In one step, for holders that share their lock.
+    pub fn increment_at_once(&self) {
+        let Tally { fenced, unfenced, .. } = &mut *self.0.lock().unwrap();
+        for count in [fenced, unfenced] {
+            count.set(count.value + 1);
+        }
+    }
+
     pub fn tally(&self) -> Tally {
         *self.0.lock().unwrap()
     }

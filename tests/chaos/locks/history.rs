@@ -1,16 +1,25 @@
 //! What clients of `LOCK.*` were told, and whether one server that never fails could have said it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use mortise_chaos::Verdict;
 use porcupine_rs::{CheckResult, Model, Operation, check_operations_timeout};
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Mode {
+    Exclusive,
+    Shared,
+    Permits(usize),
+}
+
+pub type Hold = u8;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Request {
-    Acquire { shared: bool },
+    Acquire(Mode, Hold),
     Extend(u64),
-    Release(u64),
+    Release(u64, Hold),
 }
 
 /// A request that was refused as not done is left out, so that any effect of it is a violation.
@@ -24,6 +33,17 @@ pub struct Call {
     pub sent_at: Duration,
     /// The number in the reply, with 0 for null. Without one, it may take effect at any later time.
     pub answered: Option<(Duration, u64)>,
+}
+
+impl Call {
+    /// The token of the grant that its answer shows to be in force.
+    fn confirms(&self) -> Option<u64> {
+        match (self.request, self.answered?.1) {
+            (_, 0) => None,
+            (Request::Acquire(..), token) => Some(token),
+            (Request::Extend(token) | Request::Release(token, _), _) => Some(token),
+        }
+    }
 }
 
 /// `history` has each owner's calls in order.
@@ -40,37 +60,54 @@ pub fn check(history: &[Call], limit: Duration) -> Verdict {
     Verdict::Linearizable
 }
 
+/// What one owner's unanswered calls of one kind may have done.
+#[derive(Clone, Debug)]
+struct Unseen {
+    since: Duration,
+    holds: BTreeSet<Hold>,
+}
+
 /// Each unanswered call would double the search, so what it may have done is folded into the others.
 fn operations(calls: &[&Call]) -> Vec<Operation<Lock>> {
     let (mut open_acquires, mut open_releases) = (HashMap::new(), HashMap::new());
-    let mut unseen_from = Vec::new();
-    for call in calls.iter().filter(|call| call.answered.is_none()) {
-        match call.request {
-            Request::Acquire { .. } => {
-                open_acquires.entry(call.owner).or_insert(call.sent_at);
+    let (mut unseen_from, mut confirmations) = (Vec::new(), HashMap::new());
+    for call in calls {
+        *confirmations.entry(call.confirms()).or_default() += 1;
+        let (open, hold) = match call.request {
+            _ if call.answered.is_some() => continue,
+            Request::Acquire(_, hold) => {
                 unseen_from.push(call.sent_at);
+                (&mut open_acquires, hold)
             }
-            Request::Release(_) => _ = open_releases.entry(call.owner).or_insert(call.sent_at),
+            Request::Release(_, hold) => (&mut open_releases, hold),
             // It can only make a lease longer, which any lease may be.
-            Request::Extend(_) => {}
-        }
+            Request::Extend(_) => continue,
+        };
+        let first = Unseen { since: call.sent_at, holds: BTreeSet::new() };
+        open.entry(call.owner).or_insert(first).holds.insert(hold);
     }
-    let operation = |&&Call { owner, lease, request, sent_at, answered, .. }: &&Call| {
+    let operation = |call: &&Call| {
+        let Call { owner, lease, request, sent_at, answered, .. } = **call;
         let (to, answer) = answered?;
+        let [acquires, releases] = [&open_acquires, &open_releases].map(|open| open.get(&owner));
         // A resend may be told of the grant that an earlier copy got.
-        let earlier =
-            open_acquires.get(&owner).filter(|_| matches!(request, Request::Acquire { .. }));
-        let from = earlier.map_or(sent_at, |&earlier| earlier.min(sent_at));
-        let safe_until =
-            (sent_at + lease).min(*open_releases.get(&owner).unwrap_or(&Duration::MAX));
-        let unseen_grants = unseen_from.iter().filter(|&&sent_at| sent_at <= to).count();
-        Some(Operation {
-            client_id: None,
-            call_time: from.as_nanos() as i64,
-            return_time: to.as_nanos() as i64,
-            op: Step { owner, request, answer, from, to, safe_until, unseen_grants },
-            metadata: None,
-        })
+        let earlier = acquires.filter(|_| matches!(request, Request::Acquire(..)));
+        let from = earlier.map_or(sent_at, |earlier| earlier.since.min(sent_at));
+        let holds = |open: Option<&Unseen>| open.map(|it| it.holds.clone()).unwrap_or_default();
+        let op = Step {
+            owner,
+            request,
+            answer,
+            from,
+            to,
+            safe_until: (sent_at + lease).min(releases.map_or(Duration::MAX, |it| it.since)),
+            unseen_grants: unseen_from.iter().filter(|&&sent_at| sent_at <= to).count(),
+            maybe_taken: holds(acquires),
+            maybe_released: holds(releases),
+            confirmations: confirmations[&call.confirms()],
+        };
+        let (call_time, return_time) = (from.as_nanos() as i64, to.as_nanos() as i64);
+        Some(Operation { client_id: None, call_time, return_time, op, metadata: None })
     };
     calls.iter().filter_map(operation).collect()
 }
@@ -86,14 +123,21 @@ struct Step {
     safe_until: Duration,
     /// How many grants nobody may have been told of.
     unseen_grants: usize,
+    /// The holds that the owner asked for, or gave up, without an answer.
+    maybe_taken: BTreeSet<Hold>,
+    maybe_released: BTreeSet<Hold>,
+    /// How many answers in the whole history show the same grant in force.
+    confirmations: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Holder {
     owner: u64,
     token: u64,
-    shared: bool,
+    mode: Mode,
+    holds: BTreeSet<Hold>,
     safe_until: Duration,
+    confirmations_left: usize,
 }
 
 /// A lease lapses only when an answer needs it to have, and never early.
@@ -110,24 +154,42 @@ struct Lock {
 impl Lock {
     fn apply(&mut self, step: &Step) -> bool {
         match (step.request, step.answer) {
-            (Request::Acquire { .. }, 0) => self.is_busy(step),
-            (Request::Acquire { shared }, token) => {
-                self.renew(step, token) || self.grant(step, token, shared)
+            (Request::Acquire(mode, _), 0) => {
+                self.lapse(|holder| holder.owner == step.owner);
+                self.is_busy(step, mode)
             }
-            (Request::Extend(token) | Request::Release(token), 0) => {
+            (Request::Acquire(mode, hold), token) => {
+                (self.find(step, token).is_some() || self.grant(step, token, mode))
+                    && self.renew(step, token).map(|holder| holder.holds.insert(hold)).is_some()
+            }
+            (Request::Extend(token), 0) => {
                 self.lapse(|holder| holder.token == token);
                 true
             }
-            (Request::Extend(token), 1) => self.renew(step, token),
-            (Request::Release(token), 1) => {
-                self.find(step, token).map(|index| self.holders.remove(index)).is_some()
+            (Request::Extend(token), 1) => self.renew(step, token).is_some(),
+            (Request::Release(token, hold), 0) => {
+                if step.maybe_released.contains(&hold) {
+                    self.release(step, token, hold);
+                } else {
+                    self.lapse(|holder| holder.token == token && holder.holds.contains(&hold));
+                }
+                true
+            }
+            (Request::Release(token, hold), 1) => {
+                let is_held = self.confirm(step, token).map(|holder| holder.holds.contains(&hold));
+                self.release(step, token, hold);
+                is_held.is_some_and(|is_held| is_held || step.maybe_taken.contains(&hold))
             }
             _ => false,
         }
     }
 
-    /// Any holder will do: a reader is also turned away behind a writer that waits for readers.
-    fn is_busy(&mut self, step: &Step) -> bool {
+    /// Any holder will do, except of a semaphore: a reader is also turned away behind a writer
+    /// that waits for readers.
+    fn is_busy(&mut self, step: &Step, mode: Mode) -> bool {
+        if let Mode::Permits(permits) = mode {
+            return self.holders.len() + step.unseen_grants >= permits;
+        }
         if !self.holders.is_empty() || self.has_unseen_holder {
             return true;
         }
@@ -136,18 +198,47 @@ impl Lock {
         self.unseen_grants_used <= step.unseen_grants
     }
 
-    fn grant(&mut self, &Step { owner, safe_until, .. }: &Step, token: u64, shared: bool) -> bool {
-        self.lapse(|holder| !(shared && holder.shared) || holder.owner == owner);
-        self.has_unseen_holder &= shared;
-        self.holders.push(Holder { owner, token, shared, safe_until });
+    fn grant(&mut self, step: &Step, token: u64, mode: Mode) -> bool {
+        let Step { owner, safe_until, confirmations: confirmations_left, .. } = *step;
+        self.lapse(|holder| {
+            mode == Mode::Exclusive || holder.mode != mode || holder.owner == owner
+        });
+        if mode == Mode::Permits(self.holders.len()) {
+            // One must have lapsed, and it is none that is heard of again.
+            let likeliest = |holder: &&Holder| (holder.confirmations_left > 0, holder.safe_until);
+            let gone = self.holders.iter().min_by_key(likeliest).map(|holder| holder.token);
+            self.lapse(|holder| Some(holder.token) == gone);
+        }
+        self.has_unseen_holder &= mode != Mode::Exclusive;
+        let holds = BTreeSet::new();
+        self.holders.push(Holder { owner, token, mode, holds, safe_until, confirmations_left });
         std::mem::replace(&mut self.last_token, token) < token
     }
 
-    fn renew(&mut self, step: &Step, token: u64) -> bool {
-        let Some(index) = self.find(step, token) else { return false };
+    fn release(&mut self, step: &Step, token: u64, hold: Hold) {
+        let Some(index) = self.find(step, token) else { return };
         let holder = &mut self.holders[index];
+        holder.holds.remove(&hold);
+        if !holder.holds.is_empty() {
+            return;
+        }
+        if step.maybe_taken.iter().any(|&other| other != hold) {
+            holder.safe_until = Duration::ZERO;
+        } else {
+            self.holders.remove(index);
+        }
+    }
+
+    fn renew(&mut self, step: &Step, token: u64) -> Option<&mut Holder> {
+        let holder = self.confirm(step, token)?;
         holder.safe_until = holder.safe_until.max(step.safe_until);
-        true
+        Some(holder)
+    }
+
+    fn confirm(&mut self, step: &Step, token: u64) -> Option<&mut Holder> {
+        let index = self.find(step, token)?;
+        self.holders[index].confirmations_left -= 1;
+        Some(&mut self.holders[index])
     }
 
     fn find(&self, step: &Step, token: u64) -> Option<usize> {
@@ -175,64 +266,4 @@ impl Model for Lock {
     }
 }
 
-mod tests {
-    use super::Request::{Extend, Release};
-    use super::*;
-
-    const WRITE: Request = Request::Acquire { shared: false };
-    const READ: Request = Request::Acquire { shared: true };
-
-    /// The second at which an owner sent a request, and what it was told a second later.
-    type Line = (u64, u64, Request, Option<u64>);
-
-    /// Owner 1 begins with token 5, and every lease is 10 seconds.
-    fn verdict(lines: &[Line]) -> Verdict {
-        let call = |&(second, owner, request, answer): &Line| Call {
-            lock: "lock",
-            owner,
-            lease: Duration::from_secs(10),
-            request,
-            sent_at: Duration::from_secs(second),
-            answered: answer.map(|answer| (Duration::from_secs(second + 1), answer)),
-        };
-        let history: Vec<_> = [(0, 1, WRITE, Some(5))].iter().chain(lines).map(call).collect();
-        check(&history, Duration::from_secs(60))
-    }
-
-    const RELEASED: Line = (2, 1, Release(5), Some(1));
-
-    #[test]
-    fn histories_that_one_server_could_give_pass() {
-        for lines in [
-            &[(2, 2, WRITE, Some(0)), (4, 1, Release(5), Some(1)), (6, 2, WRITE, Some(6))][..],
-            &[(10, 2, WRITE, Some(6)), (12, 1, Extend(5), Some(0)), (14, 1, Release(5), Some(0))],
-            &[(2, 1, WRITE, Some(5)), (50, 1, Extend(5), Some(1))],
-            &[(2, 1, Release(5), None), (4, 2, WRITE, Some(6))],
-            &[RELEASED, (4, 2, WRITE, None), (6, 3, WRITE, Some(0)), (8, 3, WRITE, Some(0))],
-            &[RELEASED, (4, 2, READ, None), (6, 3, READ, Some(7)), (8, 2, READ, Some(6))],
-        ] {
-            assert_eq!(verdict(lines), Verdict::Linearizable, "{lines:?}");
-        }
-    }
-
-    #[test]
-    fn each_kind_of_anomaly_is_a_violation() {
-        for (anomaly, lines) in [
-            ("two holders", &[(8, 2, WRITE, Some(6))][..]),
-            ("a reader beside a writer", &[(2, 2, READ, Some(6))]),
-            (
-                "a writer beside a reader",
-                &[RELEASED, (4, 2, READ, Some(6)), (6, 3, WRITE, Some(7))],
-            ),
-            ("a lost grant", &[(2, 1, Extend(5), Some(0))]),
-            ("a lost renewal", &[(6, 1, Extend(5), Some(1)), (12, 2, WRITE, Some(6))]),
-            ("a lost release", &[RELEASED, (4, 2, WRITE, Some(0))]),
-            ("a resend with a new token", &[(2, 1, WRITE, Some(6))]),
-            ("a repeated token", &[RELEASED, (4, 2, WRITE, Some(5))]),
-            ("a lapsed grant renewed", &[(10, 2, WRITE, Some(6)), (12, 1, Extend(5), Some(1))]),
-            ("another's grant released", &[(2, 2, Release(5), Some(1))]),
-        ] {
-            assert_eq!(verdict(lines), Verdict::Violated { key: "lock".into() }, "{anomaly}");
-        }
-    }
-}
+mod tests;

@@ -12,11 +12,12 @@ use fastrand::Rng;
 use mortise_client::{Error, Locks};
 
 use super::counter::Counter;
-use super::history::{Call, Request};
+use super::history::{Call, Mode, Request};
 use crate::support::*;
 
 pub const MUTEX: &str = "mutex";
 const READ_WRITE: &str = "read-write";
+const SEMAPHORE: &str = "semaphore";
 const GUARDED: &str = "guarded";
 
 /// Both shorter and longer than an election.
@@ -49,7 +50,7 @@ struct Shared {
 }
 
 pub struct Holders {
-    pub counters: [(&'static str, Arc<Counter>); 3],
+    pub counters: [(&'static str, Arc<Counter>); 4],
     shared: Arc<Shared>,
     threads: Vec<JoinHandle<()>>,
 }
@@ -62,7 +63,7 @@ impl Holders {
             record: Mutex::default(),
             stopping: false.into(),
         });
-        let counters = [MUTEX, READ_WRITE, GUARDED].map(|lock| (lock, Arc::default()));
+        let counters = [MUTEX, READ_WRITE, SEMAPHORE, GUARDED].map(|lock| (lock, Arc::default()));
         let mut threads = Vec::new();
         for (lock, counter) in &counters {
             for timeout in TIMEOUTS_MS.map(Duration::from_millis) {
@@ -143,10 +144,23 @@ impl Holder {
 
     fn take_turn(&mut self, turn: Turn) {
         let (owner, lease) = (self.rng.u64(..), self.millis(LEASE_MS));
-        let shared = self.lock == READ_WRITE && self.rng.bool();
-        let acquire = Request::Acquire { shared };
+        let mode = match self.lock {
+            SEMAPHORE => Mode::Permits(TIMEOUTS_MS.len() - 1),
+            READ_WRITE if self.rng.bool() => Mode::Shared,
+            _ => Mode::Exclusive,
+        };
         let wait_ms = self.rng.choice([0, 50, 1000, 4000]).unwrap();
-        let Some(token @ 1..) = self.insist(owner, lease, acquire, wait_ms) else { return };
+        let first = Request::Acquire(mode, 0);
+        let Some(token @ 1..) = self.insist(owner, lease, first, wait_ms) else { return };
+        let mut hold = 0;
+        if self.rng.u8(..3) == 0
+            && self.insist(owner, lease, Request::Acquire(mode, 1), 0) == Some(token)
+        {
+            // Either hold must keep the lock without the other.
+            hold = self.rng.u8(..2);
+            self.insist(owner, lease, Request::Release(token, 1 - hold), 0);
+        }
+        let acquire = Request::Acquire(mode, hold);
 
         let counter = self.counter.clone();
         let mut stay = || match turn {
@@ -160,13 +174,16 @@ impl Holder {
             }
             Turn::Brief | Turn::Abandoned => sleep(self.millis(0..10)),
         };
-        if shared {
-            stay()
-        } else {
-            counter.increment(token, stay)
+        match mode {
+            Mode::Exclusive => counter.increment(token, stay),
+            Mode::Shared => stay(),
+            Mode::Permits(_) => {
+                stay();
+                counter.increment_at_once();
+            }
         }
         if turn != Turn::Abandoned {
-            self.insist(owner, lease, Request::Release(token), 0);
+            self.insist(owner, lease, Request::Release(token, hold), 0);
         }
     }
 
@@ -207,12 +224,18 @@ impl Holder {
     ) -> Option<u64> {
         let (lock, ttl) = (self.lock, lease.as_millis());
         let line = match request {
-            Request::Acquire { shared } => {
-                let mode = if shared { " SHARED" } else { "" };
-                format!("LOCK.ACQUIRE {lock} {owner} {ttl} WAIT {wait_ms}{mode}")
+            Request::Acquire(mode, hold) => {
+                let mode = match mode {
+                    Mode::Exclusive => String::new(),
+                    Mode::Shared => " SHARED".into(),
+                    Mode::Permits(permits) => format!(" PERMITS {permits}"),
+                };
+                format!("LOCK.ACQUIRE {lock} {owner} {ttl} WAIT {wait_ms} HOLD {hold}{mode}")
             }
             Request::Extend(token) => format!("LOCK.EXTEND {lock} {owner} {token} {ttl}"),
-            Request::Release(token) => format!("LOCK.RELEASE {lock} {owner} {token}"),
+            Request::Release(token, hold) => {
+                format!("LOCK.RELEASE {lock} {owner} {token} HOLD {hold}")
+            }
         };
         (0..4).find_map(|_| {
             let kept = self.connection.take().filter(|_| self.rng.u8(..10) > 0);
