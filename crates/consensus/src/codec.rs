@@ -22,11 +22,11 @@ pub fn encode(value: &impl Serialize) -> Vec<u8> {
     bytes
 }
 
-/// Decodes all of `bytes`. Sequences grow as their elements are read, but a `String` would be
-/// allocated from its claimed length, so the types that come here have none.
+/// Decodes all of `bytes`. Sequences grow as their elements are read, and borrowed bytes must be
+/// there, but a `String` would be allocated from its claimed length, so our types have none.
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
     let config = bincode::config::standard().with_limit::<DECODE_LIMIT_BYTES>();
-    match bincode::serde::decode_from_slice(bytes, config) {
+    match bincode::serde::borrow_decode_from_slice(bytes, config) {
         Ok((value, used)) if used == bytes.len() => Ok(value),
         Ok(_) => Err(invalid("bytes follow the end of the value")),
         Err(error) => Err(invalid(error)),

@@ -5,7 +5,8 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
+use std::thread;
 
 use futures_util::FutureExt;
 use futures_util::future::{self, BoxFuture};
@@ -49,11 +50,13 @@ impl dyn Disk {
     }
 }
 
-/// Does its I/O on tokio's blocking threads, so that a slow disk delays no heartbeat.
+/// Does its I/O on other threads, so that a slow disk delays no heartbeat.
 pub struct FileDisk {
     dir: PathBuf,
     /// The files that are being appended to.
     tails: Arc<Mutex<BTreeMap<String, Tail>>>,
+    /// Every commit waits for an append, and one thread answers sooner than tokio's pool.
+    appender: mpsc::Sender<Box<dyn FnOnce() + Send>>,
 }
 
 /// A write over zeros changes no metadata, so its sync takes a fraction of the time.
@@ -93,7 +96,10 @@ impl FileDisk {
         let dir = parent.join(dir);
         fs::DirBuilder::new().recursive(true).mode(0o700).create(&dir)?;
         File::open(parent)?.sync_all()?;
-        Ok(Self { dir, tails: Arc::default() })
+        let (appender, appends) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
+        let serve = || appends.into_iter().for_each(|append| append());
+        thread::Builder::new().name("control-log".into()).spawn(serve)?;
+        Ok(Self { dir, tails: Arc::default(), appender })
     }
 
     fn run<T: Send + 'static>(
@@ -141,12 +147,16 @@ impl Disk for FileDisk {
     fn append(&self, name: &str, bytes: Vec<u8>) -> Io<()> {
         let (tails, key, tail) =
             (self.tails.clone(), name.to_owned(), self.tails.lock().remove(name));
-        self.run(name, move |_, path| {
+        let (path, (done, result)) = (self.dir.join(name), oneshot::channel());
+        let append = move || {
             let mut tail = tail.map_or_else(|| Tail::open(&path), Ok)?;
             tail.append(bytes)?;
             tails.lock().insert(key, tail);
             Ok(())
-        })
+        };
+        // If it cannot be sent, `done` is dropped, which is the error.
+        self.appender.send(Box::new(move || drop(done.send(append())))).ok();
+        async { result.await.map_err(io::Error::other)? }.boxed()
     }
 
     fn remove(&self, name: &str) -> Io<()> {

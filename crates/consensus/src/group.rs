@@ -104,7 +104,7 @@ impl Consensus {
         let machine = Machine::open(disk.clone(), file_name(cluster, seat, "snapshot")).await?;
         let (applied, keyspace) = (machine.subscribe(), machine.keyspace());
         let config = Arc::new(config().validate().map_err(io::Error::other)?);
-        let network = Network { transport, disk: disk.clone() };
+        let network = Network { transport, disk: disk.clone(), log: log.reader() };
         let raft = Raft::new(seat.number, config, network, log, machine);
         let raft = Runtime::scope(seed, Box::pin(raft)).await.map_err(io::Error::other)?;
         let locks = LockService::new(raft.clone(), keyspace);
@@ -215,9 +215,9 @@ impl Consensus {
         false
     }
 
-    /// Waits until Raft stops by itself, as it does when its disk fails, and says why.
+    /// Waits until Raft stops by itself, as it does when its disk fails, and says why. Each
+    /// append wakes the caller, so call it on Raft's thread.
     pub async fn failure(&self) -> String {
-        // The full metrics alone would wake the caller's thread at every commit.
         let mut server = self.raft.server_metrics();
         server.wait_until(|server| server.state == ServerState::Shutdown).await.ok();
         let waiting = self.raft.wait(None);

@@ -12,6 +12,7 @@ mod lock_service;
 mod log;
 mod machine;
 mod network;
+mod pacing;
 pub mod records;
 mod snapshot;
 mod steering;

@@ -79,6 +79,12 @@ struct Write {
 #[derive(Clone)]
 pub(crate) struct LogReader(Arc<Mutex<Contents>>);
 
+impl LogReader {
+    pub fn committed(&self) -> Option<LogId> {
+        self.0.lock().committed
+    }
+}
+
 pub(crate) struct Log {
     contents: Arc<Mutex<Contents>>,
     /// Unbounded, as what it holds is also in `contents`.
@@ -103,6 +109,10 @@ impl Log {
         let (writes, queue) = mpsc::unbounded_channel();
         tokio::spawn(write_in_groups(disk.clone(), name, queue));
         Ok(Self { contents: Arc::new(Mutex::new(contents)), writes, disk })
+    }
+
+    pub fn reader(&self) -> LogReader {
+        LogReader(self.contents.clone())
     }
 
     /// Makes `edits` readable now, and calls `done` once they are durable.
@@ -198,7 +208,7 @@ impl RaftLogStorage<Types> for Log {
     }
 
     async fn get_log_reader(&mut self) -> LogReader {
-        LogReader(self.contents.clone())
+        self.reader()
     }
 
     async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {

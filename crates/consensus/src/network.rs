@@ -2,18 +2,17 @@
 
 use std::io;
 use std::mem;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, Shared};
-use futures_util::stream::{self, BoxStream, Peekable};
-use futures_util::{FutureExt, Stream, StreamExt};
+use futures_util::stream::BoxStream;
+use futures_util::{FutureExt, Stream, TryFutureExt};
 use mortise_slot_map::{NodeId, Seat};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::{RPCOption, stream_append_sequential};
 use openraft::raft::{
-    AppendEntriesRequest, AppendError, AppendResult, SnapshotResponse, TransferLeaderRequest,
+    AppendEntriesRequest, AppendError, SnapshotResponse, TransferLeaderRequest,
     TransferLeaderResponse, VoteRequest, VoteResponse,
 };
 use openraft::{RaftNetworkFactory, RaftNetworkV2};
@@ -21,13 +20,13 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::Disk;
+use crate::log::LogReader;
+use crate::pacing::{Appended, merge_commit_notices, rest_while_spare};
 use crate::snapshot::Contents;
 use crate::types::{LogId, Raft, Snapshot, Types, Vote};
 
 /// openraft suggests one heartbeat interval, which a single slow fsync would overrun.
 const RPC_DEADLINE: Duration = Duration::from_secs(1);
-/// How much later a follower may hear of a commit.
-const COMMIT_DELAY: Duration = Duration::from_millis(2);
 const SNAPSHOT_CHUNK_BYTES: usize = if cfg!(test) { 100 } else { 512 * 1024 };
 
 /// Carries an [`Rpc`] to [`Consensus::handle`](crate::Consensus::handle) on another node.
@@ -150,6 +149,7 @@ impl Inbox {
 pub(crate) struct Network {
     pub transport: Arc<dyn Transport>,
     pub disk: Arc<dyn Disk>,
+    pub log: LogReader,
 }
 
 impl RaftNetworkFactory<Types> for Network {
@@ -188,28 +188,6 @@ fn wrong_answer() -> Unreachable<Types> {
     Unreachable::from_string("the answer does not fit the question")
 }
 
-type Appended = Result<AppendResult<Types>, RPCError<Types>>;
-
-/// Each commit brings a request without entries, which the next entry would have to wait behind.
-/// Under load that entry follows at once, and tells of the commit too.
-fn merge_commit_notices(
-    requests: impl Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
-) -> BoxStream<'static, AppendEntriesRequest<Types>> {
-    let next = |mut requests: Pin<Box<Peekable<_>>>| async move {
-        let request: AppendEntriesRequest<Types> = requests.next().await?;
-        if request.entries.is_empty() {
-            let follows =
-                |next: &AppendEntriesRequest<Types>| next.prev_log_id == request.prev_log_id;
-            let successor = tokio::time::timeout(COMMIT_DELAY, requests.as_mut().next_if(follows));
-            if let Ok(Some(successor)) = successor.await {
-                return Some((successor, requests));
-            }
-        }
-        Some((request, requests))
-    };
-    stream::unfold(Box::pin(requests.peekable()), next).boxed()
-}
-
 impl RaftNetworkV2<Types> for Peer {
     type SnapshotData = Contents;
 
@@ -234,7 +212,10 @@ impl RaftNetworkV2<Types> for Peer {
     where
         S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
     {
+        let log = self.network.log.clone();
         stream_append_sequential(self, merge_commit_notices(requests), option)
+            .map_ok(|answers| rest_while_spare(answers, move || log.committed()))
+            .boxed()
     }
 
     async fn vote(

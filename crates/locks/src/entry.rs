@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::whole;
+
 pub type Bytes = Arc<[u8]>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -56,35 +58,42 @@ pub struct Batch {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Op {
     Acquire {
+        #[serde(with = "whole")]
         name: Bytes,
         claim: Claim,
         wait_ms: u32,
     },
     Extend {
+        #[serde(with = "whole")]
         name: Bytes,
+        #[serde(with = "whole")]
         owner: Bytes,
         token: u64,
         ttl_ms: u32,
     },
     Release {
+        #[serde(with = "whole")]
         name: Bytes,
+        #[serde(with = "whole")]
         owner: Bytes,
         token: u64,
+        #[serde(with = "whole")]
         hold: Bytes,
     },
     Break {
+        #[serde(with = "whole")]
         name: Bytes,
         token: u64,
     },
     /// Takes a waiter out of its queue, if it is still there. It has no outcome of its own.
-    Withdraw {
-        ticket: u64,
-    },
+    Withdraw { ticket: u64 },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Claim {
+    #[serde(with = "whole")]
     pub owner: Bytes,
+    #[serde(with = "whole")]
     pub hold: Bytes,
     pub mode: Mode,
     pub ttl_ms: u32,
@@ -102,6 +111,7 @@ pub enum Mode {
 /// A grant's lease as one renewal left it. Any renewal that lengthens it gives another end.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Renewal {
+    #[serde(with = "whole")]
     pub name: Bytes,
     pub token: u64,
     pub ends_us: u64,

@@ -15,6 +15,7 @@ mod machine;
 mod origin;
 mod report;
 mod table;
+mod whole;
 
 #[cfg(test)]
 mod tests;

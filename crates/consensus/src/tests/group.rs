@@ -21,12 +21,16 @@ use crate::{
 struct Group {
     running: Mutex<BTreeMap<NodeId, Arc<Consensus>>>,
     disks: Mutex<BTreeMap<Seat, MemoryDisk>>,
+    calls: Mutex<BTreeMap<NodeId, usize>>,
+    far_away: Mutex<Option<NodeId>>,
 }
 
 impl Transport for Group {
     fn call(&self, to: NodeId, rpc: Rpc) -> BoxFuture<'_, io::Result<RpcReply>> {
         async move {
-            sleep(Duration::from_millis(1)).await;
+            *self.calls.lock().entry(to).or_default() += 1;
+            let is_far = *self.far_away.lock() == Some(to);
+            sleep(Duration::from_millis(if is_far { 2 } else { 1 })).await;
             let node = self.running.lock().get(&to).cloned().ok_or(io::ErrorKind::NotConnected)?;
             let reply = node.handle(codec::decode(&codec::encode(&rpc))?).await;
             codec::decode(&codec::encode(&reply.ok_or(io::ErrorKind::NotConnected)?))
@@ -115,6 +119,31 @@ async fn a_dead_leader_is_replaced_well_within_the_failover_budget() {
         assert_ne!(map.council().leader, seat(0).node);
         group.kill(1).await;
         group.kill(2).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_spare_follower_gets_fewer_messages_and_stands_in_at_once() {
+    let group = Group::found(3, 0).await;
+    group.set_voters(&[0, 1, 2]).await;
+    let leader = group.node(0);
+    let commit = async |slot| {
+        let began = Instant::now();
+        assert_eq!(leader.propose(add_slot(slot)).await.unwrap().0, Ok(()));
+        began.elapsed().as_millis()
+    };
+    *group.far_away.lock() = Some(seat(2).node);
+    sleep(Duration::from_millis(20)).await;
+    group.calls.lock().clear();
+    for slot in 0..60 {
+        assert_eq!(commit(slot).await, 1);
+    }
+    assert!(group.calls.lock()[&seat(2).node] < 15, "{:?}", group.calls.lock());
+
+    group.kill(1).await;
+    assert!(commit(60).await <= 8);
+    for slot in 61..70 {
+        assert_eq!(commit(slot).await, 2);
     }
 }
 

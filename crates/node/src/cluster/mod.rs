@@ -47,6 +47,7 @@ use mortise_slot_map::{Address, BUS_PORT_OFFSET, Routes};
 use parking_lot::Mutex;
 use tokio::runtime::{self, Handle};
 use tokio::sync::oneshot;
+use tokio::task::JoinSet;
 
 use self::control::{Control, Settings};
 pub use self::peers::{Caller, Peers, Post};
@@ -148,7 +149,13 @@ impl Cluster {
     /// Completes if Raft fails, as it does with its disk. A node that went on would look healthy,
     /// and so keep a vote that it cannot use.
     pub async fn failure(&self) -> ClusterError {
-        ClusterError::Raft(self.control.failure().await)
+        let (control, mut watching) = (self.control.clone(), JoinSet::new());
+        watching.spawn_on(async move { control.failure().await }, &self.runtime);
+        match watching.join_next().await {
+            Some(Ok(why)) => ClusterError::Raft(why),
+            // The control plane was told to stop.
+            _ => std::future::pending().await,
+        }
     }
 
     /// `work` runs to its end even if the client that asked for it leaves.

@@ -106,6 +106,9 @@ async fn answer_letter(
         Body::Lock(ask) => {
             session.answer_for_locks(ask).await.map_or(Response::Busy, Response::Lock)
         }
+        Body::RelayLock { leader, ask } => {
+            session.relay_for_locks(leader, ask).await.map_or(Response::Busy, Response::Lock)
+        }
         Body::Psync(_) => Response::Busy,
         Body::Libraries(ask) => {
             control.library_asks.answer(ask).await.map_or(Response::Busy, Response::Libraries)

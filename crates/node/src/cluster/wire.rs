@@ -49,6 +49,11 @@ pub enum Body {
     Relay(Question),
     /// From one master to another.
     Libraries(LibraryAsk),
+    /// To be passed on to `leader` as `Lock`, from a node that cannot reach it.
+    RelayLock {
+        leader: NodeId,
+        ask: LockAsk,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -28,6 +28,10 @@ pub trait World: Send + Sync + 'static {
     fn disk(&self) -> Arc<dyn Disk>;
     fn fill_random(&self, bytes: &mut [u8]) -> io::Result<()>;
     fn unix_ms(&self) -> u64;
+    /// Lets other threads run, without sleeping. False where time stands still until this one sleeps.
+    fn yield_cpu(&self) -> bool {
+        false
+    }
 }
 
 impl dyn World {
@@ -82,5 +86,10 @@ impl World for RealWorld {
 
     fn unix_ms(&self) -> u64 {
         crate::clock::unix_ms()
+    }
+
+    fn yield_cpu(&self) -> bool {
+        std::thread::yield_now();
+        true
     }
 }

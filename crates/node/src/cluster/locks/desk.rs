@@ -1,6 +1,7 @@
 //! The lock requests that this node's clients have under way.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use mortise_commands::lock::{Departure, LockFailure};
@@ -29,6 +30,8 @@ pub struct Desk {
     /// There may be waiters to listen for.
     pub has_waiters: Notify,
     pub reads: Semaphore,
+    /// Decides which node is asked to relay next.
+    pub failed_relays: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -55,8 +58,8 @@ struct Queued {
 
 impl Default for Desk {
     fn default() -> Self {
-        let (book, has_work, has_waiters) = Default::default();
-        Self { book, has_work, has_waiters, reads: Semaphore::new(READS_AT_ONCE) }
+        let (book, has_work, has_waiters, failed_relays) = Default::default();
+        Self { book, has_work, has_waiters, reads: Semaphore::new(READS_AT_ONCE), failed_relays }
     }
 }
 

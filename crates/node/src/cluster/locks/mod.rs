@@ -4,11 +4,12 @@
 //! A batch is sent again until a leader confirms it, and the keyspace runs each request once.
 
 mod desk;
+mod route;
+mod vigil;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::FutureExt;
 use mortise_commands::lock::{Departure, LockFailure};
 use mortise_consensus::{LockAnswer, LockAsk};
 use mortise_gossip::Health;
@@ -18,10 +19,9 @@ use tokio::time::{Instant, sleep, timeout};
 
 pub use self::desk::Desk;
 use self::desk::PATIENCE;
-use super::leader::{ANSWER_TIME, RETRY_PAUSE};
+use self::vigil::Vigil;
+use super::leader::RETRY_PAUSE;
 use super::session::Session;
-use super::stored::Stored;
-use super::wire::{Body, Question, Response};
 use crate::clients::HeldBells;
 
 /// After this long without an answer from the leader, a batch waits until there is known to be a
@@ -31,7 +31,7 @@ const EXPIRY_ROUND: Duration = Duration::from_millis(50);
 
 /// Sends the desk's requests.
 pub async fn forward(session: Arc<Session>) {
-    let (desk, mut trusted) = (&session.desk, None);
+    let (desk, mut trusted, mut vigil) = (&session.desk, None, Vigil::default());
     let expire = async || loop {
         desk.book().expire();
         sleep(EXPIRY_ROUND).await;
@@ -44,7 +44,7 @@ pub async fn forward(session: Arc<Session>) {
                 _ => session.find_leader().await,
             };
             if let Some(leader) = leader
-                && send_batch(&session, leader).await.is_some()
+                && vigil.keep(&*session.world, send_batch(&session, leader)).await.is_some()
             {
                 return Some((leader, Instant::now() + TRUST_TIME));
             }
@@ -147,55 +147,5 @@ impl Session {
             return Err(LockFailure::NoCluster);
         }
         Ok(())
-    }
-
-    /// This node's own answer, as the leader.
-    pub async fn answer_for_locks(&self, ask: LockAsk) -> Option<LockAnswer> {
-        let locks = self.consensus.locks();
-        locks.take_clock(|| self.world.unix_ms()).await?;
-        // Nothing is awaited between this and the proposal, so the barrier of a join follows it.
-        if self.is_dissolving() {
-            return None;
-        }
-        locks.answer(ask).await
-    }
-
-    /// For a question that changes nothing. The caller sets the deadline.
-    async fn ask_any_leader(&self, ask: LockAsk) -> LockAnswer {
-        loop {
-            let leader = self.map().council().leader;
-            if let Some(answer) = self.ask_for_locks(leader, ask.clone()).await {
-                return answer;
-            }
-            sleep(RETRY_PAUSE).await;
-            self.find_leader().await;
-        }
-    }
-
-    /// A node that has just shown that it leads a quorum.
-    async fn find_leader(&self) -> Option<NodeId> {
-        let decision = self.decide(Question::Read, Instant::now() + ANSWER_TIME).await.ok()?;
-        Some(decision.map.council().leader)
-    }
-
-    /// Gives up as soon as another leader is known.
-    async fn ask_for_locks(&self, leader: NodeId, ask: LockAsk) -> Option<LockAnswer> {
-        let answer = async {
-            if leader == self.seat.node {
-                // Boxed, or every caller's future would nest all of openraft's.
-                return self.answer_for_locks(ask).boxed().await;
-            }
-            match self.bus.call(leader, Body::Lock(ask)).await {
-                Ok(Response::Lock(answer)) => Some(answer),
-                _ => None,
-            }
-        };
-        let mut stored = self.stored.subscribe();
-        let is_deposed = |now: &Stored| now.map.council().leader != leader;
-        tokio::select! {
-            biased;
-            answer = timeout(ANSWER_TIME, answer) => answer.ok().flatten(),
-            _ = stored.wait_for(is_deposed) => None,
-        }
     }
 }

@@ -47,7 +47,7 @@ impl Simulation {
         };
         let most = [300, 1500, 4000][self.rng.usize(..3)];
         let (fault, time, others) =
-            (self.rng.u8(..8), self.rng.u64(..most), self.all_but(&victims));
+            (self.rng.u8(..9), self.rng.u64(..most), self.all_but(&victims));
         tracing::info!(at = self.now, fault, ?victims, time, "striking");
         match fault {
             0 | 1 => victims.iter().for_each(|&node| self.kill(node, time)),
@@ -55,6 +55,7 @@ impl Simulation {
             4 => self.isolate(&victims, time),
             5 => self.block(&others, &victims, time),
             6 => self.block(&victims, &others, time),
+            7 => self.part(&[leader], &[any], 2 * time),
             _ => self.network.lock().resetting_until[victims[0]] = self.now + time / 4,
         }
         let jump = self.rng.i64(-86_400_000..86_400_000);
@@ -205,6 +206,27 @@ fn a_waiter_that_is_cut_off_is_told_and_not_granted() {
         sim.heal();
         assert_eq!(sim.token(node, &format!("LOCK.RELEASE job ann {token}")), 1);
         assert!(sim.lock_info(node, "job").concat().is_empty());
+    }
+}
+
+#[test]
+fn locks_are_relayed_around_broken_links_to_the_leader() {
+    // Among five nodes, the first relay that is tried may be cut off from the leader too.
+    for (seed, nodes) in (0..8).zip([3, 5].into_iter().cycle()) {
+        let mut sim = Simulation::for_locks(seed, &vec![1; nodes]);
+        let leader = sim.raft_leader();
+        let cut_off = &sim.all_but(&[leader])[..nodes / 2];
+        let token = sim.token(leader, "LOCK.ACQUIRE job ann 600000");
+        let mut waiter = sim.send(cut_off[0], &["LOCK.ACQUIRE job bob 600000 WAIT 600000"]);
+        sim.run_for(200);
+        sim.part(&[leader], cut_off, FOREVER);
+        assert_eq!(sim.token(cut_off[0], "LOCK.ACQUIRE other cat 600000"), token + 1);
+        sim.run_for(5000);
+        assert_eq!(sim.lock_info(cut_off[0], "job"), [["ann"], ["bob"]]);
+        assert_eq!(sim.token(cut_off[0], &format!("LOCK.RELEASE job ann {token}")), 1);
+        sim.run_until("the grant", |_| !waiter.is_empty());
+        assert_eq!(waiter.try_recv(), Ok(Value::Integer(token + 2)));
+        assert_eq!(sim.raft_leader(), leader);
     }
 }
 
