@@ -1,4 +1,3 @@
-
 use super::Request::{Extend, Release};
 use super::*;
 
