@@ -24,6 +24,7 @@ pub const COMMANDS: &[Command] = &[
         .keys(&[KeySpec::at(1).to(Access::EXTEND)])
         .docs("key [element] ...", "Adds elements to a HyperLogLog."),
     Command::reader("pfcount", -2, pfcount)
+        .flags(&[Flags::MAY_REPLICATE])
         .keys(&[KeySpec::rest(1, 1).to(Access::RW.union(Access::ACCESS))])
         .docs("key ...", "Estimates how many distinct elements some HyperLogLogs have seen."),
     Command::writer("pfmerge", -2, pfmerge)

@@ -45,6 +45,7 @@ fn indexes_count_from_either_end() {
          LINDEX l x => -ERR value is not an integer or out of range
          LSET l -1 z => +OK
          LSET l 4 z => -ERR index out of range
+         LSET l 4294967296 z => -ERR index out of range
          LRANGE l -9223372036854775808 9223372036854775807 => *4 $1 a $1 b $1 c $1 z
          LRANGE l 0 -5 => *0
          LRANGE l 3 1 => *0

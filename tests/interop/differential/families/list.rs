@@ -30,7 +30,8 @@ const GENERATORS: &[Generator] = &[
         "COUNT 0|<index>",
         "MAXLEN <index>",
     ]),
-    command("lset", "<list-key> <index>|<number> <element>").often(),
+    // The peers cut this index to 32 bits.
+    command("lset", "<list-key> -1|-2|-40|-700|<number>|<number>|<number> <element>").often(),
     command("linsert", "<list-key> BEFORE|AFTER <element> <element>").often(),
     command("lrem", "<list-key> 0|1|-1|-2|<number> <element>").often(),
     command("ltrim", "<list-key> 0|1|<index> -1|-2|<index>"),
