@@ -31,7 +31,6 @@ pub const COMMANDS: &[Command] = &[
     Command::reader("bitpos", -3, range::bitpos)
         .docs("key bit [start [end [BYTE | BIT]]]", "Finds the first 0 or 1 in a string."),
     Command::writer("bitop", -4, combine::bitop)
-        .flags(&[Flags::ALONE])
         .keys(&[KeySpec::at(2).to(Access::OVERWRITE), KeySpec::rest(3, 1).to(Access::READ)])
         .docs(
             "<AND | OR | XOR | NOT> destination-key key ...",

@@ -5,20 +5,27 @@ use std::f64::consts::LOG2_E;
 
 use super::hash::MAX_RANK;
 use super::sketch::{REGISTER_COUNT, Registers};
+use crate::simd::vectorised;
 
 /// How many registers hold each value.
 pub type Histogram = [u32; 64];
 
+/// Registers hold few distinct values, so a pass of wide comparisons for each beats a step for each
+/// register.
 pub fn histogram(registers: &Registers) -> Histogram {
-    // Neighbours are often equal, and one counter for both would make the second wait for the first.
-    const LANES: usize = 8;
-    let mut lanes = [[0; 64]; LANES];
-    for values in registers.as_chunks::<LANES>().0 {
-        for (lane, value) in lanes.iter_mut().zip(values) {
-            lane[usize::from(value & 63)] += 1;
-        }
-    }
-    std::array::from_fn(|value| lanes.iter().map(|lane| lane[value]).sum())
+    let mut left = REGISTER_COUNT as u32;
+    std::array::from_fn(|value| {
+        let value = value as u8;
+        let count = if left == 0 { 0 } else { vectorised(#[inline(always)] || occurrences(registers, value)) };
+        left -= count;
+        count
+    })
+}
+
+#[inline(always)]
+fn occurrences(registers: &Registers, value: u8) -> u32 {
+// Each lane sees 128 registers, so it can count in a byte.
+const LANES: usize = REGISTER_COUNT / 128; let mut lanes = [0u8; LANES]; for row in registers.as_chunks::<LANES>().0 { for lane in 0..LANES { lanes[lane] += u8::from(row[lane] == value); } } lanes.iter().map(|&count| u32::from(count)).sum()
 }
 
 pub fn count(histogram: &Histogram) -> i64 {

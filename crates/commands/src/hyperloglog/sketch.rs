@@ -57,7 +57,9 @@ impl<'a> Sketch<'a> {
             return Ok(());
         }
         sparse::for_each_run(self.bytes, |run, value| {
-            if value > 0 {
+            // Whether a run is of zeros is hard to predict, but few others are longer than one.
+            registers[run.start] = value.max(registers[run.start]);
+            if usize::from(value) * (run.len() - 1) > 0 {
                 registers[run].iter_mut().for_each(|register| *register = value.max(*register));
             }
         })
@@ -100,7 +102,10 @@ impl<'a> Sketch<'a> {
     /// none of which is lower.
     pub fn raised_to(self, registers: &Registers, limit: usize) -> Result<Vec<u8>, Error> {
         let (mut string, old) = (self.bytes.to_vec(), self.registers()?);
-        for register in (0..REGISTER_COUNT).filter(|&at| registers[at] > old[at]) {
+        const BLOCK: usize = 32;
+        let blocks = registers.as_chunks::<BLOCK>().0.iter().zip(old.as_chunks::<BLOCK>().0).enumerate();
+        let changed = blocks.filter(|(_, (new, old))| new != old).flat_map(|(block, _)| block * BLOCK..(block + 1) * BLOCK);
+        for register in changed.filter(|&at| registers[at] > old[at]) {
             let place = sparse::locate(&string, register)?;
             if !sparse::try_set(&mut string, &place, registers[register], limit) {
                 return Ok(dense::encode(&string, registers));
