@@ -4,7 +4,7 @@ mod expiry;
 #[cfg(test)]
 mod expiry_tests;
 mod fields;
-mod live;
+pub mod live;
 #[cfg(test)]
 mod tests;
 mod whole;

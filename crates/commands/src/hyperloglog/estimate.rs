@@ -16,7 +16,14 @@ pub fn histogram(registers: &Registers) -> Histogram {
     let mut left = REGISTER_COUNT as u32;
     std::array::from_fn(|value| {
         let value = value as u8;
-        let count = if left == 0 { 0 } else { vectorised(#[inline(always)] || occurrences(registers, value)) };
+        let count = if left == 0 {
+            0
+        } else {
+            vectorised(
+                #[inline(always)]
+                || occurrences(registers, value),
+            )
+        };
         left -= count;
         count
     })
@@ -24,8 +31,15 @@ pub fn histogram(registers: &Registers) -> Histogram {
 
 #[inline(always)]
 fn occurrences(registers: &Registers, value: u8) -> u32 {
-// Each lane sees 128 registers, so it can count in a byte.
-const LANES: usize = REGISTER_COUNT / 128; let mut lanes = [0u8; LANES]; for row in registers.as_chunks::<LANES>().0 { for lane in 0..LANES { lanes[lane] += u8::from(row[lane] == value); } } lanes.iter().map(|&count| u32::from(count)).sum()
+    // Each lane sees 128 registers, so it can count in a byte.
+    const LANES: usize = REGISTER_COUNT / 128;
+    let mut lanes = [0u8; LANES];
+    for row in registers.as_chunks::<LANES>().0 {
+        for lane in 0..LANES {
+            lanes[lane] += u8::from(row[lane] == value);
+        }
+    }
+    lanes.iter().map(|&count| u32::from(count)).sum()
 }
 
 pub fn count(histogram: &Histogram) -> i64 {

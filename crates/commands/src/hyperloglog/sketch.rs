@@ -103,8 +103,11 @@ impl<'a> Sketch<'a> {
     pub fn raised_to(self, registers: &Registers, limit: usize) -> Result<Vec<u8>, Error> {
         let (mut string, old) = (self.bytes.to_vec(), self.registers()?);
         const BLOCK: usize = 32;
-        let blocks = registers.as_chunks::<BLOCK>().0.iter().zip(old.as_chunks::<BLOCK>().0).enumerate();
-        let changed = blocks.filter(|(_, (new, old))| new != old).flat_map(|(block, _)| block * BLOCK..(block + 1) * BLOCK);
+        let blocks =
+            registers.as_chunks::<BLOCK>().0.iter().zip(old.as_chunks::<BLOCK>().0).enumerate();
+        let changed = blocks
+            .filter(|(_, (new, old))| new != old)
+            .flat_map(|(block, _)| block * BLOCK..(block + 1) * BLOCK);
         for register in changed.filter(|&at| registers[at] > old[at]) {
             let place = sparse::locate(&string, register)?;
             if !sparse::try_set(&mut string, &place, registers[register], limit) {

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use mortise_resp::{Args, Replies};
 use mortise_store::MAX_PACKED_BYTES;
-use mortise_store::values::list::{Element, End, List};
+use mortise_store::values::list::{Element, End, List, Walk};
 
 use crate::Error;
 use crate::args::{count, integer, keyword, span};
@@ -11,8 +11,16 @@ use crate::call::SlotCall;
 use crate::error::Outcome;
 use crate::outbox::Class;
 
+/// Replies with the next `count` elements, of which there must be as many.
 #[inline(always)]
-pub fn reply_element(out: &mut Replies, element: Element<'_>) {
+pub fn reply_elements(out: &mut Replies, mut walk: Walk<'_>, count: usize) {
+    for _ in 0..count {
+        reply_element(out, walk.next().expect("the caller has counted them"));
+    }
+}
+
+#[inline(always)]
+fn reply_element(out: &mut Replies, element: Element<'_>) {
     match element {
         Element::Shared(shared) if shared.as_ref().len() > MAX_PACKED_BYTES => {
             out.shared_bulk(Bytes::from_owner(shared.clone()))
@@ -71,9 +79,7 @@ pub fn lrange(call: &mut SlotCall, args: Args) -> Outcome {
     let list = call.db.view::<List>(&args[1])?.unwrap_or_default();
     let span = span(start, stop, list.len());
     call.out.array(span.len());
-    for element in list.walk(End::Head, span.start).take(span.len()) {
-        reply_element(call.out, element);
-    }
+    reply_elements(call.out, list.walk(End::Head, span.start), span.len());
     Ok(())
 }
 

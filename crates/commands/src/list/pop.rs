@@ -7,7 +7,7 @@ use mortise_store::Kind;
 use mortise_store::values::list::{End, List};
 
 use super::end;
-use super::inside::reply_element;
+use super::inside::reply_elements;
 use crate::Error;
 use crate::args::{count, multiple_pop, timeout_seconds};
 use crate::block::Block;
@@ -35,9 +35,7 @@ fn take(
         let view = list.view();
         let taken = most.min(view.len());
         begin(call.out, taken);
-        for element in view.walk(end, 0).take(taken) {
-            reply_element(call.out, element);
-        }
+        reply_elements(call.out, view.walk(end, 0), taken);
         list.trim(end, taken);
         taken
     })?;

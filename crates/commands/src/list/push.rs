@@ -21,7 +21,11 @@ fn push_name(end: End) -> &'static str {
 /// Returns the new length.
 #[inline(always)]
 fn push_all(list: &mut Editor<'_, List>, args: Args, end: End) -> usize {
-    args.from(2).fold(0, |_, element| list.push(end, element))
+    let mut len = 0;
+    for at in 2..args.len() {
+        len = list.push(end, &args[at]);
+    }
+    len
 }
 
 #[inline(always)]

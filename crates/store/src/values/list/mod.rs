@@ -55,6 +55,12 @@ fn pack(run: Run<'_>) -> Vec<u8> {
     }
 }
 
+/// It must be well below the limit, or a list of about that length would keep changing its form.
+#[inline(always)]
+fn packed_if_short(list: &List) -> Option<Vec<u8>> {
+    list.only_run().filter(|run| run.bytes.len() <= MOVED_BYTES / 4).map(pack)
+}
+
 impl<'a> View<'a, List> {
     #[inline]
     pub fn len(self) -> usize {
@@ -144,7 +150,8 @@ impl Editor<'_, List> {
     /// Removes `count` elements from `end`, or all if there are fewer.
     #[inline(always)]
     pub fn trim(&mut self, end: End, count: usize) {
-        let len = self.view().len();
+        let view = self.view();
+        let (len, is_packed) = (view.len(), matches!(view, View::Packed(_)));
         if count.min(len) == 0 {
             return;
         }
@@ -152,9 +159,12 @@ impl Editor<'_, List> {
             return self.set_packed(&[]);
         }
         let indexes = if end == End::Head { 0..count } else { len - count..len };
-        if !self.try_packed(indexes, None, MOVED_BYTES) {
-            self.large(end).trim(end, count);
-            self.pack_if_short();
+        if !(is_packed && self.try_packed(indexes, None, MOVED_BYTES)) {
+            let list = self.large(end);
+            list.trim(end, count);
+            if let Some(packed) = packed_if_short(list) {
+                self.set_packed(&packed);
+            }
         }
     }
 
@@ -218,10 +228,9 @@ impl Editor<'_, List> {
     #[inline(always)]
     fn pack_if_short(&mut self) {
         if let View::Large(list) = self.view()
-            && let Some(run) = list.only_run()
-            && run.bytes.len() <= MOVED_BYTES / 4
+            && let Some(packed) = packed_if_short(list)
         {
-            self.set_packed(&pack(run));
+            self.set_packed(&packed);
         }
     }
 }
