@@ -11,3 +11,4 @@ mod full_disk;
 mod functions;
 mod locks;
 mod rdb;
+mod stream_payloads;

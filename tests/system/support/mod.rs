@@ -6,6 +6,7 @@ mod node;
 mod ports;
 mod process;
 mod replicas;
+mod streams;
 
 use std::path::Path;
 use std::thread;
@@ -22,6 +23,7 @@ pub use replicas::{
     wait_until_equal, wait_until_in_sync,
 };
 pub use rustix::process::Signal;
+pub use streams::work_on_stream;
 
 /// How long anything may take. Only a failing test waits it out, so it suits a loaded machine.
 pub const PATIENCE: Duration = Duration::from_secs(60);

@@ -29,10 +29,7 @@ pub fn stream(call: &mut SlotCall, args: Args) -> Outcome {
     reply::id(field(out, "last-generated-id"), entries.last_id);
     reply::id(field(out, "max-deleted-entry-id"), entries.max_deleted_id);
     field(out, "entries-added").integer(entries.added);
-    reply::id(
-        field(out, "recorded-first-entry-id"),
-        entries.first().map_or(Id::ZERO, |first| first.id),
-    );
+    reply::id(field(out, "recorded-first-entry-id"), entries.first_id());
     if let Some(count) = full_count {
         let limit = read::limit(if count < 0 { DEFAULT_FULL_COUNT } else { count });
         reply::entries(field(out, "entries"), entries.range(Id::ZERO, Id::MAX, limit));

@@ -14,6 +14,8 @@ pub struct Entries {
     nodes: Nodes,
     len: usize,
     node_bytes: usize,
+    /// Every group read needs it, and the first node is seldom in the cache.
+    first_id: Id,
     /// No entry has a higher id, and the next one must.
     pub last_id: Id,
     /// The highest id that was deleted. Trimming does not count.
@@ -31,8 +33,16 @@ pub enum Keep {
 
 impl Entries {
     pub(super) const fn new() -> Self {
-        let (last_id, max_deleted_id) = (Id::ZERO, Id::ZERO);
-        Self { nodes: Tree::new(), len: 0, node_bytes: 0, last_id, max_deleted_id, added: 0 }
+        let [first_id, last_id, max_deleted_id] = [Id::ZERO; 3];
+        Self {
+            nodes: Tree::new(),
+            len: 0,
+            node_bytes: 0,
+            first_id,
+            last_id,
+            max_deleted_id,
+            added: 0,
+        }
     }
 
     #[inline]
@@ -52,6 +62,12 @@ impl Entries {
     #[inline]
     pub(super) fn memory_bytes(&self) -> usize {
         self.node_bytes + self.nodes.len() * Nodes::ITEM_BYTES
+    }
+
+    /// Zero if there is no entry.
+    #[inline]
+    pub fn first_id(&self) -> Id {
+        self.first_id
     }
 
     pub fn first(&self) -> Option<StreamEntry<'_>> {
@@ -121,6 +137,9 @@ impl Entries {
     pub fn append<'a>(&mut self, id: Id, fields: impl Fields<'a>, node_entries: usize) {
         assert!(id > self.last_id, "ids must rise");
         (self.last_id, self.added) = (id, self.added.saturating_add(1));
+        if self.is_empty() {
+            self.first_id = id;
+        }
         self.len += 1;
         let mut expected_bytes = 0;
         if let Some(last) = self.nodes.last_mut() {
@@ -135,7 +154,7 @@ impl Entries {
                 return;
             }
             // A long stream can afford to save the copies that a growing buffer makes.
-            expected_bytes = last.used_bytes().min(self.node_bytes / 8);
+            expected_bytes = last.successor_bytes(self.node_bytes / 8, node_entries);
         }
         let node = Node::new(id, fields, expected_bytes);
         self.node_bytes += node.memory_bytes();
@@ -189,10 +208,14 @@ impl Entries {
         let (_, node) = self.nodes.get_mut(&base).expect("the caller found the node");
         self.len -= places.len();
         if places.len() < node.len() {
-            return edit(node, &mut self.node_bytes, |node| node.remove(places));
+            edit(node, &mut self.node_bytes, |node| node.remove(places));
+        } else {
+            self.node_bytes -= node.memory_bytes();
+            self.nodes.remove(&base);
         }
-        self.node_bytes -= node.memory_bytes();
-        self.nodes.remove(&base);
+        if base <= self.first_id {
+            self.first_id = self.first().map_or(Id::ZERO, |first| first.id);
+        }
     }
 }
 

@@ -10,6 +10,7 @@ impl Id {
     pub const ZERO: Self = Self::new(0, 0);
     pub const MAX: Self = Self::new(u64::MAX, u64::MAX);
 
+    #[inline]
     pub const fn new(ms: u64, seq: u64) -> Self {
         Self { ms, seq }
     }

@@ -8,14 +8,12 @@ use super::Id;
 use crate::entry::capacity as size_class;
 use crate::values::packed::{Varint, take_varint};
 
-/// From this size on, a node ends as soon as it fills its allocation well.
-const TARGET_BYTES: usize = 8 * 1024;
+/// A buffer doubles up to this size. A larger one is allocated whole, and never moved.
+const GROWN_BYTES: usize = 4 * 1024;
 /// Only a node of one entry is larger.
 const MAX_BYTES: usize = 32 * 1024;
 /// Marks the start of an entry that has its own field names.
 const OWN_NAMES: u16 = MAX_BYTES as u16;
-/// Below this size a buffer doubles.
-const DOUBLING_BYTES: usize = 2048;
 const MAX_NUMBER_DIGITS: usize = 18;
 const MAX_VARINT_BYTES: usize = 10;
 
@@ -64,12 +62,11 @@ impl Node {
             most += most_bytes(fields.clone().map(|(name, _)| name));
         }
         let (len, needed) = (self.bytes.len(), self.bytes.len() + most);
-        let fits_well = || size_class(len) - len < len / 32 && needed > size_class(len);
-        if needed > TARGET_BYTES && (needed > MAX_BYTES || fits_well()) {
+        if needed > self.bytes.capacity().clamp(GROWN_BYTES, MAX_BYTES) {
             return false;
         }
         if needed > self.bytes.capacity() {
-            self.bytes.reserve_exact(size_class(needed.max(DOUBLING_BYTES.min(2 * len))) - len);
+            self.bytes.reserve_exact(size_class(needed.max(GROWN_BYTES.min(2 * len))) - len);
         }
         self.put_entry(id, fields, shares_names);
         true
@@ -99,6 +96,20 @@ impl Node {
             }
             put_word(&mut self.bytes, value);
         }
+    }
+
+    /// The room to give the next node, within `budget_bytes`: what entries of this one's average
+    /// size fill best, once the allocator has rounded it up.
+    pub(super) fn successor_bytes(&self, budget_bytes: usize, max_entries: usize) -> usize {
+        let (each, budget_bytes) =
+            (self.bytes.len().div_ceil(self.added.into()), budget_bytes.min(MAX_BYTES));
+        let room = |entries: usize| entries * each + 2 * MAX_VARINT_BYTES;
+        let most = (budget_bytes / each).min(max_entries);
+        if room(most) <= GROWN_BYTES {
+            return room(most);
+        }
+        let cost = |&entries: &usize| (size_class(room(entries)) + size_of::<Self>()) / entries;
+        (most.div_ceil(2)..=most).rev().min_by_key(cost).map_or(0, room)
     }
 
     /// Gives back the room that was kept for more entries.
@@ -132,10 +143,6 @@ impl Node {
     #[inline]
     pub(super) fn len(&self) -> usize {
         self.starts.len()
-    }
-
-    pub(super) fn used_bytes(&self) -> usize {
-        self.bytes.len()
     }
 
     #[inline]

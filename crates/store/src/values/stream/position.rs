@@ -16,8 +16,9 @@ impl Position {
     /// Moves on to the next entry, `id`.
     #[inline]
     pub fn advance(&mut self, entries: &Entries, id: Id) {
+        let skips_none = entries.first_id() <= self.last_id && !entries.has_gap_from(self.last_id);
         self.entries_read = match self.entries_read {
-            Some(read) if !entries.has_gap_from(id) => Some(read.saturating_add(1)),
+            Some(read) if skips_none => Some(read.saturating_add(1)),
             _ => entries.added_up_to(id),
         };
         self.last_id = id;
@@ -25,18 +26,19 @@ impl Position {
 
     /// How many entries are still to be delivered.
     pub fn lag(&self, entries: &Entries) -> Option<i64> {
-        let counted =
-            self.entries_read.filter(|_| entries.added > 0 && !entries.has_gap_from(self.last_id));
-        Some(entries.added.saturating_sub(counted.or_else(|| entries.added_up_to(self.last_id))?))
+        if entries.is_empty() || self.last_id.max(entries.max_deleted_id) < entries.first_id() {
+            return Some(entries.len() as i64);
+        }
+        let counted = self.entries_read.filter(|_| !entries.has_gap_from(self.last_id));
+        Some(entries.added - counted.or_else(|| entries.added_up_to(self.last_id))?)
     }
 }
 
 impl Entries {
-    /// Whether an entry at or after `id` was deleted from among those that are left.
+    /// Whether an entry at or after `id` was deleted.
     #[inline]
     fn has_gap_from(&self, id: Id) -> bool {
-        id <= self.max_deleted_id
-            && self.first().is_some_and(|first| first.id <= self.max_deleted_id)
+        self.max_deleted_id != Id::ZERO && id <= self.max_deleted_id
     }
 
     /// How many entries were added up to `id`, which is known only at the stream's two ends.
@@ -44,8 +46,10 @@ impl Entries {
         if self.added == 0 || id == self.last_id {
             return Some(self.added);
         }
-        let Some(first) = self.first() else { return (id < self.last_id).then_some(self.added) };
-        let is_known = id <= first.id && self.max_deleted_id < first.id;
-        is_known.then(|| self.added - self.len() as i64 + i64::from(id == first.id))
+        if self.is_empty() {
+            return (id < self.last_id).then_some(self.added);
+        }
+        let is_known = id <= self.first_id() && self.max_deleted_id < self.first_id();
+        is_known.then(|| self.added - self.len() as i64 + i64::from(id == self.first_id()))
     }
 }

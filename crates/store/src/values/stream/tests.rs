@@ -102,7 +102,7 @@ fn entries_agree_with_a_plain_list_and_leave_their_copies_alone() {
                 }
             }
             assert_eq!(entries.len(), model.len());
-            assert_eq!(entries.first().map(|entry| entry.id), model.first().map(|(id, _)| *id));
+            assert_eq!(entries.first_id(), model.first().map_or(Id::ZERO, |(id, _)| *id));
             assert_eq!(entries.last().map(|entry| entry.id), model.last().map(|(id, _)| *id));
         }
         entries.remove_oldest(usize::MAX);
@@ -194,4 +194,28 @@ fn pending_lists_agree_with_a_plain_map_and_leave_their_copies_alone() {
         });
         assert_eq!(held.map(plain).collect::<BTreeMap<_, _>>(), model);
     }
+}
+
+#[test]
+fn a_lag_that_is_known_is_the_number_of_unread_entries() {
+    let (mut rng, mut known) = (Rng::with_seed(1), 0);
+    for _ in 0..2000 {
+        let (mut entries, mut position) = (Entries::new(), START);
+        for ms in 1..20 {
+            match rng.u8(..8) {
+                0 => _ = entries.delete(Id::new(rng.u64(..ms), 0)),
+                1 => entries.remove_oldest(rng.usize(..3)),
+                2..5 => append(&mut entries, Id::new(ms, 0), &vec![Default::default()], 3),
+                _ => {
+                    let next = entries.after(position.last_id, 1).into_iter().flatten();
+                    next.for_each(|entry| position.advance(&entries, entry.id));
+                }
+            }
+            let unread = entries.after(position.last_id, usize::MAX).map_or(0, |range| range.len());
+            let lag = position.lag(&entries);
+            assert!(lag.is_none_or(|lag| lag == unread as i64), "{lag:?} for {unread}");
+            known += usize::from(lag.is_some());
+        }
+    }
+    assert!(known > 35_000, "{known}");
 }

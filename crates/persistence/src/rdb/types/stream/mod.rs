@@ -29,8 +29,9 @@ pub async fn write(view: View<'_, Stream>, out: &mut Output<'_>) {
         out.string(&node::encode(node)).await;
     }
     out.length(entries.len() as u64);
-    let first_id = entries.first().map_or(Id::ZERO, |first| first.id);
-    [entries.last_id, first_id, entries.max_deleted_id].into_iter().for_each(|id| put_id(out, id));
+    [entries.last_id, entries.first_id(), entries.max_deleted_id]
+        .into_iter()
+        .for_each(|id| put_id(out, id));
     out.length(entries.added as u64);
     out.length(stream.group_count() as u64);
     for (name, group) in stream.groups() {
