@@ -7,6 +7,7 @@ use mortise_resp::{Batch, Replies, RequestParser};
 use mortise_store::Activity;
 
 use super::BATCH_REQUESTS;
+use super::lookahead::Lookahead;
 use super::plan::{Restriction, Step};
 use super::run::Run;
 use crate::block::Blocked;
@@ -56,6 +57,7 @@ pub struct Executor {
     steps: Vec<Step>,
     activity: Activity,
     effects: Effects,
+    lookahead: Lookahead,
 }
 
 impl Executor {
@@ -93,8 +95,9 @@ impl Executor {
         out: &mut Replies,
         now_ms: u64,
     ) -> Progress {
-        let Self { batch, steps, activity, effects } = self;
+        let Self { batch, steps, activity, effects, lookahead } = self;
         let restriction = restriction(server);
+        let mut has_script = false;
         steps.clear();
         for index in 0..batch.len() {
             match Step::plan(batch.args(index, input), &server.keyspace, &restriction) {
@@ -103,8 +106,15 @@ impl Executor {
                     server.keyspace.prefetch_slot(step.slot);
                     steps.push(Step::Slot(step));
                 }
-                other => steps.push(other),
+                other => {
+                    has_script |=
+                        matches!(other, Step::Atomic(command, _) if !command.keys.is_empty());
+                    steps.push(other);
+                }
             }
+        }
+        if has_script && steps.len() > 1 {
+            lookahead.prefetch_batch(&server.keyspace, steps, batch, input);
         }
         Run::new(server, session, (batch, input), (activity, effects), now_ms).run(steps, out)
     }

@@ -39,6 +39,7 @@ struct Shared {
     stop: Cell<Option<Stop>>,
     /// Set inside [`Vm::enter`], except while the host is in use.
     host: Cell<Option<NonNull<dyn Host>>>,
+    spares: heap::Spares,
     run: RunState,
 }
 
