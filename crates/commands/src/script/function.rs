@@ -15,7 +15,7 @@ use crate::call::NodeCall;
 use crate::error::Outcome;
 use crate::{Error, glob};
 
-/// How long one command's libraries may take to load, as in Redis.
+/// How long a library may take to load, as in Redis.
 const LOAD_TIME: Duration = Duration::from_millis(500);
 
 pub fn load(call: &mut NodeCall, args: Args) -> Outcome {

@@ -187,3 +187,18 @@ fn functions_run_alone_and_in_transactions() {
             *4 $15 libraries_count :1 $15 functions_count :1"
     ));
 }
+
+/// The interpreter trusts each command that it may call to write one whole reply.
+#[test]
+fn every_command_gives_a_script_a_value() {
+    let mut client = TestClient::new();
+    let commands = crate::table::FAMILIES.iter().flat_map(|family| family.commands);
+    for command in commands.flat_map(|command| command.subcommands.iter().chain([command])) {
+        let name = command.name.replace('|', " ");
+        for (protocol, arguments) in [(2, ""), (3, "1"), (2, "1 1"), (3, "1 1 1"), (3, "1 1 1 1")] {
+            let body = format!("redis.setresp({protocol}) redis.pcall(unpack(ARGV)) return 1");
+            let reply = client.send(&format!("EVAL '{body}' 0 {name} {arguments}"));
+            assert!(reply == ":1" || name == "lock.fence", "{name} {arguments}: {reply}");
+        }
+    }
+}
