@@ -33,3 +33,17 @@ pub fn restore_libraries(
         Some(code.map_err(|_| RestoreError::BadFormat))
     }))
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::rdb::{Header, Reader, Writer};
+
+    #[test]
+    fn a_files_libraries_keep_their_bytes() {
+        let (libraries, library_notes) = (vec![b"code".into()], vec![b"note".into()]);
+        let header = Header { libraries, library_notes, ..Header::default() };
+        let file = Writer::new(Vec::new(), &header).unwrap().finish().unwrap();
+        assert!(file.starts_with(b"REDIS0011\xfa\x0fmortise-library\x04note\xf5\x04code\xfe\0"));
+        assert_eq!(Reader::new(&file[..], "file").unwrap().header(), &header);
+    }
+}
