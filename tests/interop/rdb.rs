@@ -1,9 +1,10 @@
 //! Snapshots and `DUMP` payloads move between Mortise, Redis and Valkey.
 
-use std::collections::BTreeMap;
 use std::fs;
 
 use fastrand::Rng;
+use mortise_persistence::rdb;
+use mortise_store::Entry;
 use tempfile::TempDir;
 
 use crate::peers::Peer;
@@ -11,8 +12,9 @@ use crate::support::*;
 
 const PEERS: [Peer; 2] = [Peer::Redis, Peer::Valkey];
 
-/// Keys and values of every encoding and on both sides of each length's limit. Some expire.
+/// Every type, and keys and strings of every encoding and on both sides of each length's limit. Some expire.
 fn populate(node: &Node) {
+    node.write_every_type(0);
     let mut rng = Rng::with_seed(1);
     let numbers = [0, -1, 127, 128, -32_768, 32_768, 1 << 31, -(1 << 31), i64::MAX];
     let mut strings: Vec<Vec<u8>> = numbers.map(|number| number.to_string().into()).into();
@@ -30,26 +32,11 @@ fn populate(node: &Node) {
     }
 }
 
-/// What `command` and `PEXPIRETIME` say of each key.
-fn survey(node: &Node, command: &str) -> BTreeMap<Vec<u8>, (Vec<u8>, i64)> {
-    let bytes = |value: &Value| match value {
-        Value::Bulk(bytes) => bytes.to_vec(),
-        other => panic!("{other:?}"),
-    };
-    let mut client = node.connect();
-    let keys: Vec<_> = client.run("KEYS *").items().iter().map(bytes).collect();
-    assert!(keys.len() > 500, "only {} keys", keys.len());
-    let describe = |key: Vec<u8>| {
-        let value = bytes(&client.call(&[command.as_bytes(), &key]));
-        let expiry = client.call(&[&b"PEXPIRETIME"[..], &key]).integer();
-        (key, (value, expiry))
-    };
-    keys.into_iter().map(describe).collect()
-}
-
 #[track_caller]
-fn expect_equal_data(source: &Node, copy: &Node, peer: Peer) {
-    assert!(survey(source, "GET") == survey(copy, "GET"), "the data differs with {peer:?}");
+fn expect_equal_data(source: &Node, copy: &Node) {
+    let expected = source.contents().unwrap();
+    assert!(expected.len() > 500, "only {} keys", expected.len());
+    expect_same_contents(&expected, &copy.contents().unwrap());
 }
 
 /// A new directory that holds only a snapshot of `node`.
@@ -68,7 +55,7 @@ fn the_peers_accept_our_snapshots() {
         let dir = export(&node);
         let report = run(peer.program("check-rdb").arg(dir.path().join("dump.rdb"))).success();
         assert!(report.contains("Checksum OK") && report.contains("RDB looks OK"), "{report}");
-        expect_equal_data(&node, &peer.start_in(dir, &[]), peer);
+        expect_equal_data(&node, &peer.start_in(dir, &[]));
     }
 }
 
@@ -79,11 +66,11 @@ fn their_snapshots_load_here() {
         {
             populate(&source);
             let mut node = Node::start_in(export(&source), &[]);
-            expect_equal_data(&source, &node, peer);
+            expect_equal_data(&source, &node);
             // The log continues their snapshot.
             assert_eq!(node.run("DEL key:1"), source.run("DEL key:1"));
             node.restart();
-            expect_equal_data(&source, &node, peer);
+            expect_equal_data(&source, &node);
         }
     }
 }
@@ -94,16 +81,33 @@ fn payloads_are_restored_in_both_directions() {
         let (ours, theirs) = (Node::start(&[]), peer.start_in(TempDir::new().unwrap(), &[]));
         populate(&theirs);
         for (source, target) in [(&theirs, &ours), (&ours, &theirs)] {
-            let mut client = target.connect();
-            assert_eq!(client.run("FLUSHALL"), Value::ok());
-            for (key, (payload, expiry)) in survey(source, "DUMP") {
-                let ttl = expiry.max(0).to_string();
-                let words = [&b"RESTORE"[..], &key, ttl.as_bytes(), &payload, b"ABSTTL"];
-                assert_eq!(client.call(&words), Value::ok());
+            let (mut from, mut to) = (source.connect(), target.connect());
+            assert_eq!(to.run("FLUSHALL"), Value::ok());
+            for key in from.run("KEYS *").items().iter().map(Reply::bytes) {
+                let payload = from.call(&[b"DUMP", key]);
+                let ttl = from.call(&[b"PEXPIRETIME", key]).integer().max(0).to_string();
+                let words = [b"RESTORE", key, ttl.as_bytes(), payload.bytes(), b"ABSTTL"];
+                assert_eq!(to.call(&words), Value::ok(), "{:.40}", key.escape_ascii().to_string());
             }
-            expect_equal_data(source, target, peer);
+            expect_equal_data(source, target);
         }
     }
+}
+
+#[test]
+fn the_peers_skip_what_only_mortise_knows() {
+    let (node, payload) = (Node::start(&[]), rdb::dump(&Entry::pinned_string(b"", b"7", None)));
+    let restore = |node: &Node, key: &[u8]| {
+        assert_eq!(node.connect().call(&[b"RESTORE", key, b"0", &payload]), Value::ok());
+    };
+    restore(&node, b"saved");
+    for peer in PEERS {
+        let theirs = peer.start_in(export(&node), &[]);
+        restore(&theirs, b"restored");
+        assert_eq!(theirs.run("MGET saved restored").items(), ["7", "7"].map(Value::bulk));
+    }
+    let reloaded = Node::start_in(export(&node), &[]);
+    assert_eq!(reloaded.run("DUMP saved").bytes(), payload);
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod formats;
 mod kills;
 mod restarts;
 mod snapshots;
+mod types;
 
 use crate::support::*;
 
@@ -12,13 +13,17 @@ use crate::support::*;
 fn expect(node: &Node, script: &str) {
     let mut client = node.connect();
     for (command, expected) in script.lines().map(|line| line.split_once(" => ").unwrap()) {
-        let reply = match client.run(command.trim()) {
-            Value::Null => "nil".into(),
-            Value::Integer(number) => number.to_string(),
-            Value::Error(message) => message,
-            text => text.text(),
-        };
-        assert_eq!(reply, expected, "{command}");
+        assert_eq!(show(&client.run(command.trim())), expected, "{command}");
+    }
+}
+
+fn show(reply: &Value) -> String {
+    match reply {
+        Value::Null => "nil".into(),
+        Value::Integer(number) => number.to_string(),
+        Value::Error(message) => message.clone(),
+        Value::Array(items) => items.iter().map(show).collect::<Vec<_>>().join(" "),
+        text => text.text(),
     }
 }
 

@@ -128,6 +128,7 @@ fn encode<W: AsRef<[u8]>>(words: &[W]) -> Vec<u8> {
 /// Views of a reply that fail the test if it has another type.
 pub trait Reply {
     fn text(&self) -> String;
+    fn bytes(&self) -> &[u8];
     fn integer(&self) -> i64;
     fn items(&self) -> &[Value];
     fn error(&self) -> &str;
@@ -151,6 +152,12 @@ impl Reply for Value {
             Value::Bulk(bytes) | Value::Verbatim(bytes) => String::from_utf8_lossy(bytes).into(),
             other => panic!("expected text, got {other:?}"),
         }
+    }
+
+    #[track_caller]
+    fn bytes(&self) -> &[u8] {
+        let Value::Bulk(bytes) = self else { panic!("expected a string, got {self:?}") };
+        bytes
     }
 
     #[track_caller]

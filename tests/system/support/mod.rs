@@ -2,6 +2,7 @@
 
 mod cluster;
 mod connection;
+mod dataset;
 mod node;
 mod ports;
 mod process;
@@ -14,6 +15,7 @@ use std::time::{Duration, Instant};
 
 pub use cluster::Cluster;
 pub use connection::{Connection, Reply};
+pub use dataset::{Contents, expect_same_contents};
 pub use mortise_resp::Value;
 pub use node::Node;
 pub use ports::Ports;

@@ -1,11 +1,10 @@
 //! Making replicas, and seeing how they stand.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 
 use super::cluster::shard_of;
-use super::{Cluster, Connection, Node, Reply, Value, wait_for, wait_until};
+use super::{Cluster, Connection, Node, Reply, Value, expect_same_contents, wait_for, wait_until};
 
 impl Node {
     #[track_caller]
@@ -70,24 +69,6 @@ impl Node {
         let (mut connection, value) = (self.connect(), "v".repeat(value_bytes));
         (0..count).for_each(|n| connection.send(&["SET", &format!("{prefix}{n}"), &value]));
         (0..count).for_each(|_| assert_eq!(connection.reply(), Value::ok()));
-    }
-
-    /// Every key, with its value and the time at which it expires, unless the node refuses to tell.
-    #[track_caller]
-    fn contents(&self) -> Option<BTreeMap<String, [Value; 2]>> {
-        let mut connection = self.connect_readonly();
-        let mut contents = BTreeMap::new();
-        let Value::Array(keys) = connection.run("KEYS *") else { return None };
-        for keys in keys.chunks(100) {
-            let keys: Vec<_> = keys.iter().map(Reply::text).collect();
-            let lines = keys.iter().map(|key| format!("GET {key}\r\nPEXPIRETIME {key}\r\n"));
-            connection.send_bytes(lines.collect::<String>().as_bytes());
-            for key in keys {
-                contents.insert(key, [connection.reply(), connection.reply()]);
-            }
-        }
-        let is_refused = contents.values().flatten().any(|reply| matches!(reply, Value::Error(_)));
-        (!is_refused).then_some(contents)
     }
 
     /// Its snapshot and its log.
@@ -168,8 +149,6 @@ pub fn is_caught_up_and_equal(master: &Node, replica: &Node) -> bool {
     if positions() != Some(before) {
         return false;
     }
-    if let Some(key) = ours.keys().chain(theirs.keys()).find(|&k| ours.get(k) != theirs.get(k)) {
-        panic!("{key} is {:?}, but {:?} on the replica", ours.get(key), theirs.get(key));
-    }
+    expect_same_contents(&ours, &theirs);
     true
 }

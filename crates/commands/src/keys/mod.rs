@@ -64,7 +64,7 @@ pub const COMMANDS: &[Command] = &[
         .keys(&[KeySpec::at(1).to(Access::READ_AND_CHANGE)])
         .docs("key database", "Always fails: a cluster has one database."),
     Command::slot("dump", 2, payload::dump)
-        .flags(&[Flags::READONLY])
+        .flags(&[Flags::READONLY, Flags::ALONE])
         .keys(&[KeySpec::at(1).to(Access::READ)])
         .tips(&[Tip::Nondeterministic])
         .docs("key", "Returns a value in the form that RESTORE takes."),

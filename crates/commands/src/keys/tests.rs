@@ -217,3 +217,53 @@ fn restore_logs_an_absolute_expiry_that_replay_keeps() {
     client.replay(&[&format!("RESTORE k 5 {COMPRESSED} REPLACE ABSTTL"), "PERSIST k"]);
     client.check("STRLEN k => :50");
 }
+
+/// Each type's name, a command that makes a small value, and that value's encoding.
+const TYPES: [(&str, &str, &str); 5] = [
+    ("list", "RPUSH {t}k a", "listpack"),
+    ("set", "SADD {t}k 1", "intset"),
+    ("hash", "HSET {t}k f v", "listpack"),
+    ("zset", "ZADD {t}k 1 m", "listpack"),
+    ("stream", "XADD {t}k 1-1 f v", "stream"),
+];
+
+#[test]
+fn every_type_is_named_found_copied_and_renamed() {
+    for (name, create, encoding) in TYPES {
+        let mut client = TestClient::new();
+        client.send(&format!("SET {{t}}string v\n{create}"));
+        let (payload, encoding) =
+            (client.send("DUMP {t}k"), format!("${} {encoding}", encoding.len()));
+        client.check(&format!(
+            "TYPE {{t}}k => +{name}
+             OBJECT ENCODING {{t}}k => {encoding}
+             SCAN 0 COUNT 100000 TYPE {name} => *2 $1 0 *1 $4 {{t}}k
+             COPY {{t}}k {{t}}copy => :1
+             RENAME {{t}}copy {{t}}string => +OK
+             DEL {{t}}k => :1
+             TYPE {{t}}string => +{name}"
+        ));
+        assert_eq!(client.send("DUMP {t}string"), payload);
+    }
+}
+
+#[test]
+fn string_commands_leave_other_types_alone_unless_they_overwrite() {
+    let refused = "GET @,GETDEL @,GETEX @,GETEX @ EX 0,GETEX @ PERSIST,GETSET @ v,SET @ v GET,\
+        SET @ v NX GET,STRLEN @,GETRANGE @ 0 1,SUBSTR @ 0 1,APPEND @ v,SETRANGE @ 0 v,\
+        SETRANGE @ 0 \"\",INCR @,DECR @,INCRBY @ 1,DECRBY @ 1,INCRBYFLOAT @ 1";
+    for (_, create, _) in TYPES {
+        let mut client = TestClient::new();
+        client.send(create);
+        for command in refused.replace('@', "{t}k").split(',') {
+            assert!(client.send(command).starts_with("-WRONGTYPE"), "{command}");
+        }
+        client.check(
+            "MGET {t}k => *1 $-1
+             SETNX {t}k v => :0
+             LCS {t}k {t}k => -ERR The specified keys must contain string values",
+        );
+        assert_eq!(client.logged().len(), 1);
+        client.check("SET {t}k v KEEPTTL => +OK\nGET {t}k => $1 v");
+    }
+}

@@ -1,23 +1,23 @@
 //! Redis's snapshot format, for files and for `DUMP` payloads. `types` has a codec for each type.
 
-pub mod container;
-pub mod cursor;
+mod container;
+mod cursor;
 mod dump;
-pub mod element;
+mod element;
 mod encode;
 mod format;
-pub mod input;
-pub mod intset;
+mod input;
+mod intset;
 mod item;
 mod libraries;
 pub mod listpack;
 mod lzf;
 mod notes;
-pub mod output;
+mod output;
 mod reader;
 mod types;
 mod writer;
-pub mod ziplist;
+mod ziplist;
 
 pub use dump::{RestoreError, dump, restore};
 pub use encode::{Pieces, encode_entry, encode_string_head};

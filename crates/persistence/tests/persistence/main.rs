@@ -1,3 +1,4 @@
+mod collections;
 mod common;
 mod crashes;
 mod damage;

@@ -1,6 +1,12 @@
 //! Commands for keys of any type.
 
+use fastrand::Rng;
+
 use super::*;
+use crate::differential::arguments::argument;
+use crate::differential::generator::Request;
+use crate::differential::pair::Pair;
+use crate::support::Value;
 
 pub const FAMILY: Family = Family::new("keys", GENERATORS).later_errors(&[
     // It allows several databases in a cluster.
@@ -29,6 +35,7 @@ const GENERATORS: &[Generator] = &[
         "IDLETIME 5|<index>",
         "FREQ 5|<index>",
     ]),
+    command("restore", "").scenario(restore_their_payload),
     command("expire", "<key> <seconds>").options(CONDITIONS),
     command("pexpire", "<key> <milliseconds>").options(CONDITIONS),
     command("expireat", "<key> <unix-seconds>").options(CONDITIONS),
@@ -50,3 +57,14 @@ const GENERATORS: &[Generator] = &[
         .compared(Unordered),
     command("randomkey", "").seldom().compared(Kind),
 ];
+
+/// It comes in whichever encoding the peer has reached for that value.
+fn restore_their_payload(pair: &mut Pair, rng: &mut Rng) {
+    let [source, target] = ["key"; 2].map(|kind| argument(kind, rng));
+    if let Value::Bulk(payload) = pair.theirs.call(&[&b"DUMP"[..], &source]) {
+        pair.exchange(&[Request::new(
+            &[&b"RESTORE"[..], &target, b"0", &payload, b"REPLACE"],
+            Exact,
+        )]);
+    }
+}
