@@ -51,7 +51,10 @@ impl<'a> Reader<'a> {
             0xf4 => Element::Integer(i64::from_le_bytes(rest.array()?)),
             _ => return Err(INVALID),
         };
-        for expected in trailer(before - rest.0.len()) {
+        let size = before - rest.0.len();
+        // Redis 7.2 starts with a needless zero where the size fills its groups exactly.
+        let is_padded = rest.0.first() == Some(&0) && groups(size + 1) > groups(size);
+        for expected in trailer(size, groups(size) + u32::from(is_padded)) {
             if rest.byte()? != expected {
                 return Err(INVALID);
             }
@@ -72,11 +75,15 @@ impl<'a> Elements<'a> for Reader<'a> {
     }
 }
 
-/// An element's size in groups of seven bits, to be read backwards.
+/// How many groups of seven bits an element's size takes.
 #[inline]
-fn trailer(size: usize) -> impl Iterator<Item = u8> {
-    // All but the first of Redis's bounds are one short of a power of 128.
-    let groups = 1 + [128, 16_383, 2_097_151, 268_435_455].partition_point(|&bound| size >= bound);
+fn groups(size: usize) -> u32 {
+    size.ilog2() / 7 + 1
+}
+
+/// An element's size, to be read backwards.
+#[inline]
+fn trailer(size: usize, groups: u32) -> impl Iterator<Item = u8> {
     (0..groups).rev().map(move |group| {
         (size >> (7 * group)) as u8 & 0x7f | if group + 1 < groups { 0x80 } else { 0 }
     })
@@ -123,7 +130,8 @@ impl Writer {
     fn append(&mut self, head: &[u8], body: &[u8]) {
         self.bytes.extend_from_slice(head);
         self.bytes.extend_from_slice(body);
-        self.bytes.extend(trailer(head.len() + body.len()));
+        let size = head.len() + body.len();
+        self.bytes.extend(trailer(size, groups(size)));
         self.count = self.count.saturating_add(1);
     }
 
@@ -163,6 +171,16 @@ mod tests {
         all.extend([b"007".into(), b"-0".into()]);
         assert!(read(&write(&all)).unwrap() == all);
         assert_eq!(read(&write(&vec!["a"; 70_000])).unwrap().len(), 70_000);
+    }
+
+    #[test]
+    fn both_spellings_of_a_size_that_fills_its_groups_are_read() {
+        let element = [vec![b'x'; 16_378]];
+        let mut bytes = write(&element);
+        assert!(bytes.ends_with(b"x\x7f\xff\xff"));
+        bytes.splice(bytes.len() - 3..bytes.len() - 2, *b"\x00\xff");
+        bytes[0] += 1;
+        assert!(read(&bytes).unwrap() == element);
     }
 
     #[test]

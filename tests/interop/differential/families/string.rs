@@ -4,7 +4,8 @@ use super::*;
 
 pub const FAMILY: Family =
     Family::new("string", GENERATORS).reads(&[("string", "GET", "", Exact)]).later_errors(&[
-        // It judges the expiry of a missing key too.
+        // It judges the expiry before it looks at the key.
+        ("getex", "-WRONGTYPE", "-ERR"),
         ("getex", "$-1", "-ERR"),
         ("getex", "_", "-ERR"),
     ]);
