@@ -51,8 +51,8 @@ impl Pair {
                         &theirs
                     )),
                 "the replies differ\n  Mortise: {}\n  peer:    {}",
-                abridged(&ours, 600),
-                abridged(&theirs, 600),
+                abridged(&ours, 2000),
+                abridged(&theirs, 2000),
             );
             decode(&ours)
         };
