@@ -31,6 +31,14 @@ fn redis_py() {
 }
 
 #[test]
+fn redis_py_caches_and_subscribes() {
+    let cluster = Cluster::start(3, &[]);
+    let mut python = Command::new(installed("PYTHON_BIN").join("python"));
+    python.arg("-B").arg(repository().join("tests/interop/clients/redis_py_cache_check.py"));
+    run(python.arg(cluster.nodes[0].port().to_string())).success();
+}
+
+#[test]
 fn redis_rs_sync() {
     check_library(Command::new(installed("REDIS_RS_CHECK")).arg("sync"));
 }

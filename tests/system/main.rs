@@ -14,6 +14,7 @@ mod lock_guard;
 mod locks;
 mod persistence;
 mod protocol;
+mod pubsub;
 mod replication;
 mod scripts;
 mod streams;

@@ -119,6 +119,7 @@ fn main() -> ExitCode {
         scripts: Default::default(),
         loading: Arc::default(),
         duty: Arc::new(ArcSwap::from_pointee(Duty::ungated(Role::Master))),
+        hub: Arc::default(),
         observers: Arc::default(),
         long_work: Default::default(),
         replication: Arc::new(ReplicationStatus::default()),

@@ -40,9 +40,9 @@ impl SlotCall<'_, '_> {
 
     /// Sends a keyspace event, if anyone wants its class.
     #[inline]
-    pub fn notify(&mut self, class: Class, event: &'static str, key: &[u8]) {
+    pub(crate) fn notify(&mut self, class: Class, event: &'static str, key: &[u8]) {
         if self.effects.outbox.classes.intersects(class) {
-            self.effects.outbox.add_event(event, key);
+            self.effects.outbox.add_event(self.db.activity(), event, key);
         }
     }
 

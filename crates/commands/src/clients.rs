@@ -9,6 +9,8 @@ use mortise_resp::Protocol;
 use parking_lot::Mutex;
 
 use crate::command::Command;
+use crate::pubsub::Inbox;
+use crate::tracking::Summary;
 
 #[derive(Clone, Copy)]
 pub enum Counter {
@@ -57,6 +59,9 @@ pub(crate) struct Profile {
     pub protocol: Protocol,
     pub no_touch: bool,
     pub readonly: bool,
+    /// How many channels, patterns and shard channels it listens to.
+    pub subscriptions: [usize; 3],
+    pub tracking: Option<Summary>,
 }
 
 #[repr(align(64))]
@@ -79,6 +84,7 @@ pub struct Client {
     /// It is spared when clients are disconnected to free memory.
     pub no_evict: AtomicBool,
     pub counters: Counters,
+    pub inbox: Inbox,
     /// How many commands its transaction has, or -1.
     pub(crate) queued_commands: AtomicI64,
     pub(crate) profile: Mutex<Profile>,
@@ -104,6 +110,10 @@ impl Client {
     pub fn disconnect(&self) {
         self.disconnected.store(true, Relaxed);
         self.line.get().inspect(|line| line.disconnect());
+    }
+
+    pub fn is_subscriber(&self) -> bool {
+        self.profile.lock().subscriptions != [0; 3]
     }
 
     pub fn is_disconnected(&self) -> bool {
@@ -167,6 +177,7 @@ impl Clients {
             output_bytes: 0.into(),
             no_evict: false.into(),
             counters: Counters::default(),
+            inbox: Inbox::default(),
             queued_commands: (-1).into(),
             profile: Mutex::default(),
             last_command: Mutex::new(None),
@@ -181,6 +192,10 @@ impl Clients {
         let mut registry = self.0.lock();
         registry.connected.remove(&client.id);
         registry.counters.absorb(&client.counters);
+    }
+
+    pub(crate) fn find(&self, id: u64) -> Option<Arc<Client>> {
+        self.0.lock().connected.get(&id).filter(|client| !client.is_disconnected()).cloned()
     }
 
     /// The connected clients, in order of id.

@@ -101,8 +101,9 @@ impl Gate {
         }
     }
 
-    pub fn set_stalled(&self, stalled: bool) {
-        self.stalled.store(stalled, SeqCst);
+    /// Returns whether it was stalled before.
+    pub fn set_stalled(&self, stalled: bool) -> bool {
+        self.stalled.swap(stalled, SeqCst)
     }
 
     #[inline]

@@ -5,11 +5,11 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use mortise_resp::{Replies, encode_command};
-use mortise_store::{Activity, Entry, ExpiredFields, ExpiryMode};
+use mortise_store::{Activity, Entry, ExpiryMode};
 
 use crate::Error;
 use crate::block::{Block, Waiter};
-use crate::outbox::{Class, Outbox};
+use crate::outbox::Outbox;
 
 /// Whether writes may run now.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -143,7 +143,7 @@ impl Effects {
             self.log_removals(&mut activity.expired);
         }
         if !activity.expired_fields.is_empty() {
-            self.log_field_removals(&mut activity.expired_fields);
+            self.log_field_removals(activity);
         }
     }
 
@@ -158,17 +158,12 @@ impl Effects {
     }
 
     #[cold]
-    fn log_field_removals(&mut self, expired: &mut Vec<ExpiredFields>) {
-        for fields in expired.drain(..) {
+    fn log_field_removals(&mut self, activity: &mut Activity) {
+        self.outbox.note_expired_fields(activity);
+        for fields in activity.expired_fields.drain(..) {
             if self.logged {
                 let words = [b"HDEL", &*fields.key].into_iter().chain(fields.names());
                 encode_command(&mut self.bytes, &words.collect::<Vec<_>>());
-            }
-            if self.outbox.classes.contains(Class::HASH) {
-                self.outbox.add_event("hexpired", &fields.key);
-            }
-            if fields.emptied && self.outbox.classes.contains(Class::GENERIC) {
-                self.outbox.add_event("del", &fields.key);
             }
         }
     }

@@ -30,7 +30,7 @@ mod long_work;
 mod observers;
 mod outbox;
 mod persistence;
-mod pubsub;
+pub mod pubsub;
 pub mod replication;
 mod scan;
 mod script;
@@ -43,6 +43,7 @@ mod sorted_set;
 mod stream;
 mod string;
 mod table;
+mod tracking;
 mod transaction;
 mod types;
 

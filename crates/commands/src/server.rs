@@ -12,6 +12,7 @@ use mortise_store::Keyspace;
 use crate::cluster::ClusterControl;
 use crate::long_work::LongWork;
 use crate::observers::Observers;
+use crate::pubsub::Hub;
 use crate::replication::Replication;
 use crate::{Admission, Clients, Duty, Error, Host, Journal, Role, Shelf};
 
@@ -28,6 +29,7 @@ pub struct Server {
     pub host: Arc<dyn Host>,
     pub clients: Arc<Clients>,
     pub limits: Arc<Limits>,
+    pub hub: Arc<Hub>,
     pub observers: Arc<Observers>,
     pub long_work: LongWork,
     pub libraries: Arc<Shelf>,

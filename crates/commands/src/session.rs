@@ -7,8 +7,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use mortise_resp::{OwnedRequest, Replies, RequestParser};
 
 use crate::block::Place;
+use crate::pubsub::{Condition, Listener};
 use crate::transaction::{Transaction, Watch};
-use crate::{Client, Gate};
+use crate::{Client, Counter, Error, Gate};
 
 /// Set by `CLIENT REPLY`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -50,6 +51,11 @@ pub struct Session {
     pub(crate) unfinished_is_muted: bool,
     /// The unfinished request was blocked before.
     pub(crate) blocked_place: Option<Place>,
+    /// It may be a subscriber or be tracking, so its requests run one at a time.
+    pub(crate) is_attended: bool,
+    pub(crate) listener: Box<Listener>,
+    /// What it saw in an earlier term, which ended before that was committed.
+    left_behind: Option<Condition>,
 }
 
 impl Session {
@@ -70,6 +76,9 @@ impl Session {
             unfinished: VecDeque::new(),
             unfinished_is_muted: false,
             blocked_place: None,
+            is_attended: false,
+            listener: Box::default(),
+            left_behind: None,
         }
     }
 
@@ -86,6 +95,13 @@ impl Session {
             + self.watch.as_ref().map_or(0, |watch| watch.memory_bytes)
     }
 
+    /// Replies with `error`, and counts it.
+    #[cold]
+    pub(crate) fn fail(&self, error: &Error, out: &mut Replies) {
+        self.client.counters.add(Counter::Errors, 1);
+        out.error(error.message());
+    }
+
     pub(crate) fn discard_transaction(&mut self) {
         (self.transaction, self.watch) = (None, None);
         self.client.queued_commands.store(-1, Relaxed);
@@ -95,6 +111,22 @@ impl Session {
     #[inline]
     pub(crate) fn dependency(&self) -> Option<(&Arc<Gate>, u64)> {
         Some((self.gate.as_ref()?, self.depends_on))
+    }
+
+    /// What it has seen in this term, unless that is committed.
+    pub(crate) fn uncommitted(&self) -> Option<Condition> {
+        let (gate, offset) = self.dependency()?;
+        (gate.committed() < offset).then(|| Condition::new(gate, offset))
+    }
+
+    /// Whether it has seen writes that may be undone. If so, its connection is about to close.
+    pub(crate) fn has_lost_writes(&self) -> bool {
+        self.left_behind.as_ref().is_some_and(|condition| !condition.is_committed())
+    }
+
+    /// Whether it has sent only part of the reply to a transaction.
+    pub(crate) fn is_inside_reply(&self) -> bool {
+        matches!(self.unfinished.back(), Some(Unfinished::Replies(_)))
     }
 
     pub(crate) fn set_readonly(&mut self, on: bool) {
@@ -121,8 +153,16 @@ impl Session {
             if self.saw_keys {
                 return false;
             }
-            (self.gate, self.depends_on) = (Some(gate.clone()), 0);
+            self.enter_term(gate);
         }
         true
+    }
+
+    #[cold]
+    fn enter_term(&mut self, gate: &Arc<Gate>) {
+        if !self.has_lost_writes() {
+            self.left_behind = self.uncommitted();
+        }
+        (self.gate, self.depends_on) = (Some(gate.clone()), 0);
     }
 }

@@ -116,6 +116,7 @@ impl TestClient {
             scripts: Default::default(),
             loading: Arc::default(),
             duty: Arc::new(ArcSwap::from_pointee(Duty::ungated(Role::Master))),
+            hub: Arc::default(),
             observers: Arc::default(),
             long_work: Default::default(),
             replication: Arc::new(ReplicationStatus::default()),
@@ -155,7 +156,7 @@ impl TestClient {
         self.receive()
     }
 
-    /// Goes on after a blocked request if it has been answered, and returns the replies since.
+    /// Goes on after a blocked request if it has been answered, and returns the replies and pushes since.
     pub fn receive(&mut self) -> String {
         let mut executor = Executor::default();
         loop {
@@ -163,10 +164,12 @@ impl TestClient {
             if let Some(blocked) = &self.blocked {
                 session.take_condition();
                 if blocked.poll(Waker::noop(), session, out).is_pending() {
+                    session.write_pushes(&self.server, out);
                     break;
                 }
                 self.blocked = None;
             }
+            while session.write_pushes(&self.server, out) {}
             let progress = executor.run(&self.server, session, &self.input, out, self.now_ms);
             self.input.drain(..progress.consumed);
             match progress.status {

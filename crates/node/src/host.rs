@@ -52,6 +52,10 @@ impl NodeHost {
         self.limits.set_hold_ms(2 * config.cluster_node_timeout.as_millis() as u64);
         self.cluster.set_node_timeout(config.cluster_node_timeout);
         self.data.stream.configure(config);
+        let hub = &self.data.hub;
+        hub.set_buffer_limit(config.client_output_buffer_limit.pubsub);
+        hub.events.configure(config.notify_keyspace_events);
+        hub.tracker.set_max_keys(config.tracking_table_max_keys);
     }
 
     fn switch_log(&self, on: bool) -> Result<(), String> {

@@ -23,7 +23,9 @@ pub async fn remove_dead_keys(server: &Server) -> Infallible {
     loop {
         let deadline = Instant::now() + EXPIRY_BUDGET;
         let has_time = || Instant::now() < deadline;
-        let unfinished = stale.run(server, has_time) | expirer.run(server, unix_ms(), has_time);
+        let unfinished = stale.run(server, has_time)
+            | expirer.run(server, unix_ms(), has_time)
+            | server.hub.tracker.tidy(has_time);
         server.journal.flush();
         sleep(if unfinished { EXPIRY_REST } else { EXPIRY_PERIOD }).await;
     }
@@ -44,7 +46,7 @@ pub async fn close_idle_clients(server: &Server, config: &ArcSwap<Config>) -> In
             let idle_before = unix_ms().saturating_sub(timeout_ms);
             let clients = server.clients.list().into_iter();
             clients
-                .filter(|client| !client.is_waiting.load(Relaxed))
+                .filter(|client| !client.is_waiting.load(Relaxed) && !client.is_subscriber())
                 .filter(|client| client.active_at_ms.load(Relaxed) < idle_before)
                 .for_each(|client| client.disconnect());
         }

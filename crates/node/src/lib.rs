@@ -20,6 +20,7 @@ mod error;
 mod host;
 mod housekeeping;
 mod machine;
+mod pubsub;
 mod replication;
 mod serve;
 #[cfg(all(test, feature = "simulation"))]

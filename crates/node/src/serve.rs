@@ -22,6 +22,7 @@ use crate::data::{Dataset, SaveError, Saver};
 use crate::data_dir::DataDirLock;
 use crate::host::{NodeHost, Shutdown};
 use crate::machine::{Machine, RealMachine};
+use crate::pubsub::Dispatcher;
 use crate::replication::{Replicator, Requests};
 use crate::{NodeError, cluster, housekeeping};
 
@@ -88,6 +89,7 @@ impl Parts {
             libraries: data.libraries.clone(),
             scripts: Default::default(),
             host: Arc::new(host),
+            hub: data.hub.clone(),
             loading: data.loading.clone(),
         });
         data.server.get_or_init(|| Arc::downgrade(&server));
@@ -110,12 +112,11 @@ async fn run(config: Config) -> Result<(), NodeError> {
     let Parts { config, data, replicator, saver, server } =
         Parts::assemble(config, keyspace, machine, spool_disk, &cluster, routes, shutdown);
     let shared = Arc::new(Shared::new(server.clone(), config.clone()));
+    let (replication, pubsub) = (thread_named("replication")?, thread_named("pubsub")?);
+    let dispatcher = Arc::new(Dispatcher::new(cluster.peers()));
+    server.hub.connect(dispatcher.clone());
+    pubsub.spawn(dispatcher.run(server.clone()));
     let threads = IoThreads::start(thread_count, &shared)?;
-    let replication = runtime::Builder::new_multi_thread()
-        .worker_threads(1)
-        .thread_name("replication")
-        .enable_all()
-        .build()?;
     let (loaded, failures) = start_loading(&data, &config.load())?;
     replication.spawn(replicator.clone().run(loaded));
 
@@ -133,7 +134,7 @@ async fn run(config: Config) -> Result<(), NodeError> {
     };
     drop(threads);
     // From outside a runtime, dropping one waits for its thread.
-    std::thread::scope(|scope| drop(scope.spawn(|| drop(replication))));
+    std::thread::scope(|scope| drop(scope.spawn(|| drop((replication, pubsub)))));
     cluster.stop();
     // The process is about to end. Freeing every key first would take seconds, and the directory stays
     // locked for as long as any thread may write to it.
@@ -141,6 +142,10 @@ async fn run(config: Config) -> Result<(), NodeError> {
     outcome?;
     data.try_storage().map_or(Ok(()), |storage| storage.close())?;
     Ok(())
+}
+
+fn thread_named(name: &str) -> io::Result<runtime::Runtime> {
+    runtime::Builder::new_multi_thread().worker_threads(1).thread_name(name).enable_all().build()
 }
 
 fn forward_signals(shutdown: &mpsc::UnboundedSender<Shutdown>) -> io::Result<()> {

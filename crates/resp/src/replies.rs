@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::mem;
+use std::ops::Range;
 
 use bytes::{Buf, Bytes};
 
@@ -12,6 +13,8 @@ use crate::{Value, format_double};
 const CHUNK_BYTES: usize = 128 * 1024;
 /// A larger open buffer is sealed as it is: copying it would stall the thread and double its memory.
 const MAX_COPIED_BYTES: usize = 4 * CHUNK_BYTES;
+/// Less than this is cheaper to copy than to share.
+const MIN_SHARED_BYTES: usize = 16 * 1024;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Protocol {
@@ -182,6 +185,27 @@ impl Replies {
         self.open.extend_from_slice(bytes);
     }
 
+    /// Adds the part of `bytes` in `range`, which is encoded already. A large one is not copied.
+    #[inline]
+    pub fn encoded_part(&mut self, bytes: &Bytes, range: Range<usize>) {
+        if range.len() >= MIN_SHARED_BYTES {
+            self.seal();
+            self.push_sealed(bytes.slice(range));
+        } else {
+            self.encoded(&bytes[range]);
+            if self.open.len() < CHUNK_BYTES {
+                return;
+            }
+            self.seal();
+        }
+        self.drop_if_overflowed();
+    }
+
+    /// Records that something which belongs in this queue was lost.
+    pub fn overflow(&mut self) {
+        self.overflowed = true;
+    }
+
     /// Writes a reply that was built as a tree.
     pub fn value(&mut self, value: &Value) {
         match value {
@@ -243,7 +267,7 @@ impl Replies {
 
     fn push_sealed(&mut self, chunk: Bytes) {
         self.sealed_bytes += chunk.len();
-        self.sealed.push_back(chunk);
+        self.sealed.extend(Some(chunk).filter(|chunk| !chunk.is_empty()));
     }
 
     /// Keeps one long reply from growing far past the limit before anyone asks about it.

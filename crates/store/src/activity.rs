@@ -8,8 +8,8 @@ use crate::field_expiry::ExpiredFields;
 pub enum Change {
     Added,
     Modified,
-    /// Also by expiring.
     Removed,
+    Expired,
     /// Nothing: it was to be read, and was missing.
     Missed,
     /// Nothing: it was to be removed, and was missing.
@@ -18,7 +18,7 @@ pub enum Change {
 
 impl Change {
     pub fn is_write(self) -> bool {
-        matches!(self, Self::Added | Self::Modified | Self::Removed)
+        matches!(self, Self::Added | Self::Modified | Self::Removed | Self::Expired)
     }
 }
 

@@ -211,7 +211,7 @@ impl Db<'_, '_> {
                 self.account_for_fields(place.hash, had_field_expiries, fields_sweep_at);
             }
             if has_vanished {
-                self.take(place);
+                self.take(place, Change::Removed);
             }
         }
         Ok(outcome)
@@ -271,7 +271,7 @@ impl Db<'_, '_> {
             return None;
         };
         self.activity.writes += 1;
-        Some(self.take(place))
+        Some(self.take(place, Change::Removed))
     }
 
     #[inline(always)]
@@ -317,14 +317,14 @@ impl Db<'_, '_> {
     #[cold]
     fn expire(&mut self, place: Place) {
         if self.now.expiry_mode == ExpiryMode::Remove {
-            let entry = self.take(place);
+            let entry = self.take(place, Change::Expired);
             self.activity.expired.push(entry);
         }
     }
 
-    fn take(&mut self, place: Place) -> Entry {
+    fn take(&mut self, place: Place, how: Change) -> Entry {
         let mut entry = self.guard.slot.table.segment_mut(place.hash).remove(place.cell);
-        self.report(entry.key(), Change::Removed);
+        self.report(entry.key(), how);
         self.guard.retire(&mut entry);
         self.guard.release_if_empty();
         entry

@@ -71,7 +71,7 @@ impl SlotGuard<'_> {
         activity.expired[already_expired..].iter_mut().for_each(|entry| self.retire(entry));
         if activity.observes(self.slot.is_observed) {
             let keys = activity.expired[already_expired..].iter().map(Entry::key);
-            activity.changes.extend(keys.map(|key| (key.into(), Change::Removed)));
+            activity.changes.extend(keys.map(|key| (key.into(), Change::Expired)));
         }
         self.release_if_empty();
         more

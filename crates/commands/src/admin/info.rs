@@ -9,7 +9,7 @@ use mortise_scripting::REDIS_VERSION;
 use crate::args::keyword;
 use crate::call::NodeCall;
 use crate::error::Outcome;
-use crate::{Counter, replication};
+use crate::{Counter, pubsub, replication};
 
 /// The fields of one section, in the order in which they were first set.
 #[derive(Default)]
@@ -92,6 +92,8 @@ fn clients(call: &NodeCall, fields: &mut InfoFields) {
         "blocked_clients",
         clients.iter().filter(|client| client.is_blocked.load(Relaxed)).count(),
     );
+    fields.set("tracking_clients", call.server.hub.tracker.client_count());
+    fields.set("pubsub_clients", clients.iter().filter(|client| client.is_subscriber()).count());
 }
 
 fn stats(call: &NodeCall, fields: &mut InfoFields) {
@@ -110,6 +112,8 @@ fn stats(call: &NodeCall, fields: &mut InfoFields) {
     ] {
         fields.set(name, call.server.clients.statistic(counter));
     }
+    pubsub::stats(call, fields);
+    call.server.hub.tracker.stats(fields);
 }
 
 fn keyspace(call: &NodeCall, fields: &mut InfoFields) {

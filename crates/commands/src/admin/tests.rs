@@ -33,14 +33,14 @@ fn statistics_start_again_after_a_reset() {
     assert!(
         client
             .send("INFO stats")
-            .ends_with("keyspace_hits:2 keyspace_misses:1 total_error_replies:1")
+            .contains("keyspace_hits:2 keyspace_misses:1 total_error_replies:1 ")
     );
     client.send("CONFIG RESETSTAT");
     client.send("GET k");
     assert!(
         client
             .send("INFO stats")
-            .ends_with("keyspace_hits:1 keyspace_misses:0 total_error_replies:0")
+            .contains("keyspace_hits:1 keyspace_misses:0 total_error_replies:0 ")
     );
 }
 

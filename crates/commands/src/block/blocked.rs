@@ -28,6 +28,8 @@ pub struct Blocked {
     /// Call [`Self::time_out`] once this has passed.
     pub timeout: Option<Duration>,
     pub(crate) muted: bool,
+    /// Its client may cache the reply.
+    is_cached: bool,
 }
 
 /// A request that has just found nothing to take.
@@ -68,7 +70,8 @@ impl Block {
         });
         observers.enqueue(slot, &waiter);
         let timeout = place.deadline_ms.map(|at| Duration::from_millis(at.saturating_sub(now_ms)));
-        Blocked { waiter, observers, place, timeout, muted: false }
+        let is_cached = session.caches_reply_to(step.command);
+        Blocked { waiter, observers, place, timeout, muted: false, is_cached }
     }
 }
 
@@ -87,6 +90,10 @@ impl Blocked {
                 assert!(session.serve_under(&gate), "earlier replies have taken their condition");
                 session.depend_on(offset);
                 out.append(&mut reply);
+                // Another client's request made the reply, so these keys are not being tracked.
+                if self.is_cached {
+                    session.invalidate(self.waiter.keys());
+                }
             }
             Answer::TimedOut => out.null_array(),
             Answer::Failed(error) => out.error(error.message()),

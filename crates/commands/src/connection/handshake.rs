@@ -3,7 +3,6 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use mortise_resp::{Args, Protocol, Value, parse_integer};
-use mortise_scripting::REDIS_VERSION;
 
 use super::own::{client_name, set_no_touch};
 use crate::Error;
@@ -15,6 +14,9 @@ use crate::session::ReplyMode;
 
 /// The only user. It has no password, so any will do.
 pub const DEFAULT_USER: &str = "default";
+
+/// redis-py refuses to cache for a server that gives a lower one.
+const HELLO_VERSION: &str = "7.4.0";
 
 pub fn protocol_number(protocol: Protocol) -> i64 {
     if protocol == Protocol::Resp2 { 2 } else { 3 }
@@ -57,7 +59,7 @@ pub fn hello(call: &mut NodeCall, args: Args) -> Outcome {
     set_protocol(call, protocol);
     call.out.value(&Value::fields([
         ("server", Value::bulk("redis")),
-        ("version", Value::bulk(REDIS_VERSION)),
+        ("version", Value::bulk(HELLO_VERSION)),
         ("proto", Value::Integer(protocol_number(protocol))),
         ("id", Value::Integer(call.session.client.id as i64)),
         ("mode", Value::bulk("cluster")),
@@ -83,6 +85,7 @@ pub fn reset(call: &mut NodeCall, _: Args) -> Outcome {
     set_protocol(call, Protocol::Resp2);
     set_no_touch(call.session, false);
     call.session.discard_transaction();
+    call.session.stop_listening(&call.server.hub);
     call.session.set_readonly(false);
     call.session.reply_mode = ReplyMode::On;
     call.session.client.no_evict.store(false, Relaxed);

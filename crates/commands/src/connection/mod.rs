@@ -13,6 +13,7 @@ use crate::args::database;
 use crate::call::NodeCall;
 use crate::command::{Command, Flags, NodeHandler, Tip};
 use crate::error::Outcome;
+use crate::tracking::commands as tracking;
 
 const fn client(name: &'static str, arity: i32, handler: NodeHandler) -> Command {
     Command::node(name, arity, handler).flags(&[Flags::NOSCRIPT, Flags::LOADING, Flags::STALE])
@@ -36,7 +37,7 @@ pub const COMMANDS: &[Command] = &[
         .flags(&[Flags::FAST])
         .tips(&[Tip::ToAllShards, Tip::AllSucceeded])
         .docs("[message]", "Replies with PONG, or with the message."),
-    Command::node("echo", 2, ping)
+    Command::node("echo", 2, echo)
         .flags(&[Flags::LOADING, Flags::STALE, Flags::FAST])
         .docs("message", "Replies with the message."),
     Command::node("select", 2, select)
@@ -74,6 +75,16 @@ pub const COMMANDS: &[Command] = &[
             client("client|unblock", -3, others::unblock)
                 .flags(&[Flags::ADMIN])
                 .docs("id [TIMEOUT | ERROR]", "Ends the wait of a connection that is blocked on keys."),
+            client("client|tracking", -3, tracking::tracking).docs(
+                "<ON | OFF> [REDIRECT id] [<PREFIX prefix> ...] [BCAST] [OPTIN] [OPTOUT] [NOLOOP]",
+                "Asks to be told when keys that this connection may cache change.",
+            ),
+            client("client|caching", 3, tracking::caching)
+                .docs("<YES | NO>", "Says whether to track the keys of the next command."),
+            client("client|getredir", 2, tracking::get_redirect)
+                .docs("", "Returns the id of the connection that gets this one's invalidations."),
+            client("client|trackinginfo", 2, tracking::info)
+                .docs("", "Describes how this connection tracks keys."),
             Command::help("client|help"),
         ],
     )
@@ -82,10 +93,20 @@ pub const COMMANDS: &[Command] = &[
 
 fn ping(call: &mut NodeCall, args: Args) -> Outcome {
     match args.len() {
+        1 | 2 if call.session.expects_only_messages(call.out.protocol) => {
+            call.out.array(2);
+            call.out.bulk(b"pong");
+            call.out.bulk(args.get(1).unwrap_or_default());
+        }
         1 => call.out.simple("PONG"),
         2 => call.out.bulk(&args[1]),
         _ => return Err(Error::arity("ping")),
     }
+    Ok(())
+}
+
+fn echo(call: &mut NodeCall, args: Args) -> Outcome {
+    call.out.bulk(&args[1]);
     Ok(())
 }
 

@@ -11,6 +11,7 @@ use crate::args::{integer, keyword, pairs};
 use crate::block::Answer;
 use crate::call::NodeCall;
 use crate::error::Outcome;
+use crate::tracking::Mode;
 use crate::{Client, Error};
 
 /// A line of `CLIENT LIST`. Libraries require the fields about kinds of buffer that we do not have.
@@ -19,9 +20,15 @@ fn describe(client: &Client, now_ms: u64) -> String {
     let seconds_since = |then_ms| now_ms.saturating_sub(then_ms) / 1000;
     let (input, output) = (client.input_bytes.load(Relaxed), client.output_bytes.load(Relaxed));
     let queued = client.queued_commands.load(Relaxed);
+    let (tracking, [channels, patterns, shard_channels]) =
+        (profile.tracking, profile.subscriptions);
     let modes = [
+        (profile.subscriptions != [0; 3], 'P'),
         (queued >= 0, 'x'),
         (client.is_blocked.load(Relaxed), 'b'),
+        (tracking.is_some(), 't'),
+        (tracking.is_some_and(|tracking| tracking.is_redirect_broken), 'R'),
+        (tracking.is_some_and(|tracking| tracking.mode == Mode::Broadcast), 'B'),
         (profile.readonly, 'r'),
         (client.no_evict.load(Relaxed), 'e'),
         (profile.no_touch, 'T'),
@@ -29,9 +36,10 @@ fn describe(client: &Client, now_ms: u64) -> String {
     let letters: String = modes.iter().filter(|(is_on, _)| *is_on).map(|(_, flag)| flag).collect();
     let flags = if letters.is_empty() { "N" } else { &letters };
     format!(
-        "id={} addr={} laddr={} name={} age={} idle={} flags={flags} db=0 sub=0 psub=0 ssub=0 \
+        "id={} addr={} laddr={} name={} age={} idle={} flags={flags} db=0 \
+         sub={channels} psub={patterns} ssub={shard_channels} \
          multi={queued} qbuf={input} qbuf-free=0 argv-mem=0 multi-mem=0 obl=0 oll=0 omem={output} \
-         tot-mem={} cmd={} user={DEFAULT_USER} redir=-1 resp={} lib-name={} lib-ver={}\n",
+         tot-mem={} cmd={} user={DEFAULT_USER} redir={} resp={} lib-name={} lib-ver={}\n",
         client.id,
         client.address,
         client.local_address,
@@ -40,17 +48,19 @@ fn describe(client: &Client, now_ms: u64) -> String {
         seconds_since(client.active_at_ms.load(Relaxed)),
         input + output,
         client.last_command.lock().map_or("NULL", |command| command.name),
+        tracking.map_or(-1, |tracking| tracking.redirect_id as i64),
         protocol_number(profile.protocol),
         profile.library_name,
         profile.library_version,
     )
 }
 
-/// Whether `word` names the type that every connection has.
-fn is_normal_type(word: &[u8]) -> Result<bool, Error> {
+/// Picks the connections of the type that `word` names. Links between nodes are not among them.
+fn of_type(word: &[u8]) -> Result<fn(&Client) -> bool, Error> {
     match &*keyword(word) {
-        b"NORMAL" => Ok(true),
-        b"MASTER" | b"REPLICA" | b"SLAVE" | b"PUBSUB" => Ok(false),
+        b"NORMAL" => Ok(|client| !client.is_subscriber()),
+        b"PUBSUB" => Ok(Client::is_subscriber),
+        b"MASTER" | b"REPLICA" | b"SLAVE" => Ok(|_| false),
         _ => Err(Error::quoting("ERR Unknown client type '", word, "'")),
     }
 }
@@ -64,8 +74,10 @@ pub fn list(call: &mut NodeCall, args: Args) -> Outcome {
     let mut clients = call.server.clients.list();
     match (&*keyword(args.get(2).unwrap_or_default()), args.len()) {
         (_, 2) => {}
-        (b"TYPE", 4) if is_normal_type(&args[3])? => {}
-        (b"TYPE", 4) => clients.clear(),
+        (b"TYPE", 4) => {
+            let is_of_type = of_type(&args[3])?;
+            clients.retain(|client| is_of_type(client));
+        }
         (b"ID", 4..) => {
             let ids: Option<HashSet<_>> = args.from(3).map(parse_integer).collect();
             let ids = ids.ok_or(Error::fixed("ERR Invalid client ID"))?;
@@ -83,7 +95,7 @@ struct KillFilter<'a> {
     id: Option<i64>,
     address: Option<&'a [u8]>,
     local_address: Option<&'a [u8]>,
-    other_type: bool,
+    is_of_type: Option<fn(&Client) -> bool>,
     spare_caller: bool,
 }
 
@@ -99,7 +111,7 @@ impl<'a> KillFilter<'a> {
                 }
                 (b"ADDR", _) => filter.address = Some(value),
                 (b"LADDR", _) => filter.local_address = Some(value),
-                (b"TYPE", _) => filter.other_type = !is_normal_type(value)?,
+                (b"TYPE", _) => filter.is_of_type = Some(of_type(value)?),
                 (b"USER", _) if value == DEFAULT_USER.as_bytes() => {}
                 (b"USER", _) => return Err(Error::quoting("ERR No such user '", value, "'")),
                 (b"SKIPME", answer @ (b"YES" | b"NO")) => filter.spare_caller = answer == b"YES",
@@ -119,7 +131,8 @@ impl<'a> KillFilter<'a> {
             self.id.is_none_or(|id| id == client.id as i64)
                 && is(self.address, client.address)
                 && is(self.local_address, client.local_address)
-                && !(self.other_type || self.spare_caller && client.id == caller)
+                && self.is_of_type.is_none_or(|is_of_type| is_of_type(client))
+                && !(self.spare_caller && client.id == caller)
         });
         for client in &victims {
             if client.id == caller {

@@ -8,7 +8,7 @@ fn hello_changes_everything_or_nothing() {
          HELLO 3 SETNAME a AUTH default => -ERR Syntax error in HELLO option 'AUTH'
          HELLO 3 SETNAME a AUTH root x => -WRONGPASS invalid username-password pair or user is disabled.
          CLIENT GETNAME => $-1
-         HELLO 3 AUTH default x SETNAME a => %7 $6 server $5 redis $7 version $6 7.2.11 $5 proto :3 $2 id :1 $4 mode $7 cluster $4 role $6 master $7 modules *0
+         HELLO 3 AUTH default x SETNAME a => %7 $6 server $5 redis $7 version $5 7.4.0 $5 proto :3 $2 id :1 $4 mode $7 cluster $4 role $6 master $7 modules *0
          CLIENT GETNAME => $1 a
          GET k => _
          RESET => +RESET

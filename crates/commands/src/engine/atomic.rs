@@ -203,6 +203,7 @@ impl<'a> Atomic<'a> {
         act: impl FnOnce(&mut SlotGuard) -> R,
     ) -> Result<R, Error> {
         let slot = self.locks.slot(key_slot(key))?;
+        self.scope.listen();
         slot.db(self.scope.now, self.scope.activity).peek(key);
         self.scope.effects.log_expired(self.scope.activity);
         self.scope.note_changes(slot);
@@ -265,9 +266,13 @@ impl<'a> Atomic<'a> {
         self.clear_route(number, writes)?;
         self.script.as_mut().map_or(Ok(()), |script| script.reach(number))?;
         let slot = self.locks.held(number);
+        self.scope.listen();
         let outcome = self.scope.call(slot, None, handler, args, out);
         if !self.scope.activity.changes.is_empty() {
             self.scope.note_changes(slot);
+        }
+        if self.session.is_attended {
+            self.session.track(command, args, &mut self.scope.effects.outbox);
         }
         outcome.or_else(|error| {
             self.scope.effects.block.take().map(|block| (block.at_once)(out)).ok_or(error)

@@ -51,6 +51,7 @@ impl Expirer {
         {
             return false;
         }
+        self.effects.outbox.listen(&server.hub, &mut self.activity);
         let more = slot.sweep(now_ms, &mut self.activity);
         self.effects.begin(&admission);
         let now = Now { unix_ms: now_ms, expiry_mode: ExpiryMode::Remove };

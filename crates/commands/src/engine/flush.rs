@@ -27,6 +27,7 @@ impl NodeCall<'_, '_> {
         let mut flushed = Flushed::default();
         self.locks.all_held().for_each(|slot| scope.flush(slot, &mut flushed));
         self.effects.log(&[b"FLUSHALL"]);
+        self.effects.outbox.note_flush();
         self.activity.writes += flushed.key_count();
         self.locks.may_retry = false;
         self.server.host.free(flushed);

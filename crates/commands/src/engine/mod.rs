@@ -25,7 +25,7 @@ pub(crate) use locks::Locks;
 pub use lookahead::Lookahead;
 pub(crate) use plan::{SlotStep, first_key};
 pub use replay::{NOTE_COMMAND, ReplayError, Replayed, Replayer};
-pub(crate) use routing::{Routing, route};
+pub(crate) use routing::{Routing, redirection, route};
 pub(crate) use scope::Scope;
 pub(crate) use script_run::ScriptRules;
 

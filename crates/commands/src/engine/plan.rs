@@ -75,6 +75,13 @@ impl Step {
         }
     }
 
+    /// Its handler, if it is `PUBLISH` or `SPUBLISH`.
+    #[inline]
+    pub fn publisher(&self) -> Option<NodeHandler> {
+        let Self::Node(command, handler) = self else { return None };
+        command.flags.contains(Flags::PUBSUB | Flags::MAY_REPLICATE).then_some(*handler)
+    }
+
     pub fn command(&self) -> Option<&'static Command> {
         match self {
             Self::Slot(SlotStep { command, .. })

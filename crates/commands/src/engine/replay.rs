@@ -148,6 +148,7 @@ impl Replayer {
         while let Some(Step::Slot(first)) = self.steps.get(done) {
             if pass.locks.is_some() {
                 pass.with_slot(first.slot, |pass, slot| {
+                    pass.listen();
                     pass.apply(slot, None, first, args(done), &self.limits)
                 })??;
                 done += 1;
@@ -155,12 +156,14 @@ impl Replayer {
             }
             let mut window = Window::default();
             window.open(pass.keyspace, pass.keyspace.lock(first.slot), &self.steps[done..]);
+            pass.listen();
             for member in &window.members {
                 let slot = &mut window.guards[member.guard];
                 pass.apply(slot, member.likely, member.step, args(done), &self.limits)?;
                 pass.serve_waiters(slot);
                 done += 1;
             }
+            pass.release();
         }
         self.steps.clear();
         self.places.clear();
@@ -237,6 +240,16 @@ impl<'a> Pass<'a> {
         let Some(mut scope) = self.scope() else { return };
         if !scope.effects.ready_keys.is_empty() {
             scope.serve_waiters(slot);
+            self.release();
+        }
+    }
+
+    fn listen(&mut self) {
+        self.scope().iter_mut().for_each(Scope::listen);
+    }
+
+    fn release(&mut self) {
+        if let Some(mut scope) = self.scope() {
             // A replica applies only what is committed.
             scope.release(&scope.server.duty.load().gate, 0);
         }
@@ -267,6 +280,10 @@ impl<'a> Pass<'a> {
             })?;
         }
         (self.replayed.flushed, self.replayed.writes) = (flushed, self.replayed.writes + 1);
+        self.effects.outbox.note_flush();
+        if !self.is_in_transaction {
+            self.release();
+        }
         Ok(())
     }
 
@@ -284,5 +301,6 @@ impl<'a> Pass<'a> {
         while let Some(&(number, _)) = self.effects.ready_keys.front() {
             self.serve_waiters(locks.held(number));
         }
+        self.release();
     }
 }

@@ -22,7 +22,7 @@ use crate::journal::Effects;
 use crate::long_work::Obstacle;
 use crate::session::ReplyMode;
 use crate::transaction::{self, Queued};
-use crate::{Admission, Counter, Duty, Error, Gate, Role, Server, Session};
+use crate::{Admission, Counter, Duty, Gate, Role, Server, Session};
 
 pub struct Run<'a> {
     server: &'a Arc<Server>,
@@ -34,7 +34,8 @@ pub struct Run<'a> {
     now_ms: u64,
     /// How many of the batch's requests have run.
     done: usize,
-    /// The rest of the batch is to be planned afresh: the term, the time or the session has moved on.
+    /// The rest of the batch is to be planned afresh: the term, the time or the session has moved on,
+    /// or there are pushes to write first.
     interrupted: bool,
     /// A request has waited too long for a failover, and those sent with it need not wait again.
     gave_up: bool,
@@ -72,8 +73,8 @@ impl<'a> Run<'a> {
         while self.done < steps.len() && !self.interrupted && matches!(self.status, Status::Ready) {
             let steps = &steps[self.done..];
             match self.session.reply_mode {
-                ReplyMode::On => self.advance(steps, out),
-                _ => self.advance_muted(steps, out),
+                ReplyMode::On if !self.session.is_attended => self.advance(steps, out),
+                _ => self.advance_attended(steps, out),
             }
         }
         self.count(steps);
@@ -94,13 +95,14 @@ impl<'a> Run<'a> {
         }
         match &steps[0] {
             Step::Slot(first) => return self.run_window(first, steps, out),
+            step if step.publisher().is_some() => return self.run_publishers(steps, out),
             Step::Node(command, handler) => return self.run_node(command, *handler, out),
             &Step::Atomic(command, handler) => {
                 let args = self.batch.args(self.done, self.input);
                 let outcome = self.run_atomic(|atomic| handler(atomic, args, out));
                 return self.conclude(command, outcome, out);
             }
-            Step::Refused(error) => self.fail(error, out),
+            Step::Refused(error) => self.session.fail(error, out),
             Step::Blank => {}
         }
         self.done += 1;
@@ -113,9 +115,50 @@ impl<'a> Run<'a> {
         match transaction::queue(self.server, self.session, args, refusal) {
             Ok(Queued::Yes) => out.simple("QUEUED"),
             Ok(Queued::No) => return false,
-            Err(error) => self.fail(&error, out),
+            Err(error) => self.session.fail(&error, out),
         }
         true
+    }
+
+    /// Runs one request of a connection that subscribes, tracks or has muted its replies.
+    #[inline(never)]
+    fn advance_attended(&mut self, steps: &'a [Step], out: &mut Replies) {
+        let (command, done) = (steps[0].command(), self.done);
+        if let Some(command) = command
+            && let Err(error) = self.session.check_allowed(command, out.protocol)
+        {
+            self.session.fail(&error, out);
+            return self.done += 1;
+        }
+        match self.session.reply_mode {
+            ReplyMode::On => self.advance(&steps[..1], out),
+            _ => self.advance_muted(steps, out),
+        }
+        if self.done > done {
+            self.session.finish_attended(command);
+        }
+        self.interrupted |= self.session.client.inbox.has_mail();
+    }
+
+    /// Runs consecutive `PUBLISH` and `SPUBLISH` requests, whose messages are delivered together.
+    #[inline(never)]
+    fn run_publishers(&mut self, steps: &'a [Step], out: &mut Replies) {
+        let hub = &self.server.hub;
+        if let Some(relief) = hub.congestion() {
+            return self.status = Status::Waiting(relief);
+        }
+        let scratch = (&mut *self.activity, &mut *self.effects);
+        let mut atomic = Atomic::new(self.server, self.session, scratch, self.now_ms, false);
+        for handler in steps.iter().map_while(Step::publisher) {
+            if let Err(error) =
+                atomic.run_node(handler, self.batch.args(self.done, self.input), out)
+            {
+                atomic.session.fail(&error, out);
+            }
+            self.done += 1;
+        }
+        // They have read no key, so they need no lease.
+        atomic.scope.effects.outbox.release(hub, atomic.session.uncommitted());
     }
 
     /// Runs one request under `CLIENT REPLY OFF` or `SKIP`.
@@ -160,7 +203,9 @@ impl<'a> Run<'a> {
         let admission = server.admit_as(&duty, window.request_bytes);
         let now = Now { unix_ms: self.now_ms, expiry_mode: admission.expiry_mode() };
         self.effects.begin(&admission);
+        self.effects.outbox.listen(&server.hub, self.activity);
         self.activity.no_touch = self.session.no_touch;
+        let first_place = self.done;
         const { assert!(BATCH_REQUESTS <= u64::BITS as usize) };
         let mut written_guards = 0u64;
         for &Member { step, guard, likely } in &window.members {
@@ -195,9 +240,13 @@ impl<'a> Run<'a> {
                 written_guards |= u64::from(self.effects.len() > logged_before) << guard;
             }
             if let Err(error) = outcome {
-                self.fail(&error, out);
+                self.session.fail(&error, out);
             }
             self.done += 1;
+        }
+        if self.session.is_attended && self.done > first_place {
+            let args = self.batch.args(first_place, self.input);
+            self.session.track(first.command, args, &mut self.effects.outbox);
         }
         if let Some(offset) = self.effects.publish(&*server.journal) {
             self.session.depend_on(offset);
@@ -309,22 +358,17 @@ impl<'a> Run<'a> {
     fn conclude(&mut self, command: &Command, outcome: Option<Outcome>, out: &mut Replies) {
         let Some(outcome) = outcome else { return };
         if let Err(error) = outcome {
-            self.fail(&error, out);
+            self.session.fail(&error, out);
             if command.name == "exec" && self.session.transaction.is_some() {
                 self.session.discard_transaction();
             }
         }
         if self.session.closing {
+            self.session.close_inbox(&self.server.hub);
             self.status = Status::Closing;
         }
-        self.interrupted |= self.session.has_unfinished();
+        self.interrupted |= self.session.has_unfinished() | self.session.client.inbox.has_mail();
         self.done += 1;
-    }
-
-    #[cold]
-    fn fail(&self, error: &Error, out: &mut Replies) {
-        self.session.client.counters.add(Counter::Errors, 1);
-        out.error(error.message());
     }
 
     #[inline]

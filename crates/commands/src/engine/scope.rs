@@ -10,6 +10,8 @@ use crate::call::SlotCall;
 use crate::command::SlotHandler;
 use crate::error::Outcome;
 use crate::journal::Effects;
+use crate::pubsub::Condition;
+use crate::tracking::Touch;
 use crate::{Gate, Server};
 
 pub(crate) struct Scope<'a> {
@@ -20,6 +22,12 @@ pub(crate) struct Scope<'a> {
 }
 
 impl Scope<'_> {
+    /// Finds out which events and changes other clients want. Call it after locking a slot.
+    #[inline(always)]
+    pub fn listen(&mut self) {
+        self.effects.outbox.listen(&self.server.hub, self.activity);
+    }
+
     /// Runs a handler and gathers its effects. Call [`Self::note_changes`] next.
     #[inline(always)]
     pub fn call(
@@ -49,8 +57,14 @@ impl Scope<'_> {
     }
 
     /// Tells watchers what has been done to `slot`, and lists the keys whose waiters are to be tried.
-    #[inline(never)]
+    #[inline(always)]
     pub fn note_changes(&mut self, slot: &mut SlotGuard) {
+        self.note_changes_as(Touch::Written, slot);
+    }
+
+    #[inline(never)]
+    fn note_changes_as(&mut self, writes: Touch, slot: &mut SlotGuard) {
+        self.effects.outbox.note_changes(self.activity, writes);
         let (observers, number) = (&self.server.observers, slot.number());
         if slot.is_observed() && !observers.is_observing(number) {
             slot.set_observed(false);
@@ -71,7 +85,7 @@ impl Scope<'_> {
             loop {
                 let kind = slot.db(self.now, self.activity).peek(&key).map(Entry::kind);
                 self.effects.log_expired(self.activity);
-                self.note_changes(slot);
+                self.note_changes_as(Touch::Changed, slot);
                 let Some(waiter) = observers.next_waiter(number, &key, ticket, kind.is_none())
                 else {
                     break;
@@ -122,6 +136,9 @@ impl Scope<'_> {
             for (waiter, reply) in self.effects.served.drain(..) {
                 waiter.answer(Answer::Served(reply, gate.clone(), offset));
             }
+        }
+        if self.effects.outbox.has_news() {
+            self.effects.outbox.release(&self.server.hub, Some(Condition::new(gate, offset)));
         }
     }
 

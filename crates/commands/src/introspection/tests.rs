@@ -1,3 +1,4 @@
+use crate::command::Access;
 use crate::table;
 use crate::testing::TestClient;
 
@@ -67,7 +68,8 @@ fn every_declaration_is_complete() {
         assert!(command.keys.iter().all(|spec| !spec.access.is_empty()), "{name} needs its access");
         let docs = TestClient::new().send(&format!("COMMAND DOCS {name}"));
         if command.subcommands.is_empty() {
-            assert_eq!(docs.contains("key_spec_index"), !command.keys.is_empty(), "{name}");
+            let has_keys = command.keys.iter().any(|spec| !spec.access.contains(Access::NOT_KEY));
+            assert_eq!(docs.contains("key_spec_index"), has_keys, "{name}");
         }
     }
 }

@@ -69,6 +69,7 @@ pub struct Connection {
 
 impl Connection {
     pub fn new(stream: TcpStream, client: Arc<Client>, waker: Waker) -> Self {
+        client.inbox.on_mail(waker.clone());
         Self {
             scheduled: false,
             socket: Socket::new(stream),
@@ -102,7 +103,8 @@ impl Connection {
         (self.aborted, self.status) = (true, Status::Closing);
     }
 
-    pub fn close(self, shared: &Shared) {
+    pub fn close(mut self, shared: &Shared) {
+        self.session.close_inbox(&shared.server.hub);
         shared.memory.release(&self.memory);
         shared.server.clients.remove(&self.session.client);
     }
@@ -134,11 +136,12 @@ impl Connection {
     #[inline]
     pub fn run(&mut self, shared: &Shared, config: &Config, scratch: &mut Scratch, now_ms: u64) {
         self.output.replies.limit_bytes =
-            config.client_output_buffer_limit.min(config.maxmemory_clients);
+            config.client_output_buffer_limit.normal.min(config.maxmemory_clients);
         if let Some(buffer) = self.output.replies.spare_buffer() {
             scratch.outputs.lend(buffer);
         }
         self.resume();
+        self.write_pushes(shared);
         for batch in 0..BATCHES_PER_ROUND {
             if !self.may_run() {
                 break;
@@ -164,6 +167,7 @@ impl Connection {
                 status => status,
             };
             self.resume();
+            self.write_pushes(shared);
         }
         self.input.rest(&mut scratch.inputs);
     }
@@ -172,6 +176,15 @@ impl Connection {
     fn hold_from(&mut self, start: u64) {
         if let Some((gate, offset)) = self.session.take_condition() {
             self.output.hold(start, gate, offset);
+        }
+    }
+
+    #[inline(always)]
+    fn write_pushes(&mut self, shared: &Shared) {
+        if !matches!(self.status, Status::Closing)
+            && self.session.write_pushes(&shared.server, &mut self.output.replies)
+        {
+            self.output.hold_pushes(self.session.take_held_pushes());
         }
     }
 

@@ -2,9 +2,11 @@
 
 use std::collections::VecDeque;
 use std::io::{self, IoSlice};
+use std::ops::Range;
 use std::sync::Arc;
 use std::task::Waker;
 
+use mortise_commands::pubsub::Condition;
 use mortise_commands::{Gate, Verdict};
 use mortise_resp::Replies;
 
@@ -18,6 +20,8 @@ struct Hold {
     start: u64,
     gate: Arc<Gate>,
     offset: u64,
+    /// It is for a push of this length, which is left out if it is never committed.
+    push_bytes: Option<usize>,
     /// The gate will wake this connection at the commit.
     is_registered: bool,
 }
@@ -40,11 +44,27 @@ impl Output {
     /// Makes the replies from position `start` on wait. Call it after their commands have run.
     #[inline]
     pub fn hold(&mut self, start: u64, gate: &Arc<Gate>, offset: u64) {
-        let is_covered = |last: &Hold| last.offset >= offset && Arc::ptr_eq(&last.gate, gate);
-        if !self.holds.back().is_some_and(is_covered)
+        self.add_hold(start, None, gate, offset);
+    }
+
+    /// Makes pushes wait, each given by its place among the unsent bytes.
+    #[inline(never)]
+    pub fn hold_pushes(&mut self, pushes: impl Iterator<Item = (Range<usize>, Condition)>) {
+        for (place, Condition { gate, offset }) in pushes {
+            self.add_hold(self.sent + place.start as u64, Some(place.len()), &gate, offset);
+        }
+    }
+
+    #[inline(always)]
+    fn add_hold(&mut self, start: u64, push_bytes: Option<usize>, gate: &Arc<Gate>, offset: u64) {
+        let covers = |last: &Hold| {
+            last.offset >= offset && Arc::ptr_eq(&last.gate, gate) && last.push_bytes.is_none()
+        };
+        if !self.holds.back().is_some_and(covers)
             && gate.judge(offset, monotonic) != Verdict::Release
         {
-            self.holds.push_back(Hold { start, gate: gate.clone(), offset, is_registered: false });
+            let gate = gate.clone();
+            self.holds.push_back(Hold { start, gate, offset, push_bytes, is_registered: false });
         }
     }
 
@@ -82,7 +102,15 @@ impl Output {
                     just_registered = false;
                 }
                 Verdict::Never if before == 0 => {
-                    return Err(io::Error::other("a reply can no longer be confirmed"));
+                    let lost = || io::Error::other("a reply can no longer be confirmed");
+                    let push_bytes = hold.push_bytes.ok_or_else(lost)?;
+                    // A lease is not to be had any more, but a write that was committed stands.
+                    if hold.gate.committed() < hold.offset {
+                        self.replies.advance(push_bytes);
+                        self.sent += push_bytes as u64;
+                    }
+                    self.holds.pop_front();
+                    just_registered = false;
                 }
                 Verdict::Never => return Ok(before),
                 Verdict::AwaitCommit if hold.is_registered => return Ok(before),

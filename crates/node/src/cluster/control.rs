@@ -7,16 +7,18 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use futures_util::FutureExt;
 use mortise_consensus::Consensus;
-use mortise_slot_map::{Address, ClusterId, NodeId, Routes, Seat, ShardId, SlotSet, Topology};
+use mortise_slot_map::{
+    Address, ClusterId, MAX_NODES, NodeId, Routes, Seat, ShardId, SlotSet, Topology,
+};
 use parking_lot::Mutex;
-use tokio::sync::{Notify, mpsc, watch};
+use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
 use super::gathering::Gathering;
-use super::peers::Caller;
+use super::peers::{Caller, Handover};
 use super::session::Session;
 use super::stored::Stored;
-use super::world::World;
+use super::world::{Connection, World};
 use super::{admin, libraries, meeting, server};
 
 /// Any more are hung up on, and call again.
@@ -29,6 +31,8 @@ pub struct Settings {
     pub node_timeout: Mutex<Duration>,
     /// Where the data path looks up each slot.
     pub routes: Arc<ArcSwap<Routes>>,
+    /// Signals that the map or the routes may have changed.
+    pub map_changes: watch::Sender<()>,
 }
 
 pub struct Control {
@@ -42,7 +46,9 @@ pub struct Control {
     pub gathering: Mutex<Gathering>,
     pub gathering_changed: Notify,
     /// Connections on their way to replication.
-    pub callers: (mpsc::Sender<Caller>, tokio::sync::Mutex<mpsc::Receiver<Caller>>),
+    pub callers: Handover<Caller>,
+    /// Connections on their way to pub/sub.
+    pub publishers: Handover<(NodeId, Connection)>,
     pub library_asks: libraries::Inbox,
     tasks: Mutex<JoinSet<()>>,
 }
@@ -72,9 +78,9 @@ impl Control {
             }
         };
         session.begin();
-        let (callers, queue) = mpsc::channel(QUEUED_CALLERS);
         let control = Arc::new(Self {
-            callers: (callers, queue.into()),
+            callers: Handover::new(QUEUED_CALLERS),
+            publishers: Handover::new(MAX_NODES),
             world,
             settings,
             sessions: watch::Sender::new(session),
@@ -145,6 +151,7 @@ impl Control {
         *self.former_map.lock() = Some(old.map());
         new.begin();
         self.sessions.send_replace(new);
+        self.settings.map_changes.send_replace(());
         self.settle_in().await;
         Ok(())
     }

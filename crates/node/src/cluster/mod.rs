@@ -93,6 +93,7 @@ impl Settings {
             bootstrap: config.bootstrap,
             node_timeout: config.cluster_node_timeout.into(),
             routes,
+            map_changes: Default::default(),
         }
     }
 }

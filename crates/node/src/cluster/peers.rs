@@ -1,4 +1,4 @@
-//! The control plane as replication sees it, from another thread.
+//! The control plane as replication and pub/sub see it, from another thread.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -10,6 +10,7 @@ use mortise_gossip::Health;
 use mortise_replication::{Answer, Psync};
 use mortise_slot_map::{Change, NodeId, ShardId};
 use tokio::runtime::Handle;
+use tokio::sync::{Mutex, mpsc, watch};
 use tokio::time::Instant;
 
 use super::control::Control;
@@ -48,6 +49,25 @@ pub struct Caller {
     pub node: NodeId,
     pub psync: Psync,
     pub connection: Connection,
+}
+
+/// Passes connections from the control thread to the one that serves them.
+pub struct Handover<T>(mpsc::Sender<T>, Mutex<mpsc::Receiver<T>>);
+
+impl<T> Handover<T> {
+    pub fn new(most_queued: usize) -> Self {
+        let (sender, receiver) = mpsc::channel(most_queued);
+        Self(sender, receiver.into())
+    }
+
+    /// Hangs up if too many are queued.
+    pub fn offer(&self, caller: T) {
+        self.0.try_send(caller).ok();
+    }
+
+    async fn next(&self) -> T {
+        self.1.lock().await.recv().await.expect("it holds the sender too")
+    }
 }
 
 #[derive(Clone)]
@@ -93,26 +113,65 @@ impl Peers {
         matches!(deciding.await, Ok(Ok(decision)) if decision.outcome.is_ok())
     }
 
-    /// Opens a link. The caller sets the deadline.
+    /// The other members of the cluster, each with whether it is in this node's shard.
+    pub fn others(&self) -> Vec<(NodeId, bool)> {
+        let session = self.control.session();
+        let (me, map) = (session.seat.node, session.map());
+        let own_shard = map.nodes().get(&me).map(|node| node.shard);
+        let others = map.members().filter(|&(id, _)| id != me);
+        others.map(|(id, node)| (id, Some(node.shard) == own_shard)).collect()
+    }
+
+    /// Signals after [`Self::others`] or the routes have changed.
+    pub fn map_changes(&self) -> watch::Receiver<()> {
+        self.control.settings.map_changes.subscribe()
+    }
+
+    /// Opens a replication link. The caller sets the deadline.
     pub async fn call(&self, to: NodeId, psync: Psync) -> io::Result<(Answer, Connection)> {
-        let bus = self.control.session().bus.clone();
-        let mut connection = self.control.world.adopt(bus.connect(to).await?)?;
-        wire::write(&mut connection, &bus.letter(to, Body::Psync(psync))).await?;
-        match wire::read(&mut connection).await? {
-            wire::Response::Link(answer) => Ok((answer, connection)),
-            _ => Err(io::Error::other("the node is not in this cluster")),
+        match self.open(to, Body::Psync(psync)).await? {
+            (wire::Response::Link(answer), connection) => Ok((answer, connection)),
+            _ => Err(stranger()),
         }
     }
 
+    /// Opens a link for published messages. The caller sets the deadline.
+    pub async fn call_for_messages(&self, to: NodeId) -> io::Result<Connection> {
+        match self.open(to, Body::Publish).await? {
+            (wire::Response::Listening, connection) => Ok(connection),
+            _ => Err(stranger()),
+        }
+    }
+
+    async fn open(&self, to: NodeId, body: Body) -> io::Result<(wire::Response, Connection)> {
+        let bus = self.control.session().bus.clone();
+        let mut connection = self.control.world.adopt(bus.connect(to).await?)?;
+        wire::write(&mut connection, &bus.letter(to, body)).await?;
+        Ok((wire::read(&mut connection).await?, connection))
+    }
+
     pub async fn next_caller(&self) -> Caller {
-        let mut callers = self.control.callers.1.lock().await;
         loop {
-            let caller = callers.recv().await.expect("the control plane holds the sender");
+            let caller = self.control.callers.next().await;
             if let Ok(connection) = self.control.world.adopt(caller.connection) {
                 return Caller { connection, ..caller };
             }
         }
     }
+
+    /// The next node that has asked for a link for published messages.
+    pub async fn next_publisher(&self) -> (NodeId, Connection) {
+        loop {
+            let (node, connection) = self.control.publishers.next().await;
+            if let Ok(connection) = self.control.world.adopt(connection) {
+                return (node, connection);
+            }
+        }
+    }
+}
+
+fn stranger() -> io::Error {
+    io::Error::other("the node is not in this cluster")
 }
 
 impl Caller {

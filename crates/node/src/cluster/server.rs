@@ -51,11 +51,15 @@ async fn serve(control: &Control, mut connection: Connection) -> io::Result<()> 
     loop {
         let response = match timeout(patience, wire::read(&mut connection)).await?? {
             Frame::Greeting(card) => Some(control.answer_greeting(card)),
-            Frame::Letter { cluster, from, to, body: Body::Psync(psync) }
+            Frame::Letter { cluster, from, to, body: body @ (Body::Psync(_) | Body::Publish) }
                 if (cluster, to)
                     == (control.session().map().cluster(), control.session().seat.node) =>
             {
-                control.callers.0.try_send(Caller { node: from.node, psync, connection }).ok();
+                let node = from.node;
+                match body {
+                    Body::Psync(psync) => control.callers.offer(Caller { node, psync, connection }),
+                    _ => control.publishers.offer((node, connection)),
+                }
                 return Ok(());
             }
             Frame::Letter { cluster, from, to, body } => {
@@ -109,10 +113,10 @@ async fn answer_letter(
         Body::RelayLock { leader, ask } => {
             session.relay_for_locks(leader, ask).await.map_or(Response::Busy, Response::Lock)
         }
-        Body::Psync(_) => Response::Busy,
         Body::Libraries(ask) => {
             control.library_asks.answer(ask).await.map_or(Response::Busy, Response::Libraries)
         }
+        Body::Psync(_) | Body::Publish => Response::Busy,
         Body::FetchMap => Response::Map(session.map()),
         Body::Ask(Question::Propose(Change::Join { .. }))
             if control.settings.bootstrap && session.map().is_lone() =>

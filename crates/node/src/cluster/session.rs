@@ -183,5 +183,6 @@ impl Session {
         if routes != **self.settings.routes.load() {
             self.settings.routes.store(Arc::new(routes));
         }
+        self.settings.map_changes.send_replace(());
     }
 }

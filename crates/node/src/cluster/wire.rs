@@ -54,6 +54,8 @@ pub enum Body {
         leader: NodeId,
         ask: LockAsk,
     },
+    /// Turns the connection into a link for published messages.
+    Publish,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -104,6 +106,8 @@ pub enum Response {
     Lock(LockAnswer),
     /// A page of function libraries, or an empty one.
     Libraries(Vec<u8>),
+    /// The link for published messages is open.
+    Listening,
 }
 
 pub fn encode(message: &impl Serialize) -> Vec<u8> {

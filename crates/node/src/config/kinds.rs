@@ -8,6 +8,7 @@ use std::path::{self, PathBuf};
 use std::thread;
 use std::time::Duration;
 
+use mortise_commands::pubsub::Class;
 use mortise_resp::parse_integer;
 
 pub trait Kind {
@@ -18,6 +19,11 @@ pub trait Kind {
     /// What `CONFIG GET` shows, which `parse` reads back.
     fn show(&self, value: &Self::Value) -> String;
     fn allowed(&self) -> String;
+
+    /// Gives a setting a new value. Some kinds keep the parts that `text` does not mention.
+    fn update(&self, value: &mut Self::Value, text: &str) -> Result<(), String> {
+        self.parse(text).map(|parsed| *value = parsed)
+    }
 }
 
 const NOT_AN_INTEGER: &str = "argument couldn't be parsed into an integer";
@@ -151,29 +157,73 @@ impl Kind for Limit {
 /// A [`Limit`], alone or in Redis's form: `CLASS HARD SOFT SECONDS`.
 pub struct OutputLimit;
 
-impl Kind for OutputLimit {
-    type Value = usize;
+/// What a client may leave unread. The lower of the two applies to a subscriber.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OutputLimits {
+    pub normal: usize,
+    pub pubsub: usize,
+}
 
-    fn parse(&self, text: &str) -> Result<usize, String> {
-        match text.split_ascii_whitespace().collect::<Vec<_>>()[..] {
-            [limit] => Limit.parse(limit),
-            [class, ..] if !class.eq_ignore_ascii_case("normal") => {
-                Err("Invalid client class specified in buffer limit configuration.".into())
-            }
-            [_, hard, "0", "0"] => Limit.parse(hard).map_err(|_| {
-                "Error in hard, soft or soft_seconds setting in buffer limit configuration.".into()
-            }),
-            [_, _, _, _] => Err("soft limits are not supported".into()),
-            _ => Err("Wrong number of arguments in buffer limit configuration.".into()),
-        }
+impl Kind for OutputLimit {
+    type Value = OutputLimits;
+
+    fn parse(&self, text: &str) -> Result<OutputLimits, String> {
+        let mut limits = OutputLimits { normal: usize::MAX, pubsub: usize::MAX };
+        self.update(&mut limits, text).map(|()| limits)
     }
 
-    fn show(&self, value: &usize) -> String {
-        format!("normal {} 0 0", Limit.show(value))
+    fn update(&self, limits: &mut OutputLimits, text: &str) -> Result<(), String> {
+        let words: Vec<_> = text.split_ascii_whitespace().collect();
+        let classes = match words.as_chunks() {
+            ([], [limit]) => return Limit.parse(limit).map(|limit| limits.normal = limit),
+            (classes @ [_, ..], []) => classes,
+            _ => return Err("Wrong number of arguments in buffer limit configuration.".into()),
+        };
+        for &[class, hard, soft, soft_seconds] in classes {
+            let limit = match &*class.to_ascii_lowercase() {
+                "normal" => &mut limits.normal,
+                "pubsub" => &mut limits.pubsub,
+                _ => Err("Invalid client class specified in buffer limit configuration.")?,
+            };
+            if [soft, soft_seconds] != ["0"; 2] {
+                return Err("soft limits are not supported".into());
+            }
+            *limit = Limit.parse(hard).map_err(
+                |_| "Error in hard, soft or soft_seconds setting in buffer limit configuration.",
+            )?;
+        }
+        Ok(())
+    }
+
+    fn show(&self, OutputLimits { normal, pubsub }: &OutputLimits) -> String {
+        format!("normal {} 0 0 pubsub {} 0 0", Limit.show(normal), Limit.show(pubsub))
     }
 
     fn allowed(&self) -> String {
-        format!("{}; also as \"normal SIZE 0 0\"", Limit.allowed())
+        format!(
+            "\"normal SIZE 0 0\", \"pubsub SIZE 0 0\" or both; for normal also {}",
+            Limit.allowed()
+        )
+    }
+}
+
+/// Classes of keyspace event, a letter for each.
+pub struct EventClasses;
+
+impl Kind for EventClasses {
+    type Value = Class;
+
+    fn parse(&self, text: &str) -> Result<Class, String> {
+        Class::from_letters(text)
+            .ok_or_else(|| "Invalid event class character. Use 'Ag$lshzxeKEtmdn'.".into())
+    }
+
+    fn show(&self, value: &Class) -> String {
+        value.to_string()
+    }
+
+    fn allowed(&self) -> String {
+        "any of the letters KEAg$lshzxetdnm".into()
     }
 }
 

@@ -5,14 +5,15 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use mortise_commands::pubsub::Class;
 use tracing::level_filters::LevelFilter;
 
 use super::BUS_PORT_OFFSET;
 use super::durability::{AppendFsync, ReplicationAck, Schedule};
 use super::inert::INERT_SETTINGS;
 use super::kinds::{
-    Directory, Integer, Kind, Limit, Loopback, Millis, OneOf, Only, OutputLimit, Seconds, Size,
-    Threads, Word, YesNo,
+    Directory, EventClasses, Integer, Kind, Limit, Loopback, Millis, OneOf, Only, OutputLimit,
+    OutputLimits, Seconds, Size, Threads, Word, YesNo,
 };
 
 /// When a setting may be given a value.
@@ -79,7 +80,7 @@ macro_rules! settings {
             help: $help.trim_ascii(),
             allowed: || $kind.allowed(),
             get: |config| $kind.show(&config.$field),
-            set: |config, text| $kind.parse(text).map(|value| config.$field = value),
+            set: |config, text| $kind.update(&mut config.$field, text),
         }
     };
 }
@@ -124,8 +125,9 @@ settings! {
     /// A client with more unprocessed input than this is disconnected.
     "client-query-buffer-limit" => client_query_buffer_limit: usize = "1gb", AnyTime,
         Size(MB..=HUGE);
-    /// A client with more unread replies than this is disconnected.
-    "client-output-buffer-limit" => client_output_buffer_limit: usize = "1gb", AnyTime, OutputLimit;
+    /// A client with more unread replies or messages than this is disconnected.
+    "client-output-buffer-limit" => client_output_buffer_limit: OutputLimits =
+        "normal 1gb 0 0 pubsub 32mb 0 0", AnyTime, OutputLimit;
     /// The limit for all clients' buffers together.
     "maxmemory-clients" => maxmemory_clients: usize = "2gb", AnyTime, Limit;
     /// A client that is idle for this long is disconnected. 0 means never.
@@ -137,6 +139,11 @@ settings! {
         Millis(0..=i64::MAX as u64);
     /// The most memory that one thread's scripts, or its functions, may hold.
     "lua-memory-limit" => lua_memory_limit: usize = "512mb", AnyTime, Size(MB..=2048 * MB);
+    /// The keyspace events that are published.
+    "notify-keyspace-events" => notify_keyspace_events: Class = "", AnyTime, EventClasses;
+    /// Keys remembered for client-side caches. 0 means no limit.
+    "tracking-table-max-keys" => tracking_table_max_keys: usize = "1000000", AnyTime,
+        Integer(0..=HUGE);
     /// Whether writes are logged to disk.
     "appendonly" => appendonly: bool = "yes", AnyTime, YesNo;
     /// When the log is fsynced. With auto: before each reply, unless a replica is in sync.

@@ -46,7 +46,11 @@ fn sizes_are_read_as_redis_reads_them() {
         assert!(from_flag("maxmemory-clients", text).is_err(), "{text}");
     }
     let limit = from_flag("client-output-buffer-limit", "NORMAL 1mb 0 0").unwrap();
-    assert_eq!(limit.client_output_buffer_limit, 1 << 20);
+    let limits = limit.client_output_buffer_limit;
+    assert_eq!([limits.normal, limits.pubsub], [1 << 20, 32 << 20]);
+    let limit = from_flag("client-output-buffer-limit", "pubsub 0 0 0 normal 2mb 0 0").unwrap();
+    let limits = limit.client_output_buffer_limit;
+    assert_eq!([limits.normal, limits.pubsub], [2 << 20, usize::MAX]);
     assert!(from_flag("client-output-buffer-limit", "normal 1mb 1kb 60").is_err());
 }
 

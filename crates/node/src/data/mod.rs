@@ -13,6 +13,7 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use arc_swap::ArcSwap;
 pub use load::LoadError;
+use mortise_commands::pubsub::Hub;
 use mortise_commands::{Duty, Journal, NOTE_COMMAND, Role, Server, Shelf};
 use mortise_persistence::Storage;
 use mortise_replication::{Backlog, Lineage, Reign, ReplicationId, Standing};
@@ -36,6 +37,8 @@ pub struct Dataset {
     pub libraries: Arc<Shelf>,
     pub stream: Arc<Stream>,
     pub duty: Arc<ArcSwap<Duty>>,
+    /// Who is told when keys change.
+    pub hub: Arc<Hub>,
     /// Set while keys are being read in from a file.
     pub loading: Arc<AtomicBool>,
     pub machine: Arc<dyn Machine>,
@@ -68,6 +71,7 @@ impl Dataset {
             libraries: Arc::default(),
             stream: Stream::new(config).into(),
             duty: ArcSwap::from_pointee(Duty::ungated(Role::Changing)).into(),
+            hub: Arc::default(),
             loading: Arc::new(true.into()),
             machine,
             snapshot_turn: Arc::default(),
@@ -147,6 +151,8 @@ impl Dataset {
         let old = self.duty.swap(duty.into());
         if !Arc::ptr_eq(&old.gate, &gate) {
             old.gate.close();
+            // Keys may have changed, or be about to, without a word to those who cache them.
+            self.hub.tracker.flush(None);
         }
         self.stream.progress.send_replace(());
     }

@@ -95,6 +95,7 @@ impl Node {
             keyspace: data.keyspace.clone(),
             routes: Arc::new(ArcSwap::from_pointee(Routes::from_fn(|_| Route::Here))),
             duty: data.duty.clone(),
+            hub: Arc::default(),
             observers: Arc::default(),
             long_work: Default::default(),
             replication: Arc::new(ReplicationStatus::default()),
