@@ -102,7 +102,11 @@ impl<'a> Run<'a> {
                 let outcome = self.run_atomic(|atomic| handler(atomic, args, out));
                 return self.conclude(command, outcome, out);
             }
-            Step::Refused(error) => self.session.fail(error, out),
+            Step::Refused(error) => {
+                let args = self.batch.args(self.done, self.input);
+                let error = transaction::refusal(self.session, args, error);
+                self.session.fail(&error, out);
+            }
             Step::Blank => {}
         }
         self.done += 1;

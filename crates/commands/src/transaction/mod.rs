@@ -9,7 +9,7 @@ mod watch;
 use std::sync::atomic::Ordering::Relaxed;
 
 use mortise_resp::Args;
-pub use queue::{Queued, Transaction, queue};
+pub use queue::{Queued, Transaction, queue, refusal};
 pub use watch::Watch;
 
 use crate::Error;

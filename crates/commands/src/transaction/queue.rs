@@ -39,13 +39,8 @@ pub fn queue(
     args: Args,
     refusal: Option<&Error>,
 ) -> Result<Queued, Error> {
-    if args.is_empty() {
+    if args.get(0).is_none_or(is_exec) {
         return Ok(Queued::No);
-    }
-    if let Some(error) = refusal.filter(|_| args[0].eq_ignore_ascii_case(b"EXEC")) {
-        session.discard_transaction();
-        let reason = error.message().strip_prefix(b"ERR ").unwrap_or(error.message());
-        return Err(Error::new([b"EXECABORT Transaction discarded because of: ", reason].concat()));
     }
     let transaction = session.transaction.as_mut().expect("the caller has checked");
     let outcome = table::resolve(args).and_then(|command| {
@@ -65,6 +60,20 @@ pub fn queue(
     transaction.is_spoilt |= outcome.is_err();
     session.client.queued_commands.store(transaction.commands.len() as i64, Relaxed);
     outcome
+}
+
+/// The reply to a request that was refused before it ran. A refused `EXEC` ends the transaction.
+pub fn refusal(session: &mut Session, args: Args, error: &Error) -> Error {
+    if !is_exec(&args[0]) {
+        return error.clone();
+    }
+    session.discard_transaction();
+    let reason = error.message().strip_prefix(b"ERR ").unwrap_or(error.message());
+    Error::new([b"EXECABORT Transaction discarded because of: ", reason].concat())
+}
+
+fn is_exec(name: &[u8]) -> bool {
+    name.eq_ignore_ascii_case(b"EXEC")
 }
 
 /// Redirects a client as early as it can. `EXEC` checks again, under the slot's lock.
