@@ -3,6 +3,7 @@
 pub mod support;
 
 mod blocking;
+mod caching;
 mod cli_admin;
 mod cli_local;
 mod cli_serve;

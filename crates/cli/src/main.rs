@@ -5,6 +5,7 @@ mod cluster;
 mod local;
 mod lock;
 mod serve;
+mod top_keys;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -28,6 +29,16 @@ enum Command {
         /// The node's data directory
         dir: PathBuf,
     },
+    /// List the keys that a cluster is asked for most
+    Hotkeys {
+        #[command(flatten)]
+        options: top_keys::Options,
+        /// How long to sample requests for
+        #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+        seconds: u32,
+    },
+    /// List the keys of a cluster that take the most memory
+    Bigkeys(top_keys::Options),
     /// Run a command while holding a lock
     Lock(lock::Options),
     #[command(flatten)]
@@ -77,6 +88,8 @@ fn main() -> ExitCode {
         Command::Serve(options) => serve::run(&options),
         Command::Cluster(command) => administer(command),
         Command::Check { dir } => check::run(&dir),
+        Command::Hotkeys { options, seconds } => top_keys::hottest(&options, seconds),
+        Command::Bigkeys(options) => top_keys::biggest(&options),
         Command::Lock(options) => return lock::run(&options),
         Command::LockHelper(helper) => return helper.run(),
     };

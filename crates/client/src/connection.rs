@@ -43,13 +43,29 @@ impl Connection {
         timeout: Duration,
         words: &[W],
     ) -> Result<Value, Error> {
-        let mut stream = self.stream.take().ok_or(Error::Closed)?;
-        let reply = within(timeout, exchange(&mut stream, words)).await??;
-        self.stream = Some(stream);
-        match reply {
+        match self.exchange_within(timeout, &[words]).await?.remove(0) {
             Value::Error(message) => Err(Error::Refused(message)),
             reply => Ok(reply),
         }
+    }
+
+    /// Sends a few requests at once. Their errors are among the replies.
+    pub async fn pipeline<W: AsRef<[u8]>>(
+        &mut self,
+        requests: &[impl AsRef<[W]>],
+    ) -> Result<Vec<Value>, Error> {
+        self.exchange_within(self.timeout, requests).await
+    }
+
+    async fn exchange_within<W: AsRef<[u8]>>(
+        &mut self,
+        timeout: Duration,
+        requests: &[impl AsRef<[W]>],
+    ) -> Result<Vec<Value>, Error> {
+        let mut stream = self.stream.take().ok_or(Error::Closed)?;
+        let replies = within(timeout, exchange(&mut stream, requests)).await??;
+        self.stream = Some(stream);
+        Ok(replies)
     }
 
     pub async fn info(&mut self, section: &str) -> Result<Info, Error> {
@@ -84,21 +100,27 @@ async fn within<T>(timeout: Duration, work: impl Future<Output = T>) -> Result<T
     tokio::time::timeout(timeout, work).await.map_err(|_| Error::Timeout(timeout))
 }
 
-async fn exchange<W: AsRef<[u8]>>(stream: &mut TcpStream, words: &[W]) -> Result<Value, Error> {
-    let mut buffer = Vec::with_capacity(4096);
-    encode_command(&mut buffer, words);
+async fn exchange<W: AsRef<[u8]>>(
+    stream: &mut TcpStream,
+    requests: &[impl AsRef<[W]>],
+) -> Result<Vec<Value>, Error> {
+    let (mut buffer, mut replies, mut used) = (Vec::with_capacity(4096), Vec::new(), 0);
+    requests.iter().for_each(|words| encode_command(&mut buffer, words.as_ref()));
     stream.write_all(&buffer).await?;
     buffer.clear();
-    while buffer.len() < MAX_REPLY_BYTES {
-        if stream.read_buf(&mut buffer).await? == 0 {
+    while replies.len() < requests.len() {
+        let decoded =
+            Value::decode(&buffer[used..]).map_err(|_| Error::Unexpected("not RESP".into()))?;
+        if let Some((reply, len)) = decoded {
+            replies.push(reply);
+            used += len;
+        } else if buffer.len() >= MAX_REPLY_BYTES {
+            return Err(Error::Unexpected(format!("more than {MAX_REPLY_BYTES} bytes")));
+        } else if stream.read_buf(&mut buffer).await? == 0 {
             return Err(Error::Closed);
         }
-        let decoded = Value::decode(&buffer).map_err(|_| Error::Unexpected("not RESP".into()))?;
-        if let Some((reply, _)) = decoded {
-            return Ok(reply);
-        }
     }
-    Err(Error::Unexpected(format!("more than {MAX_REPLY_BYTES} bytes")))
+    Ok(replies)
 }
 
 #[cfg(test)]

@@ -20,9 +20,21 @@ pub struct SlotCall<'a, 'k> {
     pub out: &'a mut Replies,
     pub limits: &'a Limits,
     pub(crate) effects: &'a mut Effects,
+    /// `None` in replay.
+    pub(crate) server: Option<&'a Server>,
 }
 
-impl SlotCall<'_, '_> {
+impl<'a> SlotCall<'a, '_> {
+    /// For a command that uses state which only this node has, and so is never logged itself.
+    pub fn server(&self) -> Result<&'a Server, Error> {
+        self.server.ok_or(Error::fixed("ERR the command cannot be replayed"))
+    }
+
+    /// The most memory that one command may reserve for a value. Replay takes what its master did.
+    pub fn largest_value_bytes(&self) -> usize {
+        self.server.map_or(usize::MAX, |server| server.limits.bulk_bytes())
+    }
+
     /// Logs `words` in place of the request, which is logged by default if it changed anything.
     ///
     /// For a write whose result depends on the time or on chance. Call it after the change. Replay

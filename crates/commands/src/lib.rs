@@ -7,6 +7,8 @@ mod admin;
 mod args;
 mod bitmap;
 mod block;
+mod bloom;
+mod cache;
 mod call;
 mod clients;
 pub mod cluster;

@@ -1,4 +1,5 @@
-//! Who wants to know when a key changes: clients that watch it, and clients that are blocked on it.
+//! Who wants to know when a key changes: clients that watch it, are blocked on it, or have the lease
+//! to fill it.
 //!
 //! Observers join while they hold the key's slot, so no change slips by, and may leave at any time.
 
@@ -8,10 +9,11 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::SeqC
 
 use foldhash::HashMap;
 use mortise_slot_map::SLOT_COUNT;
-use mortise_store::SlotGuard;
+use mortise_store::{Change, SlotGuard};
 use parking_lot::Mutex;
 
 use crate::block::Waiter;
+use crate::cache::{HotKeys, Lease, Leases};
 
 #[derive(Default)]
 struct KeyObservers {
@@ -23,6 +25,14 @@ struct KeyObservers {
     mourners: usize,
     /// It has changed, and its waiters have yet to be tried.
     is_ready: bool,
+    lease: Option<Lease>,
+}
+
+impl KeyObservers {
+    /// Returns whether the caller must go on to try the waiters.
+    fn make_ready(&mut self) -> bool {
+        !self.waiters.is_empty() && !std::mem::replace(&mut self.is_ready, true)
+    }
 }
 
 type Observed = HashMap<Box<[u8]>, KeyObservers>;
@@ -32,12 +42,15 @@ pub struct Observers {
     /// By client id.
     blocked: Mutex<HashMap<u64, Arc<Waiter>>>,
     last_ticket: AtomicU64,
+    pub(crate) leases: Leases,
+    pub(crate) hot_keys: HotKeys,
 }
 
 impl Default for Observers {
     fn default() -> Self {
         let slots = (0..SLOT_COUNT).map(|_| Mutex::new(None)).collect();
-        Self { slots, blocked: Mutex::default(), last_ticket: 0.into() }
+        let (blocked, last_ticket, leases, hot_keys) = Default::default();
+        Self { slots, blocked, last_ticket, leases, hot_keys }
     }
 }
 
@@ -58,7 +71,10 @@ impl Observers {
         let Some(observed) = guard.as_mut() else { return };
         let Some(observers) = observed.get_mut(key) else { return };
         remove(observers);
-        if observers.watchers.is_empty() && observers.waiters.is_empty() {
+        if observers.watchers.is_empty()
+            && observers.waiters.is_empty()
+            && observers.lease.is_none()
+        {
             observed.remove(key);
             guard.take_if(|observed| observed.is_empty());
         }
@@ -120,16 +136,38 @@ impl Observers {
         self.blocked.lock().values().filter(|waiter| picks(waiter)).cloned().collect()
     }
 
-    /// Tells the watchers of `key`. Returns whether the caller must go on to try its waiters.
-    pub(crate) fn note_write(&self, slot: u16, key: &[u8]) -> bool {
-        let note = |observers: &mut KeyObservers| {
-            // A watcher that has been told need not be told again.
-            std::mem::take(&mut observers.watchers)
-                .values()
-                .for_each(|flag| flag.store(true, SeqCst));
-            !observers.waiters.is_empty() && !std::mem::replace(&mut observers.is_ready, true)
-        };
-        self.with_key(slot, key, note).unwrap_or(false)
+    /// Tells the observers of `key`. Returns whether the caller must go on to try its waiters.
+    pub(crate) fn note_change(&self, slot: u16, key: &[u8], change: Change) -> bool {
+        let mut is_ready = false;
+        self.leave(slot, key, |observers| {
+            if change.is_write() {
+                // A watcher that has been told need not be told again.
+                let watchers = std::mem::take(&mut observers.watchers);
+                watchers.values().for_each(|flag| flag.store(true, SeqCst));
+            }
+            let is_news = matches!(
+                change,
+                Change::Added | Change::Modified | Change::Removed | Change::AlreadyGone
+            );
+            let lease =
+                observers.lease.take_if(|_| is_news).inspect(|lease| self.leases.forget(lease));
+            is_ready = (change.is_write() || lease.is_some()) && observers.make_ready();
+        });
+        is_ready
+    }
+
+    pub(crate) fn grant_lease(&self, slot: &mut SlotGuard, key: &[u8], lease: Lease) {
+        let void = self.join(slot, key, |observers| observers.lease.replace(lease));
+        void.inspect(|lease| self.leases.forget(lease));
+    }
+
+    pub(crate) fn with_lease<R>(
+        &self,
+        slot: u16,
+        key: &[u8],
+        read: impl FnOnce(&Lease) -> R,
+    ) -> Option<R> {
+        self.with_key(slot, key, |observers| observers.lease.as_ref().map(read))?
     }
 
     /// The first waiter on `key` with a ticket above `after`. If the key is gone, there is none

@@ -27,6 +27,8 @@ pub fn name(entry: &Entry) -> &'static str {
         Kind::Set => "set",
         Kind::SortedSet => "zset",
         Kind::Stream => "stream",
+        Kind::Bloom => "MBbloom--",
+        Kind::Absence => "none",
     }
 }
 

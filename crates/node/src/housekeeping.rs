@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use arc_swap::ArcSwap;
 use mortise_commands::cluster::StaleKeys;
 use mortise_commands::{Expirer, Server};
+use tokio::task::yield_now;
 use tokio::time::sleep;
 
 use crate::clock::unix_ms;
@@ -31,10 +32,14 @@ pub async fn remove_dead_keys(server: &Server) -> Infallible {
     }
 }
 
-pub async fn reroute_blocked_clients(server: &Server) -> Infallible {
+pub async fn tend_blocked_clients(server: &Server) -> Infallible {
     loop {
-        sleep(Duration::from_millis(50)).await;
+        sleep(Duration::from_millis(25)).await;
         server.reroute_blocked();
+        while server.pass_on_lapsed_leases(unix_ms()) {
+            yield_now().await;
+        }
+        server.journal.flush();
     }
 }
 

@@ -125,7 +125,7 @@ async fn run(config: Config) -> Result<(), NodeError> {
         never = clients::accept(listener, &threads, &shared) => match never {},
         never = housekeeping::remove_dead_keys(&server) => match never {},
         never = housekeeping::close_idle_clients(&server, &config) => match never {},
-        never = housekeeping::reroute_blocked_clients(&server) => match never {},
+        never = housekeeping::tend_blocked_clients(&server) => match never {},
         never = saver.keep() => match never {},
         never = cluster.share_libraries(&server) => match never {},
         error = cluster.failure() => Err(error.into()),

@@ -30,6 +30,12 @@ impl Now {
         self.is_past(entry.expiry())
     }
 
+    /// Whether most commands find the key.
+    #[inline]
+    pub fn shows(self, entry: &Entry) -> bool {
+        !self.has_expired(entry) && !entry.is_absence()
+    }
+
     /// Whether a key or a field with this expiry counts as gone.
     #[inline]
     pub fn is_past(self, expiry: Option<u64>) -> bool {
@@ -64,16 +70,22 @@ pub struct Db<'a, 'k> {
     activity: &'a mut Activity,
     /// Tried before a key is hashed and sought. It may be stale.
     likely: Option<Place>,
+    /// A key that was taken for missing is a cached miss, which a write to it must replace.
+    met_absence: bool,
 }
 
 impl<'k> SlotGuard<'k> {
     #[inline]
     pub fn db<'a>(&'a mut self, now: Now, activity: &'a mut Activity) -> Db<'a, 'k> {
-        Db { guard: self, now, activity, likely: None }
+        Db { guard: self, now, activity, likely: None, met_absence: false }
     }
 }
 
-impl Db<'_, '_> {
+impl<'k> Db<'_, 'k> {
+    pub fn slot(&mut self) -> &mut SlotGuard<'k> {
+        self.guard
+    }
+
     #[inline]
     pub fn now(&self) -> Now {
         self.now
@@ -138,7 +150,7 @@ impl Db<'_, '_> {
             let segment = table.segment(hash);
             segment.find(hash, key).map(|cell| segment.entry(cell))
         };
-        keys.map(|key| look_up(key).filter(|entry| !self.now.has_expired(entry))).collect()
+        keys.map(|key| look_up(key).filter(|entry| self.now.shows(entry))).collect()
     }
 
     /// As [`Self::read`], for a value of one type.
@@ -267,6 +279,7 @@ impl Db<'_, '_> {
 
     pub fn remove(&mut self, key: &[u8]) -> Option<Entry> {
         let Some(place) = self.find(key) else {
+            self.forget_absence(key);
             self.report(key, Change::AlreadyGone);
             return None;
         };
@@ -285,9 +298,38 @@ impl Db<'_, '_> {
         Some(self.entry_at(place))
     }
 
-    /// The place of a key that has not expired.
+    /// The place of a key that has not expired, unless it is a cached miss.
     #[inline(always)]
     fn find(&mut self, key: &[u8]) -> Option<Place> {
+        let place = self.find_entry(key)?;
+        if self.entry_at(place).is_absence() {
+            self.met_absence = true;
+            return None;
+        }
+        Some(place)
+    }
+
+    /// The cached miss under `key`, as a use of it.
+    pub fn absence(&mut self, key: &[u8]) -> Option<&Entry> {
+        let (now_ms, place) = (self.now.unix_ms, self.find_entry(key)?);
+        let entry = Some(self.entry_at(place)).filter(|entry| entry.is_absence())?;
+        entry.touch(now_ms);
+        Some(entry)
+    }
+
+    /// Call when `key` was taken for missing, and is now written or removed.
+    #[inline(always)]
+    fn forget_absence(&mut self, key: &[u8]) {
+        if self.met_absence
+            && let Some(place) = self.seek(key)
+        {
+            self.activity.writes += 1;
+            self.take(place, Change::AlreadyGone);
+        }
+    }
+
+    #[inline(always)]
+    fn find_entry(&mut self, key: &[u8]) -> Option<Place> {
         let place = match self.likely {
             Some(place) if self.guard.slot.table.segment(place.hash).holds_at(place.cell, key) => {
                 place
@@ -355,6 +397,7 @@ impl Db<'_, '_> {
 
     fn add(&mut self, mut entry: Entry) {
         assert!(self.now.expiry_mode != ExpiryMode::Hide, "a hidden key may be in the table");
+        self.forget_absence(entry.key());
         entry.touch(self.now.unix_ms);
         entry.set_mark(self.guard.slot.mark);
         self.report(entry.key(), Change::Added);

@@ -25,6 +25,7 @@ pub struct Blocked {
     waiter: Arc<Waiter>,
     observers: Arc<Observers>,
     place: Place,
+    on_timeout: fn(&mut Replies),
     /// Call [`Self::time_out`] once this has passed.
     pub timeout: Option<Duration>,
     pub(crate) muted: bool,
@@ -71,12 +72,20 @@ impl Block {
         observers.enqueue(slot, &waiter);
         let timeout = place.deadline_ms.map(|at| Duration::from_millis(at.saturating_sub(now_ms)));
         let is_cached = session.caches_reply_to(step.command);
-        Blocked { waiter, observers, place, timeout, muted: false, is_cached }
+        Blocked {
+            waiter,
+            observers,
+            place,
+            on_timeout: self.on_timeout,
+            timeout,
+            muted: false,
+            is_cached,
+        }
     }
 }
 
 impl Blocked {
-    /// Ends the wait with a null reply, unless it has been served.
+    /// Ends the wait, unless it has been served.
     pub fn time_out(&self) {
         self.waiter.release(&self.observers, Answer::TimedOut);
     }
@@ -95,7 +104,7 @@ impl Blocked {
                     session.invalidate(self.waiter.keys());
                 }
             }
-            Answer::TimedOut => out.null_array(),
+            Answer::TimedOut => (self.on_timeout)(out),
             Answer::Failed(error) => out.error(error.message()),
             Answer::Again => {
                 session.blocked_place = Some(self.place);

@@ -14,7 +14,7 @@ use mortise_resp::{OwnedRequest, Replies};
 use mortise_store::Kind;
 pub use waiter::{Answer, Waiter};
 
-/// What a command that has nothing to take waits for. When its time is up, the client gets a null array.
+/// What a command that has nothing to take waits for.
 pub struct Block {
     /// Where the keys to wait on are among the request's words.
     pub keys: Range<usize>,
@@ -26,13 +26,14 @@ pub struct Block {
     pub timeout: Option<Duration>,
     /// The reply in a transaction or script, where nothing blocks.
     pub at_once: fn(&mut Replies),
+    pub on_timeout: fn(&mut Replies),
     /// The request to run again, if not the one that blocked. It has the same keys.
     pub retry: Option<OwnedRequest>,
 }
 
 impl Block {
     pub fn on(keys: Range<usize>, kind: Kind, timeout: Option<Duration>) -> Self {
-        let at_once = Replies::null_array;
-        Self { keys, kind, wakes_on_removal: false, timeout, at_once, retry: None }
+        let (at_once, on_timeout) = (Replies::null_array, Replies::null_array);
+        Self { keys, kind, wakes_on_removal: false, timeout, at_once, on_timeout, retry: None }
     }
 }

@@ -17,7 +17,8 @@ pub fn error(handler: SlotHandler, args: Args<'_>) -> Error {
     let (mut slot, mut activity) = (NOWHERE.lock(0), Activity::default());
     let db = slot.db(Now { unix_ms: 0, expiry_mode: ExpiryMode::Ignore }, &mut activity);
     let (out, effects) = (&mut Replies::default(), &mut Effects::default());
-    let outcome = handler(&mut SlotCall { db, out, limits: &Limits::default(), effects }, args);
+    let outcome =
+        handler(&mut SlotCall { db, out, limits: &Limits::default(), effects, server: None }, args);
     slot.flush_into(&mut Flushed::default());
     outcome.err().filter(|error| *error != Error::BLOCKED).unwrap_or(Error::SYNTAX)
 }

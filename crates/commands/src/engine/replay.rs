@@ -225,7 +225,8 @@ impl<'a> Pass<'a> {
         let now = Now { unix_ms: self.now_ms, expiry_mode: ExpiryMode::Ignore };
         let db = slot.db(now, &mut self.activity).expect(likely);
         let (out, effects) = (&mut self.replies, &mut self.effects);
-        let outcome = (step.handler)(&mut SlotCall { db, out, limits, effects }, args);
+        let outcome =
+            (step.handler)(&mut SlotCall { db, out, limits, effects, server: None }, args);
         self.replies.advance(self.replies.len());
         if !self.activity.changes.is_empty()
             && let Some(mut scope) = self.scope()

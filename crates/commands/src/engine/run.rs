@@ -78,6 +78,9 @@ impl<'a> Run<'a> {
             }
         }
         self.count(steps);
+        if let Some(place) = self.server.observers.hot_keys.pick(self.done, self.now_ms) {
+            self.sample(&steps[place], place);
+        }
         let consumed = self.batch.input_len(self.done);
         let is_holding = matches!(self.status, Status::Waiting(_))
             || self.gave_up && consumed < self.input.len();
@@ -373,6 +376,15 @@ impl<'a> Run<'a> {
         }
         self.interrupted |= self.session.has_unfinished() | self.session.client.inbox.has_mail();
         self.done += 1;
+    }
+
+    #[cold]
+    fn sample(&self, step: &Step, place: usize) {
+        let mut keys = step
+            .command()
+            .into_iter()
+            .flat_map(|command| command.keys_of(self.batch.args(place, self.input)));
+        keys.next().inspect(|key| self.server.observers.hot_keys.count(key));
     }
 
     #[inline]

@@ -40,7 +40,13 @@ impl Scope<'_> {
     ) -> Outcome {
         let writes_before = self.activity.writes;
         let db = slot.db(self.now, self.activity).expect(likely);
-        let mut call = SlotCall { db, out, limits: &self.server.limits, effects: self.effects };
+        let mut call = SlotCall {
+            db,
+            out,
+            limits: &self.server.limits,
+            effects: self.effects,
+            server: Some(self.server),
+        };
         let outcome = handler(&mut call, args);
         let wrote = self.activity.writes > writes_before;
         self.effects.finish_command(self.activity, wrote, args.encoded());
@@ -70,7 +76,7 @@ impl Scope<'_> {
             slot.set_observed(false);
         }
         for (key, change) in self.activity.changes.drain(..) {
-            if change.is_write() && slot.is_observed() && observers.note_write(number, &key) {
+            if slot.is_observed() && observers.note_change(number, &key, change) {
                 self.effects.ready_keys.push_back((number, key));
             }
         }
@@ -92,7 +98,8 @@ impl Scope<'_> {
                 };
                 ticket = waiter.ticket;
                 // One that blocked in another term, say before the node became a replica, is rerouted.
-                let may_run = Arc::ptr_eq(&waiter.gate, &self.server.duty.load().gate);
+                let may_run = Arc::ptr_eq(&waiter.gate, &self.server.duty.load().gate)
+                    && self.server.routes.load().is_in_my_shard(number);
                 if may_run && (kind == Some(waiter.kind) || waiter.wakes_on_removal) {
                     self.retry(slot, waiter);
                 }

@@ -42,7 +42,7 @@ impl<'a> Search<'a> {
                 server.routes.load().is_in_my_shard(cursor.slot()).then(|| {
                     slot.scan(cursor, budget.min(STEP_KEYS), |entry| {
                         budget = budget.saturating_sub(1);
-                        if !now.has_expired(entry) {
+                        if now.shows(entry) {
                             self.offer(entry);
                         }
                     })
@@ -98,7 +98,7 @@ pub fn random_key(call: &mut NodeCall, _: Args) -> Outcome {
         call.locks.visit(number, |slot| {
             if server.routes.load().is_in_my_shard(number)
                 && let Some(entry) = slot.random_entry(&mut rng)
-                && !now.has_expired(entry)
+                && now.shows(entry)
             {
                 search.offer(entry);
             }

@@ -68,12 +68,16 @@ fn finishes(task: Pin<&mut (impl Future + ?Sized)>) -> bool {
 #[inline]
 fn put_head(out: &mut Vec<u8>, entry: &Entry) {
     notes::write(out, entry);
+    let start = out.len();
     if let Some(time) = entry.expiry() {
         out.push(OP_EXPIRY_MS);
         out.extend_from_slice(&time.to_le_bytes());
     }
     out.push(types::code(entry));
     put_string(out, entry.key());
+    if types::own::is_own(entry) {
+        types::own::wrap(out, start, entry);
+    }
 }
 
 #[inline]

@@ -65,6 +65,7 @@ impl Head {
 #[inline(always)]
 pub fn parse<'a>(cursor: &mut Cursor<'a>, version: u16, database: u64) -> Parsed<Item<'a>> {
     let notes = Notes::read(cursor)?;
+    types::own::unwrap(cursor)?;
     let (mut expires_at_ms, mut code) = (None, cursor.byte()?);
     while code >= OP_VENDOR {
         match code {

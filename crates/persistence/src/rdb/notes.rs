@@ -12,17 +12,23 @@ use super::format::OP_AUX;
 const PREFIX: &[u8] = b"mortise-key-";
 /// The string is never evicted.
 const PINNED: &[u8] = b"mortise-key-pinned";
+/// When a cached string wants refreshing, in Unix milliseconds as 8 bytes.
+const STALE_AT: &[u8] = b"mortise-key-stale-at";
 
 #[inline]
 pub fn write(out: &mut Vec<u8>, entry: &Entry) {
     if entry.is_pinned() {
         put_aux(out, PINNED, b"");
     }
+    if let Some(at) = entry.stale_at().filter(|_| !entry.is_absence()) {
+        put_aux(out, STALE_AT, &at.to_le_bytes());
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Notes {
     is_pinned: bool,
+    stale_at: Option<u64>,
 }
 
 impl Notes {
@@ -38,6 +44,9 @@ impl Notes {
             };
             match (name, field.string()?) {
                 (PINNED, Packed::Plain([])) => notes.is_pinned = true,
+                (STALE_AT, Packed::Plain(at)) if let Ok(at) = at.try_into() => {
+                    notes.stale_at = Some(u64::from_le_bytes(at))
+                }
                 _ => return Err(Fault::Unsupported(format!("the note {}", quote(name)).into())),
             }
             *cursor = field;
@@ -48,7 +57,8 @@ impl Notes {
     #[inline]
     pub fn apply(self, entry: Entry) -> Parsed<Entry> {
         if !self.is_pinned {
-            return Ok(entry);
+            let stale_at = self.stale_at.filter(|_| entry.as_string().is_some());
+            return Ok(entry.going_stale_at(stale_at));
         }
         let value = entry.as_string().filter(|value| value.len() <= MAX_PACKED_BYTES);
         let value = value.ok_or(Fault::Malformed("only a short string can be pinned"))?;

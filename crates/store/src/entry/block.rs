@@ -2,8 +2,8 @@
 //!
 //! ```text
 //! short   note, flags and key length (1), value length (1)        [expiry (8)]  key  value
-//! long    note, flags, value length (2), key length (4)           [expiry (8)]  key  value
-//! shared  note, flags, zero (2), key length (4), pointer (16)     [expiry (8)]  key
+//! long    note, flags, value length (2), key length (4)           [expiry (8)]  [stamp (8)]  key  value
+//! shared  note, flags, zero (2), key length (4), pointer (16)     [expiry (8)]  [stamp (8)]  key
 //! ```
 //!
 //! Invariant: a `Block` alone owns an allocation of `capacity(shape.len())` bytes, of which the
@@ -26,6 +26,8 @@ const EXPIRES: u8 = 0x40;
 /// Only with `LONG`: a short header has its key length in the bits below `EXPIRES`.
 const SHARED: u8 = 0x20;
 const LABEL_MASK: u8 = SHARED - 1;
+/// A bit of the label that makes room for a number before the key. Its value is that room.
+pub const STAMPED: u8 = size_of::<u64>() as u8;
 const MAX_SHORT_KEY_BYTES: u8 = EXPIRES - 1;
 
 const SHORT_HEADER_BYTES: usize = 3;
@@ -74,6 +76,11 @@ impl Shape {
 
     #[inline]
     fn key_at(self) -> usize {
+        self.stamp_at() + usize::from(self.flags & STAMPED)
+    }
+
+    #[inline]
+    fn stamp_at(self) -> usize {
         self.expiry_at() + if self.flags & EXPIRES == 0 { 0 } else { EXPIRY_BYTES }
     }
 
@@ -142,6 +149,9 @@ impl Block {
             }
             if let Some(expiry) = expiry {
                 block.write(shape.expiry_at(), &expiry.to_ne_bytes());
+            }
+            if label & STAMPED != 0 {
+                block.set_stamp(0);
             }
             block.write(shape.key_at(), key);
             block.write(shape.value_at(), value);
@@ -239,6 +249,21 @@ impl Block {
         (shape.flags & EXPIRES != 0).then(|| unsafe {
             self.address().add(shape.expiry_at()).cast::<u64>().read_unaligned()
         })
+    }
+
+    #[inline]
+    pub fn stamp(&self) -> Option<u64> {
+        let shape = self.shape();
+        // SAFETY: the invariant puts the stamp there when the flag is set.
+        (shape.flags & STAMPED != 0)
+            .then(|| unsafe { self.address().add(shape.stamp_at()).cast::<u64>().read_unaligned() })
+    }
+
+    pub fn set_stamp(&mut self, stamp: u64) {
+        let shape = self.shape();
+        assert!(shape.flags & STAMPED != 0);
+        // SAFETY: the flag is set, so the block has room for a stamp there.
+        unsafe { self.write(shape.stamp_at(), &stamp.to_ne_bytes()) };
     }
 
     /// Changes the expiry, unless that would add or remove one.
@@ -422,6 +447,8 @@ mod tests {
                 block.set_tag(tag);
                 block.set_marks(marks);
                 block.set_note(note);
+                let stamp = (label & STAMPED != 0).then(|| rng.u64(..));
+                stamp.inspect(|&stamp| block.set_stamp(stamp));
                 let new_expiry = rng.bool().then(|| rng.u64(..));
                 if block.try_set_expiry(new_expiry) {
                     expiry = new_expiry;
@@ -450,8 +477,8 @@ mod tests {
                     Contents::Shared(Outside::String(shared)) => shared.as_ref(),
                     Contents::Shared(Outside::Large(_)) => panic!("it was a string"),
                 };
-                let owners_bits = (block.marks(), block.note(), block.label());
-                assert_eq!(owners_bits, (marks, note, label), "seed {seed}");
+                let owners_bits = (block.marks(), block.note(), block.label(), block.stamp());
+                assert_eq!(owners_bits, (marks, note, label, stamp), "seed {seed}");
                 let expected = (tag, &key[..], &value[..], expiry);
                 assert_eq!(
                     (block.tag(), block.key(), held, block.expiry()),

@@ -6,7 +6,7 @@ mod collection;
 use std::sync::Arc;
 
 pub(crate) use block::capacity;
-use block::{Block, Contents, MAX_INLINE_BYTES};
+use block::{Block, Contents, MAX_INLINE_BYTES, STAMPED};
 use collection::Large;
 pub use collection::{Collection, Editor, MAX_PACKED_BYTES, View};
 
@@ -44,11 +44,23 @@ pub enum Kind {
     Set,
     SortedSet,
     Stream,
+    Bloom,
+    /// A cached miss. It always has an expiry, and to most commands its key is missing.
+    Absence,
 }
 
-/// A block's label is its kind's place here, with [`PINNED`].
-const KINDS: [Kind; 6] =
-    [Kind::String, Kind::List, Kind::Hash, Kind::Set, Kind::SortedSet, Kind::Stream];
+/// A block's label is its kind's place here, with [`PINNED`] and [`STAMPED`].
+const KINDS: [Kind; 8] = [
+    Kind::String,
+    Kind::List,
+    Kind::Hash,
+    Kind::Set,
+    Kind::SortedSet,
+    Kind::Stream,
+    Kind::Bloom,
+    Kind::Absence,
+];
+const KIND_MASK: u8 = KINDS.len() as u8 - 1;
 const PINNED: u8 = 0x10;
 
 /// The LRU or LFU clock has 24 bits: 16 in the entry, and the top 8 in its block's note.
@@ -95,7 +107,34 @@ impl Entry {
 
     /// This entry's value under another key or expiry. A large value is shared, not copied.
     pub fn copy_as(&self, key: &[u8], expiry: Option<u64>) -> Self {
-        Self::new(Block::new(key, self.block.label(), self.block.contents(), expiry))
+        self.relabelled(key, expiry, self.stale_at())
+    }
+
+    pub fn absence(key: &[u8], expiry: u64) -> Self {
+        Self::new(Block::new(key, Kind::Absence as u8, Contents::Inline(&[]), Some(expiry)))
+    }
+
+    /// A cached string or miss that wants refreshing from `stale_at` on, before it expires.
+    pub fn going_stale_at(self, stale_at: Option<u64>) -> Self {
+        if stale_at.is_none() { self } else { self.relabelled(self.key(), self.expiry(), stale_at) }
+    }
+
+    fn relabelled(&self, key: &[u8], expiry: Option<u64>, stale_at: Option<u64>) -> Self {
+        let label = self.block.label() & !STAMPED | stale_at.map_or(0, |_| STAMPED);
+        let mut block = Block::new(key, label, self.block.contents(), expiry);
+        stale_at.inspect(|&at| block.set_stamp(at));
+        Self::new(block)
+    }
+
+    #[inline]
+    pub fn stale_at(&self) -> Option<u64> {
+        self.block.stamp()
+    }
+
+    /// Reads the block only if there is an expiry.
+    #[inline]
+    pub fn is_absence(&self) -> bool {
+        self.is_volatile() && self.is(Kind::Absence)
     }
 
     #[inline]
@@ -135,12 +174,12 @@ impl Entry {
 
     #[inline]
     pub fn kind(&self) -> Kind {
-        KINDS[usize::from(self.block.label() & !PINNED)]
+        KINDS[usize::from(self.block.label() & KIND_MASK)]
     }
 
     #[inline]
     pub(crate) fn is(&self, kind: Kind) -> bool {
-        self.block.label() & !PINNED == kind as u8
+        self.block.label() & KIND_MASK == kind as u8
     }
 
     pub fn is_pinned(&self) -> bool {

@@ -1,5 +1,6 @@
 //! The types of value besides strings, each with a packed and a large form.
 
+pub mod bloom;
 pub mod dict;
 
 pub mod hash;

@@ -5,6 +5,7 @@
 
 mod hash;
 mod list;
+pub mod own;
 mod set;
 mod sorted_set;
 mod stream;
@@ -26,6 +27,8 @@ pub fn code(entry: &Entry) -> u8 {
         Kind::Hash => TYPE_HASH,
         Kind::Set => TYPE_SET,
         Kind::SortedSet => TYPE_SORTED_SET,
+        Kind::Bloom => own::TYPE_BLOOM,
+        Kind::Absence => own::TYPE_ABSENCE,
         Kind::Stream => stream::WITH_ACTIVE_TIME,
     }
 }
@@ -43,6 +46,8 @@ pub async fn write(entry: &Entry, out: &mut Output<'_>) {
         set::write(view, out).await;
     } else if let Some(view) = entry.view() {
         stream::write(view, out).await;
+    } else {
+        own::write(entry, out).await;
     }
 }
 
@@ -69,6 +74,10 @@ pub fn read(code: u8, input: &mut Input, key: &[u8], expiry: Option<u64>) -> Par
         _ if hash::is_form(code, input.version) => {
             build(key, expiry, |value| hash::read(code, input, value))
         }
+        own::TYPE_BLOOM => build(key, expiry, |value| {
+            own::read_filter(input).map(|filter| value.set_large(filter))
+        }),
+        own::TYPE_ABSENCE => own::read_absence(input, key, expiry).map(Some),
         _ => Err(Fault::UnknownType),
     }
 }

@@ -1,0 +1,36 @@
+//! Bloom filters, with RedisBloom's commands.
+
+mod adding;
+mod reading;
+#[cfg(test)]
+mod tests;
+
+use crate::command::{Access, Command, Flags, KeySpec, SlotHandler};
+
+const fn write(name: &'static str, arity: i32, handler: SlotHandler) -> Command {
+    Command::slot(name, arity, handler)
+        .flags(&[Flags::WRITE, Flags::DENYOOM])
+        .keys(&const { [KeySpec::at(1).to(Access::READ_AND_CHANGE)] })
+}
+
+const fn read(name: &'static str, arity: i32, handler: SlotHandler) -> Command {
+    Command::slot(name, arity, handler)
+        .flags(&[Flags::READONLY, Flags::FAST])
+        .keys(&const { [KeySpec::at(1).to(Access::READ)] })
+}
+
+pub const COMMANDS: &[Command] = &[
+    write("bf.reserve", -4, adding::reserve)
+        .docs("key error-rate capacity [EXPANSION factor] [NONSCALING]", "Creates an empty filter."),
+    write("bf.add", 3, adding::add).docs("key item", "Adds an item, and tells whether it was new."),
+    write("bf.madd", -3, adding::add_many).docs("key item ...", "Adds items, and tells which were new."),
+    write("bf.insert", -4, adding::insert).docs(
+        "key [CAPACITY capacity] [ERROR rate] [EXPANSION factor] [NOCREATE] [NONSCALING] ITEMS item ...",
+        "Adds items to a filter, which it may create with these settings.",
+    ),
+    read("bf.exists", 3, reading::exists).docs("key item", "Tells whether an item may have been added."),
+    read("bf.mexists", -3, reading::exist).docs("key item ...", "Tells which items may have been added."),
+    read("bf.card", 2, reading::card).docs("key", "Counts the items that were new when they were added."),
+    read("bf.info", -2, reading::info)
+        .docs("key [CAPACITY | SIZE | FILTERS | ITEMS | EXPANSION]", "Describes a filter."),
+];
