@@ -3,7 +3,7 @@
 use triomphe::Arc;
 
 use super::Id;
-use super::node::{Fields, Node, StreamEntry};
+use super::node::{Fields, GROWN_BYTES, Node, StreamEntry};
 use super::tree::{self, Tree};
 
 /// Each under an id that is above all before it, and no higher than its first entry's.
@@ -153,8 +153,10 @@ impl Entries {
             if fitted {
                 return;
             }
-            // A long stream can afford to save the copies that a growing buffer makes.
-            expected_bytes = last.successor_bytes(self.node_bytes / 8, node_entries);
+            // Room in advance saves the copies that a growing buffer makes. A long stream can afford
+            // it, and one that loses entries as it gains them is going to use it.
+            let least = if self.added > self.len as i64 { GROWN_BYTES } else { 0 };
+            expected_bytes = last.successor_bytes(least.max(self.node_bytes / 8), node_entries);
         }
         let node = Node::new(id, fields, expected_bytes);
         self.node_bytes += node.memory_bytes();

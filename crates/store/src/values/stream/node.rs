@@ -9,7 +9,7 @@ use crate::entry::capacity as size_class;
 use crate::values::packed::{Varint, take_varint};
 
 /// A buffer doubles up to this size. A larger one is allocated whole, and never moved.
-const GROWN_BYTES: usize = 4 * 1024;
+pub const GROWN_BYTES: usize = 4 * 1024;
 /// Only a node of one entry is larger.
 const MAX_BYTES: usize = 32 * 1024;
 /// Marks the start of an entry that has its own field names.
