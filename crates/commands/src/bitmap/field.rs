@@ -186,10 +186,11 @@ pub fn bitfield(call: &mut SlotCall, args: Args) -> Outcome {
         return Err(BAD_OFFSET);
     }
     // The string grows for every write, even one that then fails.
-    let mut has_changed = types::string(call.db.touch(key))?.unwrap_or_default().len() < len;
-    if has_changed {
+    let grows = types::string(call.db.touch(key))?.unwrap_or_default().len() < len;
+    if grows {
         call.db.write_string(key, len - 1, &[0]);
     }
+    let mut has_written = false;
     call.out.array(steps.len());
     for (field, operation) in steps {
         let window = field.window(types::string(call.db.peek(key))?.unwrap_or_default());
@@ -207,11 +208,11 @@ pub fn bitfield(call: &mut SlotCall, args: Args) -> Outcome {
         if new != old {
             let bytes = field.set(window, new).to_be_bytes();
             call.db.write_string(key, field.bytes().start, &bytes[..field.bytes().len()]);
-            has_changed = true;
         }
+        has_written |= new != old || grows && !matches!(operation, Operation::Get);
         call.out.integer(if matches!(operation, Operation::Set(..)) { old } else { new } as i64);
     }
-    if has_changed {
+    if has_written {
         call.notify(Class::STRING, "setbit", key);
     }
     Ok(())
