@@ -10,6 +10,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 source scripts/tools.sh
 
 REDIS_BIN=$(conda_package redis-server 8.8.0)
+REDIS_7_BIN=$(conda_package redis-server 7.2.11)
 VALKEY_BIN=$(conda_package valkey-server 9.1.0)
 PYTHON_BIN=$(python_packages tests/interop/clients/requirements.txt)
 
@@ -17,5 +18,5 @@ target=${CARGO_TARGET_DIR:-target}/redis-rs
 cargo build --locked --manifest-path tests/interop/clients/redis-rs/Cargo.toml --target-dir "$target"
 REDIS_RS_CHECK=$(realpath "$target/debug/redis-rs-check")
 
-export REDIS_BIN VALKEY_BIN PYTHON_BIN REDIS_RS_CHECK
+export REDIS_7_BIN REDIS_BIN VALKEY_BIN PYTHON_BIN REDIS_RS_CHECK
 cargo test --locked --workspace --test interop -- "$@"

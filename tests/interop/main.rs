@@ -4,7 +4,9 @@ pub mod peers;
 #[path = "../system/support/mod.rs"]
 pub mod support;
 
+mod caching;
 mod clients;
+mod compatibility;
 pub mod differential;
 mod field_expiry;
 mod full_disk;

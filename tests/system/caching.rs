@@ -28,7 +28,9 @@ fn a_thousand_misses_at_once_cause_one_fill() {
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap();
     let node = Node::start(&["--threads", "2"]);
     let mut callers: Vec<_> = (0..1000).map(|_| node.connect()).collect();
-    callers.iter_mut().for_each(|caller| caller.send(&["CACHE.GET", "k", "600000"]));
+    callers
+        .iter_mut()
+        .for_each(|caller| caller.send(&["CACHE.GET", "k", "600000", "WAIT", "600000"]));
     wait_until("all but one wait", || node.number("blocked_clients") == 999);
     let filler = wait_for("one is answered", || callers.iter().position(Connection::has_input));
     let lease = callers.swap_remove(filler).reply().items()[1].integer();

@@ -186,6 +186,15 @@ impl Observers {
         })?
     }
 
+    /// How many keys have waiters, and how many of those have one that wakes when the key is removed.
+    pub(crate) fn count_blocking_keys(&self) -> (usize, usize) {
+        let (waiters, mut keys) = (self.waiters_where(|_| true), HashMap::<_, bool>::default());
+        for waiter in &waiters {
+            waiter.keys().for_each(|key| *keys.entry(key).or_default() |= waiter.wakes_on_removal);
+        }
+        (keys.len(), keys.values().filter(|&&wakes_on_removal| wakes_on_removal).count())
+    }
+
     pub(crate) fn is_observing(&self, slot: u16) -> bool {
         self.slots[usize::from(slot)].lock().is_some()
     }

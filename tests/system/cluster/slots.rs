@@ -53,3 +53,14 @@ fn keys_outlive_a_released_slot_only_until_another_node_owns_it() {
     ok(owner, "CLUSTER ADDSLOTS 12182");
     assert_eq!(owner.run("GET foo"), Value::Null);
 }
+
+#[test]
+fn a_node_without_keys_can_give_up_all_its_slots() {
+    let node = Node::start(&[]);
+    ok(&node, "SET a 1");
+    assert!(node.run("CLUSTER FLUSHSLOTS").error().starts_with("ERR DB must be empty"));
+    for command in ["DEL a", "CLUSTER FLUSHSLOTS"] {
+        node.run(command);
+    }
+    assert_eq!(info(&node, "slots_assigned"), "0");
+}

@@ -92,6 +92,9 @@ fn clients(call: &NodeCall, fields: &mut InfoFields) {
         "blocked_clients",
         clients.iter().filter(|client| client.is_blocked.load(Relaxed)).count(),
     );
+    let (blocking_keys, on_no_key) = call.server.observers.count_blocking_keys();
+    fields.set("total_blocking_keys", blocking_keys);
+    fields.set("total_blocking_keys_on_nokey", on_no_key);
     fields.set("tracking_clients", call.server.hub.tracker.client_count());
     fields.set("pubsub_clients", clients.iter().filter(|client| client.is_subscriber()).count());
 }

@@ -57,6 +57,20 @@ pub const COMMANDS: &[Command] = &[
         .categories(Categories::DANGEROUS)
         .tips(&[Tip::Nondeterministic, Tip::ToAllShards, Tip::SpecialResponse])
         .docs("[section ...]", "Reports on this node."),
+    Command::node("lolwut", -1, version)
+        .flags(&[Flags::READONLY, Flags::FAST])
+        .docs("[VERSION version]", "Names this server and its version."),
+    Command::container(
+        "module",
+        &[
+            Command::node("module|list", 2, list_modules)
+                .flags(&[Flags::ADMIN, Flags::NOSCRIPT])
+                .tips(&[Tip::Unordered])
+                .docs("", "Lists the modules, of which there are none."),
+            Command::help("module|help"),
+        ],
+    )
+    .docs("", "Tells about modules."),
     administrative("shutdown", -1, shutdown)
         .flags(&[Flags::NO_MULTI, Flags::ALLOW_BUSY])
         .docs("[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]", "Stops this node."),
@@ -97,6 +111,16 @@ pub const COMMANDS: &[Command] = &[
     )
     .docs("", "Reports on memory."),
 ];
+
+fn version(call: &mut NodeCall, _: Args) -> Outcome {
+    call.out.verbatim(concat!("Mortise ver. ", env!("CARGO_PKG_VERSION"), "\n").as_bytes());
+    Ok(())
+}
+
+fn list_modules(call: &mut NodeCall, _: Args) -> Outcome {
+    call.out.array(0);
+    Ok(())
+}
 
 fn dbsize(call: &mut NodeCall, _: Args) -> Outcome {
     call.out.integer(call.server.keyspace.key_count() as i64);

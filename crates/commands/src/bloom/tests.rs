@@ -54,3 +54,21 @@ fn only_what_was_taken_is_logged() {
         "BF.MADD f a c d => *2 :0 -ERR non scaling filter is full\nBF.INFO f EXPANSION => *1 $-1",
     );
 }
+
+#[test]
+fn the_stored_bits_of_an_item_never_change() {
+    let mut client = TestClient::new();
+    client.send("BF.INSERT f CAPACITY 1 ERROR 0.25 ITEMS tenon mortise");
+    let mut slot = client.server.keyspace.lock(mortise_slot_map::key_slot(b"f"));
+    let payload =
+        mortise_persistence::rdb::dump(slot.random_entry(&mut fastrand::Rng::new()).unwrap());
+    let digits: String = payload.iter().map(|byte| format!("{byte:02x}")).collect();
+    assert_eq!(
+        digits,
+        concat!(
+            "e0000000000000d03f02000000000000000200000000000000010000000000000001000000000000",
+            "00030000000000000001000000000000000200000000000000010000000000000004000000000000",
+            "0001000000000000000810000000c0000000090002001000000200000b0002635ba98e24ca59"
+        )
+    );
+}

@@ -26,7 +26,7 @@ fn busy(out: &mut Replies) {
 pub fn get(call: &mut SlotCall, args: Args) -> Outcome {
     let (key, lease_ms) = (&args[1], number("the lease", &args[2], 1, MAX_LEASE_MS)?);
     let wait_ms = match args.len() {
-        3 => lease_ms,
+        3 => 0,
         5 if args[3].eq_ignore_ascii_case(b"WAIT") => {
             number("the wait", &args[4], 0, MAX_LEASE_MS)?
         }

@@ -26,7 +26,7 @@ fn one_caller_fills_and_the_rest_wait_for_it() {
     let mut filler = TestClient::new();
     let lease = take_lease(&mut filler);
     let [mut patient, mut hasty] = [(); 2].map(|()| waiter(&filler));
-    assert_eq!([hasty.time_out(), hasty.send("CACHE.GET k 100 WAIT 0")], ["*2 $4 busy $-1"; 2]);
+    assert_eq!([hasty.time_out(), hasty.send("CACHE.GET k 100")], ["*2 $4 busy $-1"; 2]);
     let fill = format!("CACHE.FILL k {lease} 500 VALUE v");
     assert_eq!([filler.send(&fill), filler.send(&fill)], [":1", ":0"]);
     assert_eq!(patient.receive(), "*2 $3 hit $1 v");

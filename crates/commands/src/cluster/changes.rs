@@ -74,6 +74,18 @@ pub fn remove_slot_ranges(call: &mut NodeCall, args: Args) -> Outcome {
     remove(call, Named::in_ranges(args, "cluster|delslotsrange")?)
 }
 
+pub fn remove_all_slots(call: &mut NodeCall, _: Args) -> Outcome {
+    if call.server.keyspace.key_count() > 0 {
+        return Err(Error::fixed("ERR DB must be empty to perform CLUSTER FLUSHSLOTS."));
+    }
+    let LocalMap { me, topology } = call.server.cluster.map();
+    match topology.shard_of(me).filter(|own| !own.slots.is_empty()) {
+        Some(own) => remove(call, Named(own.slots.ranges().collect()))?,
+        None => call.out.ok(),
+    }
+    Ok(())
+}
+
 fn add(call: &mut NodeCall, named: Named) -> Outcome {
     let server = call.server.clone();
     call.defer(async move {

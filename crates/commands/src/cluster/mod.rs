@@ -47,6 +47,8 @@ const SUBCOMMANDS: &[Command] = &[
         .docs("<start end> ...", "Gives up ranges of this node's slots."),
     change("cluster|failover", -2, changes::fail_over)
         .docs("[FORCE | TAKEOVER]", "Makes this replica the master of its shard."),
+    change("cluster|flushslots", 2, changes::remove_all_slots)
+        .docs("", "Gives up all slots of a node that has no keys."),
     change("cluster|forget", 3, changes::forget)
         .docs("node-id", "Removes another node from the cluster, and frees its slots."),
     Command::node("cluster|getkeysinslot", 4, slot_keys::list)
@@ -72,6 +74,8 @@ const SUBCOMMANDS: &[Command] = &[
     Command::node("cluster|reset", -2, changes::reset)
         .flags(&[Flags::ADMIN, Flags::NOSCRIPT, Flags::STALE])
         .docs("[HARD | SOFT]", "Leaves the cluster and drops all slots; HARD takes a new id."),
+    change("cluster|saveconfig", 2, accept)
+        .docs("", "Does nothing: every change is on disk before its reply."),
     change("cluster|set-config-epoch", 3, changes::set_config_epoch)
         .docs("epoch", "Sets the first epoch of a lone node's shard."),
     report("cluster|shards", reports::shards).docs("", "Lists each shard's slots and nodes."),

@@ -158,12 +158,10 @@ pub fn kill(call: &mut NodeCall, args: Args) -> Outcome {
 }
 
 pub fn unblock(call: &mut NodeCall, args: Args) -> Outcome {
-    let answer = match (args.len(), &*keyword(args.get(3).unwrap_or(b"TIMEOUT"))) {
-        (5.., _) => return Err(Error::SYNTAX),
-        (_, b"TIMEOUT") => Answer::TimedOut,
-        (_, b"ERROR") => {
-            Answer::Failed(Error::fixed("UNBLOCKED client unblocked via CLIENT UNBLOCK"))
-        }
+    let answer = match &*keyword(args.get(3).unwrap_or(b"TIMEOUT")) {
+        _ if args.len() > 4 => return Err(Error::subcommand_syntax("CLIENT", &args[1])),
+        b"TIMEOUT" => Answer::TimedOut,
+        b"ERROR" => Answer::Failed(Error::fixed("UNBLOCKED client unblocked via CLIENT UNBLOCK")),
         _ => return Err(Error::fixed("ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR")),
     };
     let observers = &call.server.observers;

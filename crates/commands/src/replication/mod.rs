@@ -23,6 +23,11 @@ pub(crate) const COMMANDS: &[Command] = &[
         .docs("", "Tells whether this node is a master or a replica, and how far its stream goes."),
     refused("replicaof"),
     refused("slaveof"),
+    Command::node("failover", -1, |_, _| {
+        Err(Error::fixed("ERR FAILOVER not allowed in cluster mode."))
+    })
+    .flags(&[Flags::ADMIN, Flags::NOSCRIPT, Flags::STALE])
+    .docs("", "Always fails: a cluster uses CLUSTER FAILOVER."),
     wait("wait", 3, waiting::wait)
         .docs("numreplicas timeout", "Waits until replicas show this connection's writes."),
     wait("waitaof", 4, waiting::wait_for_fsync)

@@ -4,6 +4,9 @@ use super::*;
 
 pub const FAMILY: Family = Family::new("server", GENERATORS).exempt(&[
     ("shutdown", "ends the server"),
+    ("lolwut", "draws a picture in Valkey"),
+    ("failover", "is refused in other words by Valkey"),
+    ("module|list", "lists Lua in Valkey"),
     ("save", SNAPSHOTS),
     ("bgsave", SNAPSHOTS),
     ("bgrewriteaof", SNAPSHOTS),
@@ -24,6 +27,7 @@ const GENERATORS: &[Generator] = &[
     command("wait", "0|-1|x 0|1|-1|x|9223372036854775807").seldom(),
     // Whether a write is on disk yet is a matter of timing.
     command("waitaof", "0|2|x 0|-1|x -1|x").seldom(),
+    command("module|help", "").seldom().compared(Kind),
     command("lastsave", "").seldom().compared(Kind),
     command("time", "").seldom().compared(Kind),
     command("info", "CLUSTER|CPU|nope").seldom().compared(Kind),

@@ -9,7 +9,11 @@ use crate::differential::pair::Pair;
 pub const FAMILY: Family = Family::new("transaction", GENERATORS)
     .exempt(&[("lock.fence", OWN)])
     .later_flags(&[("multi", "no_multi"), ("watch", "no_multi")])
+    .later_errors(&[("client", EXTRA_WORDS, ":0"), ("client", EXTRA_WORDS, "-ERR value is not")])
     .described_otherwise(&["exec"]);
+
+/// Valkey ignores what follows the reason in `CLIENT UNBLOCK`.
+const EXTRA_WORDS: &str = "-ERR unknown subcommand or wrong number";
 
 const GENERATORS: &[Generator] = &[
     command("multi", "").scenario(|pair, rng| transaction(pair, rng, "EXEC")),
