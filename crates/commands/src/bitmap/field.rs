@@ -185,12 +185,8 @@ pub fn bitfield(call: &mut SlotCall, args: Args) -> Outcome {
     if len > call.limits.bulk_bytes() {
         return Err(BAD_OFFSET);
     }
-    // The string grows for every write, even one that then fails.
-    let grows = types::string(call.db.touch(key))?.unwrap_or_default().len() < len;
-    if grows {
-        call.db.write_string(key, len - 1, &[0]);
-    }
-    let mut has_written = false;
+    let mut stored_len = types::string(call.db.touch(key))?.unwrap_or_default().len();
+    let (grows, mut has_written) = (stored_len < len, false);
     call.out.array(steps.len());
     for (field, operation) in steps {
         let window = field.window(types::string(call.db.peek(key))?.unwrap_or_default());
@@ -207,10 +203,15 @@ pub fn bitfield(call: &mut SlotCall, args: Args) -> Outcome {
         };
         if new != old {
             let bytes = field.set(window, new).to_be_bytes();
-            call.db.write_string(key, field.bytes().start, &bytes[..field.bytes().len()]);
+            stored_len =
+                call.db.write_string(key, field.bytes().start, &bytes[..field.bytes().len()]);
         }
         has_written |= new != old || grows && !matches!(operation, Operation::Get);
         call.out.integer(if matches!(operation, Operation::Set(..)) { old } else { new } as i64);
+    }
+    // The string grows for every write, even one that failed or wrote zeros.
+    if stored_len < len {
+        call.db.write_string(key, len - 1, &[0]);
     }
     if has_written {
         call.notify(Class::STRING, "setbit", key);

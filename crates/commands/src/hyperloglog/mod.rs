@@ -35,6 +35,7 @@ pub const COMMANDS: &[Command] = &[
         .docs("destination-key [source-key] ...", "Adds HyperLogLogs to another."),
 ];
 
+#[inline]
 fn sketch(entry: Option<&Entry>) -> Result<Option<Sketch<'_>>, Error> {
     types::string(entry)?.map(Sketch::parse).transpose()
 }
@@ -58,17 +59,19 @@ fn store(call: &mut SlotCall, key: &[u8], mut string: Vec<u8>, was_promoted: boo
 
 fn pfadd(call: &mut SlotCall, args: Args) -> Outcome {
     let (key, limit) = (&args[1], sparse_limit(call));
-    let mut updates = args.from(2).map(hash::register_and_rank);
+    let updates = args.from(2).map(hash::register_and_rank);
     let old = sketch(call.db.touch(key))?;
     let has_changed = if old.is_some_and(Sketch::is_dense) {
         add_in_place(call, key, updates)?
     } else {
         // Changes go to a copy, which is dropped if the string turns out to be damaged.
         let mut copy = old.is_none().then(|| Sketch::EMPTY.bytes.to_vec());
-        updates.try_for_each(|update| match (&mut copy, old) {
-            (Some(string), _) => sketch::raise(string, update, limit),
-            (None, old) => old.unwrap_or(Sketch::EMPTY).raised(update, limit).map(|new| copy = new),
-        })?;
+        for update in updates {
+            match &mut copy {
+                Some(string) => sketch::raise(string, update, limit)?,
+                None => copy = old.unwrap_or(Sketch::EMPTY).raised(update, limit)?,
+            }
+        }
         let was_promoted = copy.as_deref().is_some_and(|bytes| Sketch { bytes }.is_dense());
         copy.map(|string| store(call, key, string, was_promoted)).is_some()
     };

@@ -83,6 +83,7 @@ impl<'a> Sketch<'a> {
     }
 
     /// A copy of a sparse string after [`raise`], unless that would change nothing.
+    #[inline]
     pub fn raised(
         self,
         (register, rank): (usize, u8),
@@ -136,6 +137,7 @@ pub fn raise(
     Ok(())
 }
 
+#[inline]
 fn raise_sparse(
     string: &mut Vec<u8>,
     place: &sparse::Place,

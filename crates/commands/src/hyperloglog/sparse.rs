@@ -9,6 +9,7 @@
 //! The same registers can be written in many ways. These functions end up with the one that Redis
 //! would, because the length decides when the string turns dense.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use arrayvec::ArrayVec;
@@ -41,12 +42,15 @@ impl Run {
     #[inline(always)]
     fn at(string: &[u8], at: usize) -> Option<Self> {
         let byte = *string.get(at)?;
-        if is_long(byte) {
-            let len = usize::from(u16::from_be_bytes([byte & 63, *string.get(at + 1)?])) + 1;
-            return Some(Self { value: 0, len, width: 2 });
-        }
-        let value = if byte >= VALUES { (byte >> 2 & 31) + 1 } else { 0 };
-        Some(Self { value, len: short_len(byte).into(), width: 1 })
+        // Which kind comes next is hard to predict, so every kind is worked out.
+        let (is_long, next) = (is_long(byte), string.get(at + 1).copied());
+        let long_len = u16::from_be_bytes([byte & 63, next.unwrap_or(0)]) + 1;
+        let run = Self {
+            value: select_unpredictable(byte >= VALUES, (byte >> 2 & 31) + 1, 0),
+            len: select_unpredictable(is_long, long_len, short_len(byte).into()).into(),
+            width: 1 + usize::from(is_long),
+        };
+        (at + run.width <= string.len()).then_some(run)
     }
 }
 
@@ -60,16 +64,16 @@ fn short_len(byte: u8) -> u8 {
     (if byte >= VALUES { byte & 3 } else { byte & 63 }) + 1
 }
 
-fn value_byte(value: u8, len: usize) -> u8 {
-    VALUES | (value - 1) << 2 | (len - 1) as u8
-}
-
+#[inline(always)]
 fn put_run(out: &mut ArrayVec<u8, 5>, value: u8, len: usize) {
     match (value, len) {
         (_, 0) => {}
         (0, ..=MAX_SHORT_ZEROS) => out.push((len - 1) as u8),
-        (0, _) => out.extend([LONG_ZEROS | ((len - 1) >> 8) as u8, (len - 1) as u8]),
-        _ => out.push(value_byte(value, len)),
+        (0, _) => {
+            out.push(LONG_ZEROS | ((len - 1) >> 8) as u8);
+            out.push((len - 1) as u8);
+        }
+        _ => out.push(VALUES | (value - 1) << 2 | (len - 1) as u8),
     }
 }
 
@@ -98,11 +102,13 @@ pub struct Place {
 }
 
 impl Place {
+    #[inline]
     pub fn value(&self) -> u8 {
         self.run.value
     }
 }
 
+#[inline]
 pub fn locate(string: &[u8], register: usize) -> Result<Place, Error> {
     let (mut at, mut first) = skip_blocks(string, register);
     let mut previous_at = match at {
@@ -162,6 +168,7 @@ fn skip_blocks(string: &[u8], register: usize) -> (usize, usize) {
 
 /// Gives a register a higher value. Returns false, with nothing changed, if this encoding cannot
 /// hold that or the string would grow past `limit` bytes.
+#[inline]
 #[must_use]
 pub fn try_set(string: &mut Vec<u8>, place: &Place, value: u8, limit: usize) -> bool {
     let Place { register, run, first, at, previous_at } = *place;
@@ -175,24 +182,25 @@ pub fn try_set(string: &mut Vec<u8>, place: &Place, value: u8, limit: usize) -> 
     if runs.len() > run.width && string.len() + runs.len() - run.width > limit {
         return false;
     }
-    string.splice(at..at + run.width, runs);
+    let old_len = string.len();
+    string.extend_from_slice(&[0; MAX_GROWTH_BYTES]);
+    string.copy_within(at + run.width..old_len, at + runs.len());
+    string.truncate(old_len - run.width + runs.len());
+    string[at..].iter_mut().zip(runs).for_each(|(byte, new)| *byte = new);
     join_runs(string, previous_at);
     true
 }
 
+#[inline]
 fn join_runs(string: &mut Vec<u8>, mut at: usize) {
     for _ in 0..JOINING_STEPS {
-        let Some(run) = Run::at(string, at) else { return };
-        match Run::at(string, at + run.width) {
-            Some(next)
-                if run.value > 0
-                    && next.value == run.value
-                    && run.len + next.len <= MAX_VALUE_RUN =>
-            {
-                string[at] = value_byte(run.value, run.len + next.len);
-                string.remove(at + 1);
-            }
-            _ => at += run.width,
+        let Some(&[byte, next]) = string.get(at..at + 2) else { return };
+        let has_same_value = (byte >= VALUES) & (byte >> 2 == next >> 2);
+        if has_same_value && usize::from(short_len(byte) + short_len(next)) <= MAX_VALUE_RUN {
+            string[at] += short_len(next);
+            string.remove(at + 1);
+        } else {
+            at += 1 + usize::from(is_long(byte));
         }
     }
 }

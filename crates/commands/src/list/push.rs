@@ -93,6 +93,8 @@ fn try_move(
     // Pushing comes first: it may fail, and a list of one that is moved onto itself keeps its expiry.
     call.db.edit_or_create::<List, _>(destination, |list| list.push(to, &element))?;
     call.db.edit::<List, _>(source, |list| list.trim(from, 1))?;
+    // As in Redis, a move is one change towards the next snapshot.
+    call.db.activity().writes -= 1;
     call.notify(Class::LIST, push_name(to), destination);
     call.notify(Class::LIST, pop_name(from), source);
     call.notify_if_removed(source);

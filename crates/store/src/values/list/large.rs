@@ -93,7 +93,7 @@ impl List {
     }
 
     /// The chunk that holds element `index`, and the element's index in it.
-    #[inline]
+    #[inline(always)]
     pub(super) fn locate(&self, index: usize) -> (usize, usize) {
         let origin = self.chunks[0].first;
         let start = |chunk: &Chunk| chunk.first.wrapping_sub(origin);
