@@ -13,6 +13,7 @@ mod failover;
 mod functions;
 mod lock_guard;
 mod locks;
+mod memory;
 mod persistence;
 mod protocol;
 mod pubsub;

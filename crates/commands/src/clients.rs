@@ -20,6 +20,7 @@ pub enum Counter {
     Misses,
     Writes,
     ExpiredKeys,
+    EvictedKeys,
     BytesIn,
     BytesOut,
     Connections,

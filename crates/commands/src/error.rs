@@ -30,6 +30,8 @@ impl Error {
         Self::fixed("CROSSSLOT Keys in request don't hash to the same slot");
     pub const TOO_LONG: Self =
         Self::fixed("ERR string exceeds maximum allowed size (proto-max-bulk-len)");
+    pub const OUT_OF_MEMORY: Self =
+        Self::fixed("OOM command not allowed when used memory > 'maxmemory'.");
     pub const LOADING: Self = Self::fixed("LOADING Redis is loading the dataset in memory");
 
     pub const fn fixed(message: &'static str) -> Self {

@@ -1,5 +1,7 @@
 //! What commands ask of the process that they run in.
 
+use std::ops::RangeInclusive;
+
 use mortise_store::Flushed;
 
 use crate::{Deferred, InfoFields};
@@ -34,6 +36,16 @@ pub trait Host: Send + Sync {
     /// Returns the allocator's unused pages to the system, if it keeps any.
     fn purge_memory(&self) {}
 
-    /// Frees keys on a thread that serves no client.
+    /// The least and the most that the memory which counts against the limit can be.
+    fn measure_memory(&self) -> RangeInclusive<usize> {
+        0..=usize::MAX
+    }
+
+    /// A count of the bytes that the calling thread has allocated, less those that it has let go of.
+    fn thread_memory(&self) -> i64 {
+        0
+    }
+
+    /// Frees all of the node's keys, which are in `flushed`, on a thread that serves no client.
     fn free(&self, flushed: Flushed);
 }

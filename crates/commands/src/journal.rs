@@ -173,6 +173,11 @@ impl Effects {
         self.bytes.len()
     }
 
+    #[inline]
+    pub fn memory_bytes(&self) -> usize {
+        self.bytes.capacity()
+    }
+
     /// Appends what has gathered, if anything, and returns the offset after it.
     #[inline]
     pub fn publish(&mut self, journal: &dyn Journal) -> Option<u64> {

@@ -14,7 +14,7 @@ use crate::long_work::LongWork;
 use crate::observers::Observers;
 use crate::pubsub::Hub;
 use crate::replication::Replication;
-use crate::{Admission, Clients, Duty, Error, Host, Journal, Role, Shelf};
+use crate::{Admission, Clients, Duty, Error, Host, Journal, Memory, Role, Shelf};
 
 pub struct Server {
     pub keyspace: Arc<Keyspace>,
@@ -59,6 +59,7 @@ impl Server {
 
 /// Limits that `CONFIG SET` may change under a running connection.
 pub struct Limits {
+    pub memory: Memory,
     bulk_bytes: AtomicUsize,
     hold_ms: AtomicU64,
     sparse_hll_bytes: AtomicUsize,
@@ -70,6 +71,7 @@ pub struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         Self {
+            memory: Memory::default(),
             bulk_bytes: mortise_resp::Limits::default().bulk_bytes.into(),
             hold_ms: 0.into(),
             sparse_hll_bytes: 3000.into(),

@@ -3,21 +3,23 @@
 mod persistence;
 mod usage;
 
+use std::ops::RangeInclusive;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 use std::{env, process};
 
 use arc_swap::ArcSwap;
 use mortise_commands::cluster::ClusterControl;
-use mortise_commands::{Deferred, Error, Host, InfoFields, Limits};
+use mortise_commands::{Deferred, Error, Eviction, Host, InfoFields, Limits};
 use mortise_replication::ReplicationId;
 use mortise_resp::Value;
-use mortise_store::Flushed;
+use mortise_store::{Counting, Flushed};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::config::Config;
 use crate::data::{Dataset, SaveError, Saver};
+use crate::memory::{self, reclaim};
 
 /// Tells this process from the node's earlier and later ones.
 static RUN_ID: OnceLock<ReplicationId> = OnceLock::new();
@@ -39,6 +41,8 @@ pub struct NodeHost {
     pub data: Arc<Dataset>,
     pub saver: Arc<Saver>,
     pub started: Instant,
+    /// The memory that the process had in use before it held any key.
+    pub empty_bytes: usize,
 }
 
 impl NodeHost {
@@ -52,6 +56,12 @@ impl NodeHost {
         self.limits.set_hold_ms(2 * config.cluster_node_timeout.as_millis() as u64);
         self.cluster.set_node_timeout(config.cluster_node_timeout);
         self.data.stream.configure(config);
+        let (policy, samples) = (config.maxmemory_policy, config.maxmemory_samples);
+        let counting =
+            Counting { log_factor: config.lfu_log_factor, decay_minutes: config.lfu_decay_time };
+        self.data.keyspace.usage.track(policy.map(|policy| policy.order), counting);
+        self.limits.memory.correct(self);
+        self.limits.memory.configure(config.maxmemory, Eviction { policy, samples });
         let hub = &self.data.hub;
         hub.set_buffer_limit(config.client_output_buffer_limit.pubsub);
         hub.events.configure(config.notify_keyspace_events);
@@ -105,7 +115,9 @@ impl Host for NodeHost {
                 usage::memory(fields);
                 let limit = Some(config.maxmemory).filter(|&bytes| bytes != usize::MAX);
                 fields.set_size("maxmemory", limit.unwrap_or(0));
-                fields.set("maxmemory_policy", &config.maxmemory_policy);
+                fields.set("maxmemory_policy", config.policy_name());
+                fields.set("mem_not_counted_for_evict", self.data.stream.buffer_bytes());
+                fields.set("lazyfree_pending_bytes", reclaim::pending_bytes());
             }
             "persistence" => {
                 fields.set("aof_enabled", u8::from(config.appendonly));
@@ -156,7 +168,17 @@ impl Host for NodeHost {
         crate::allocator::purge();
     }
 
+    fn measure_memory(&self) -> RangeInclusive<usize> {
+        memory::measure(&self.data.stream)
+    }
+
+    fn thread_memory(&self) -> i64 {
+        reclaim::thread_bytes()
+    }
+
     fn free(&self, flushed: Flushed) {
-        self.data.machine.run_blocking(Box::new(move || drop(flushed)));
+        let bytes = self.measure_memory().start().saturating_sub(self.empty_bytes);
+        let pending = reclaim::Pending::new(bytes);
+        self.data.machine.run_blocking(Box::new(move || drop((flushed, pending))));
     }
 }

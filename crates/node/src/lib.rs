@@ -20,6 +20,7 @@ mod error;
 mod host;
 mod housekeeping;
 mod machine;
+mod memory;
 mod pubsub;
 mod replication;
 mod serve;

@@ -24,7 +24,7 @@ use crate::host::{NodeHost, Shutdown};
 use crate::machine::{Machine, RealMachine};
 use crate::pubsub::Dispatcher;
 use crate::replication::{Replicator, Requests};
-use crate::{NodeError, cluster, housekeeping};
+use crate::{NodeError, cluster, housekeeping, memory};
 
 /// Runs a node until `SHUTDOWN`, SIGTERM or SIGINT.
 pub fn serve(config: Config) -> Result<(), NodeError> {
@@ -73,6 +73,7 @@ impl Parts {
             configuring: ().into(),
             shutdown,
             started: Instant::now(),
+            empty_bytes: *memory::measure(&data.stream).end(),
         };
         host.put_into_effect(&config.load());
         let server = Arc::new(Server {
@@ -116,6 +117,7 @@ async fn run(config: Config) -> Result<(), NodeError> {
     let dispatcher = Arc::new(Dispatcher::new(cluster.peers()));
     server.hub.connect(dispatcher.clone());
     pubsub.spawn(dispatcher.run(server.clone()));
+    let keeper = memory::Keeper::start(server.clone())?;
     let threads = IoThreads::start(thread_count, &shared)?;
     let (loaded, failures) = start_loading(&data, &config.load())?;
     replication.spawn(replicator.clone().run(loaded));
@@ -132,7 +134,7 @@ async fn run(config: Config) -> Result<(), NodeError> {
         error = first(failures) => Err(error),
         () = wind_down(shutdown_requests, &server, &data, &replicator, &saver, &config) => Ok(()),
     };
-    drop(threads);
+    drop((threads, keeper));
     // From outside a runtime, dropping one waits for its thread.
     std::thread::scope(|scope| drop(scope.spawn(|| drop((replication, pubsub)))));
     cluster.stop();

@@ -25,6 +25,12 @@ impl Backlog {
         self.sealed.front().map_or(self.open_start(), |(start, _)| *start)..self.end
     }
 
+    /// A chunk takes its full size even if its last batch left it short.
+    pub fn memory_bytes(&self) -> usize {
+        let sealed = self.sealed.iter().map(|(_, chunk)| chunk.len().max(CHUNK_BYTES));
+        sealed.sum::<usize>() + self.open.capacity()
+    }
+
     fn open_start(&self) -> u64 {
         self.end - self.open.len() as u64
     }

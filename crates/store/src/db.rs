@@ -5,6 +5,7 @@ use crate::entry::{Collection, Editor, Entry, Kind, View};
 use crate::hash::KeyHash;
 use crate::keyspace::SlotGuard;
 use crate::snapshot::Capture;
+use crate::usage::Usage;
 
 /// What happens to a key whose expiry has passed. Removing it is a write, which not everyone may make.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,7 +66,7 @@ pub struct Place {
 
 /// Every key given to it must belong to its slot.
 pub struct Db<'a, 'k> {
-    guard: &'a mut SlotGuard<'k>,
+    pub(crate) guard: &'a mut SlotGuard<'k>,
     now: Now,
     activity: &'a mut Activity,
     /// Tried before a key is hashed and sought. It may be stale.
@@ -84,6 +85,11 @@ impl<'k> SlotGuard<'k> {
 impl<'k> Db<'_, 'k> {
     pub fn slot(&mut self) -> &mut SlotGuard<'k> {
         self.guard
+    }
+
+    #[inline]
+    pub fn usage(&self) -> &'k Usage {
+        &self.guard.keyspace.usage
     }
 
     #[inline]
@@ -106,10 +112,9 @@ impl<'k> Db<'_, 'k> {
     #[inline(always)]
     pub fn read(&mut self, key: &[u8]) -> Option<&Entry> {
         let (now_ms, no_touch) = (self.now.unix_ms, self.activity.no_touch);
+        let usage = self.usage();
         let entry = self.count_lookup(key)?;
-        if !no_touch {
-            entry.touch(now_ms);
-        }
+        usage.touch(entry, now_ms, no_touch);
         Some(entry)
     }
 
@@ -130,10 +135,9 @@ impl<'k> Db<'_, 'k> {
     #[inline(always)]
     pub fn touch(&mut self, key: &[u8]) -> Option<&Entry> {
         let (now_ms, no_touch, place) = (self.now.unix_ms, self.activity.no_touch, self.find(key)?);
+        let usage = self.usage();
         let entry = self.entry_at(place);
-        if !no_touch {
-            entry.touch(now_ms);
-        }
+        usage.touch(entry, now_ms, no_touch);
         Some(entry)
     }
 
@@ -206,9 +210,7 @@ impl<'k> Db<'_, 'k> {
         let slot = &mut *self.guard.slot;
         let entry = slot.table.segment_mut(place.hash).entry_mut(place.cell);
         Capture::preserve(&slot.capture, slot.mark, entry);
-        if !self.activity.no_touch {
-            entry.touch(self.now.unix_ms);
-        }
+        self.guard.keyspace.usage.touch(entry, self.now.unix_ms, self.activity.no_touch);
         let had_field_expiries = T::KIND == Kind::Hash && entry.has_field_expiries();
         let mut editor = entry.editor().ok_or(WrongType)?;
         let outcome = edit(&mut editor);
@@ -273,8 +275,14 @@ impl<'k> Db<'_, 'k> {
 
     /// Makes a key look unused for `seconds`, or for as long as its clock can show with room to grow.
     pub fn set_idle(&mut self, key: &[u8], seconds: u64) {
-        let now_ms = self.now.unix_ms;
-        self.find(key).inspect(|&place| self.entry_at(place).set_idle(now_ms, seconds));
+        let (usage, now_ms) = (self.usage(), self.now.unix_ms);
+        self.find(key).inspect(|&place| usage.set_idle(self.entry_at(place), now_ms, seconds));
+    }
+
+    /// Sets a key's counter, if uses are being counted.
+    pub fn set_frequency(&mut self, key: &[u8], count: u8) {
+        let (usage, now_ms) = (self.usage(), self.now.unix_ms);
+        self.find(key).inspect(|&place| usage.set_frequency(self.entry_at(place), now_ms, count));
     }
 
     pub fn remove(&mut self, key: &[u8]) -> Option<Entry> {
@@ -312,8 +320,9 @@ impl<'k> Db<'_, 'k> {
     /// The cached miss under `key`, as a use of it.
     pub fn absence(&mut self, key: &[u8]) -> Option<&Entry> {
         let (now_ms, place) = (self.now.unix_ms, self.find_entry(key)?);
+        let (usage, no_touch) = (self.usage(), self.activity.no_touch);
         let entry = Some(self.entry_at(place)).filter(|entry| entry.is_absence())?;
-        entry.touch(now_ms);
+        usage.touch(entry, now_ms, no_touch);
         Some(entry)
     }
 
@@ -364,7 +373,7 @@ impl<'k> Db<'_, 'k> {
         }
     }
 
-    fn take(&mut self, place: Place, how: Change) -> Entry {
+    pub(crate) fn take(&mut self, place: Place, how: Change) -> Entry {
         let mut entry = self.guard.slot.table.segment_mut(place.hash).remove(place.cell);
         self.report(entry.key(), how);
         self.guard.retire(&mut entry);
@@ -383,9 +392,7 @@ impl<'k> Db<'_, 'k> {
         Capture::preserve(&slot.capture, slot.mark, entry);
         let (was_volatile, had_field_expiries) = (entry.is_volatile(), entry.has_field_expiries());
         let outcome = change(entry);
-        if !self.activity.no_touch {
-            entry.touch(self.now.unix_ms);
-        }
+        self.guard.keyspace.usage.touch(entry, self.now.unix_ms, self.activity.no_touch);
         if self.activity.observes(slot.is_observed) {
             self.activity.record(entry.key(), Change::Modified);
         }
@@ -398,7 +405,7 @@ impl<'k> Db<'_, 'k> {
     fn add(&mut self, mut entry: Entry) {
         assert!(self.now.expiry_mode != ExpiryMode::Hide, "a hidden key may be in the table");
         self.forget_absence(entry.key());
-        entry.touch(self.now.unix_ms);
+        self.usage().begin(&mut entry, self.now.unix_ms);
         entry.set_mark(self.guard.slot.mark);
         self.report(entry.key(), Change::Added);
         let (expiry, keyspace) = (entry.expiry(), self.guard.keyspace);

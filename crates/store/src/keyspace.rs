@@ -19,6 +19,7 @@ use crate::prefetch::{CACHE_LINE_BYTES, Intent, prefetch};
 use crate::segment::NEVER;
 use crate::snapshot::Capture;
 use crate::table::Table;
+use crate::usage::Usage;
 
 #[derive(Default)]
 pub(crate) struct Slot {
@@ -47,6 +48,7 @@ pub struct Keyspace {
     span_turn: Mutex<()>,
     pub(crate) census: Census,
     pub(crate) hasher: KeyHasher,
+    pub usage: Usage,
     /// A snapshot has yet to finish with some slot.
     pub(crate) is_captured: AtomicBool,
 }
@@ -60,6 +62,7 @@ impl Keyspace {
             span_turn: Mutex::new(()),
             census: Census::default(),
             hasher: KeyHasher::new(seed),
+            usage: Usage::default(),
             is_captured: false.into(),
         }
     }

@@ -6,7 +6,9 @@
 
 mod activity;
 mod census;
+mod compaction;
 mod db;
+mod disposal;
 mod entry;
 mod field_expiry;
 mod hash;
@@ -17,13 +19,17 @@ mod segment;
 mod snapshot;
 mod sweep;
 mod table;
+mod usage;
 pub mod values;
+mod victims;
 
 #[cfg(test)]
 mod model_tests;
 
 pub use activity::{Activity, Change};
+pub use compaction::{Allocation, Compaction, Mover};
 pub use db::{Db, ExpiryMode, Now, Place, Ttl, WrongType};
+pub use disposal::{Garbage, dispose_with};
 pub use entry::{Collection, Editor, Entry, Kind, MAX_PACKED_BYTES, SharedString, View};
 pub use field_expiry::ExpiredFields;
 pub use hash::KeyHash;
@@ -31,3 +37,5 @@ pub use keyspace::{AllSlots, Flushed, Keyspace, SlotGuard, SpanTurn};
 pub use prefetch::Intent;
 pub use scan::Cursor;
 pub use snapshot::{Snapshot, SnapshotSink};
+pub use usage::{Counting, Order, Usage};
+pub use victims::{Policy, Run, Victims};

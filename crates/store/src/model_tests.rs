@@ -228,17 +228,13 @@ fn idle_time_runs_from_the_last_use() {
     let (mut guard, mut activity) = (keyspace.lock(0), Activity::default());
     let at = |unix_ms| Now { unix_ms, expiry_mode: ExpiryMode::Remove };
     guard.db(at(10_000), &mut activity).set_string(b"k", b"v", Ttl::Clear);
-    let hundred_days = 100 * 86_400;
-    let idle = guard
-        .db(at(10_000), &mut activity)
-        .inspect(b"k")
-        .unwrap()
-        .idle_seconds(10_000 + 1000 * hundred_days);
-    assert_eq!(u64::from(idle), hundred_days);
+    let hundred_days: u32 = 100 * 86_400;
+    let idle = |entry: Option<&Entry>, now_ms| keyspace.usage.idle_seconds(entry?, now_ms);
     let mut db = guard.db(at(17_000), &mut activity);
-    assert_eq!(db.inspect(b"k").unwrap().idle_seconds(17_000), 7);
-    assert_eq!(db.read(b"k").unwrap().idle_seconds(17_000), 0);
-    assert_eq!(db.inspect(b"k").unwrap().idle_seconds(16_999), 0);
+    assert_eq!(idle(db.inspect(b"k"), 10_000 + 1000 * u64::from(hundred_days)), Some(hundred_days));
+    assert_eq!(idle(db.inspect(b"k"), 17_000), Some(7));
+    assert_eq!(idle(db.read(b"k"), 17_000), Some(0));
+    assert_eq!(idle(db.inspect(b"k"), 16_999), Some(0));
 }
 
 #[test]

@@ -6,6 +6,7 @@
 
 use std::mem;
 
+use crate::compaction::Mover;
 use crate::entry::{Entry, capacity};
 use crate::hash::{KeyHash, KeyHasher};
 use crate::prefetch::{Intent, prefetch};
@@ -74,12 +75,17 @@ impl Segment {
 
     #[inline]
     pub fn find(&self, hash: KeyHash, key: &[u8]) -> Option<usize> {
+        self.find_by(hash, |entry| entry.has_key(key))
+    }
+
+    #[inline(always)]
+    pub fn find_by(&self, hash: KeyHash, is_it: impl Fn(&Entry) -> bool) -> Option<usize> {
         let tag = self.tag(hash);
         let mut cell = self.seek(tag);
         while let Some(Some(entry)) = self.cells.get(cell)
             && entry.tag() == tag
         {
-            if entry.has_key(key) {
+            if is_it(entry) {
                 return Some(cell);
             }
             cell += 1;
@@ -109,6 +115,19 @@ impl Segment {
     pub fn entries_from(&mut self, tag: u16) -> impl Iterator<Item = &mut Entry> {
         let first = self.seek(tag);
         self.cells[first..].iter_mut().flatten()
+    }
+
+    /// The entries with these tags, in order.
+    #[inline]
+    pub fn entries_between(&self, first: u16, last: u16) -> impl Iterator<Item = &Entry> {
+        let cells = self.cells.get(self.seek(first)..).unwrap_or_default();
+        cells.iter().flatten().take_while(move |entry| entry.tag() <= last)
+    }
+
+    pub fn relocate(&mut self, mover: &mut Mover) {
+        let mut cells = mem::take(&mut self.cells).into_vec();
+        mover.vec(&mut cells);
+        self.cells = cells.into_boxed_slice();
     }
 
     /// Adds an entry whose key is not here.

@@ -3,7 +3,8 @@
 //! A full segment splits in two and the others stay put, so growth costs the same in a slot of ten
 //! million keys as in one of a thousand.
 
-use std::{mem, slice};
+use std::ops::RangeInclusive;
+use std::{iter, mem, slice};
 
 use crate::entry::Entry;
 use crate::hash::{KeyHash, KeyHasher};
@@ -99,6 +100,19 @@ impl Table {
         };
         directory.split(hash, hasher);
         *self = Self::Many(directory);
+    }
+
+    /// The entries with these hashes, and any that share a tag with either end.
+    #[inline]
+    pub fn range(&self, hashes: RangeInclusive<KeyHash>) -> impl Iterator<Item = &Entry> {
+        let (first, last) = hashes.into_inner();
+        let end_of = |from: KeyHash| KeyHash(from.0 | u64::MAX >> self.segment(from).depth());
+        let next =
+            move |&from: &KeyHash| (end_of(from) < last).then(|| KeyHash(end_of(from).0 + 1));
+        iter::successors(Some(first), next).flat_map(move |from| {
+            let segment = self.segment(from);
+            segment.entries_between(segment.tag(from), segment.tag(end_of(from).min(last)))
+        })
     }
 
     /// Visits about `count` entries of one segment in hash order, starting at `from`, and returns

@@ -109,6 +109,7 @@ fn stats(call: &NodeCall, fields: &mut InfoFields) {
         ("total_net_output_bytes", Counter::BytesOut),
         ("rejected_connections", Counter::RejectedConnections),
         ("expired_keys", Counter::ExpiredKeys),
+        ("evicted_keys", Counter::EvictedKeys),
         ("keyspace_hits", Counter::Hits),
         ("keyspace_misses", Counter::Misses),
         ("total_error_replies", Counter::Errors),

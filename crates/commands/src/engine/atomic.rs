@@ -23,6 +23,7 @@ use crate::call::{Deferred, NodeCall};
 use crate::command::{Command, Flags, Handler, NodeHandler, SlotHandler};
 use crate::error::Outcome;
 use crate::journal::Effects;
+use crate::memory::Meter;
 use crate::{Admission, Duty, Error, Role, Server, Session};
 
 /// Once a request has this much to log, its further writes fail.
@@ -64,6 +65,10 @@ pub struct Atomic<'a> {
     /// Nothing more may run, for this reason.
     pub(super) abort: Option<Error>,
     pub(super) script: Option<ScriptRun>,
+    /// Memory was over the limit when it began, and nothing could be evicted.
+    pub(crate) is_out_of_memory: bool,
+    /// Started by its first write, under a memory limit.
+    meter: Option<Meter>,
 }
 
 impl<'a> Atomic<'a> {
@@ -88,6 +93,8 @@ impl<'a> Atomic<'a> {
             has_written: false,
             abort: None,
             script: None,
+            is_out_of_memory: false,
+            meter: None,
         }
     }
 
@@ -225,6 +232,9 @@ impl<'a> Atomic<'a> {
     ) -> Outcome {
         self.stop_reason().map_or(Ok(()), Err)?;
         let (logged, writes) = (self.scope.effects.len(), self.scope.activity.writes);
+        if command.flags.contains(Flags::WRITE) {
+            self.start_meter();
+        }
         let is_fence = command.flags.contains(Flags::FENCE);
         let outcome = match command.handler {
             _ if is_fence && self.has_written => Err(crate::lock::LATE_FENCE),
@@ -246,6 +256,13 @@ impl<'a> Atomic<'a> {
             self.abort = outcome.clone().err();
         }
         outcome
+    }
+
+    #[inline]
+    pub(super) fn start_meter(&mut self) {
+        if self.server.limits.memory.is_limited() && self.meter.is_none() {
+            self.meter = Some(Meter::start(self.server, self.scope.effects));
+        }
     }
 
     #[inline]
@@ -329,6 +346,9 @@ impl<'a> Atomic<'a> {
         }
         while let Some(&(number, _)) = self.scope.effects.ready_keys.front() {
             self.scope.serve_waiters(self.locks.held(number));
+        }
+        if let Some(meter) = self.meter.take() {
+            meter.finish(self.server, self.scope.effects);
         }
         if let Some(offset) = self.scope.effects.publish(&*self.server.journal) {
             self.session.depend_on(offset);

@@ -16,7 +16,7 @@ use crate::command::Flags;
 use crate::journal::{Effects, Wait};
 use crate::long_work::Obstacle;
 use crate::session::Unfinished;
-use crate::{Error, Server, Session};
+use crate::{Error, Evictor, Server, Session};
 
 /// What the connection should do next.
 pub enum Status {
@@ -57,6 +57,7 @@ pub struct Executor {
     steps: Vec<Step>,
     activity: Activity,
     effects: Effects,
+    evictor: Box<Evictor>,
     lookahead: Lookahead,
 }
 
@@ -95,7 +96,7 @@ impl Executor {
         out: &mut Replies,
         now_ms: u64,
     ) -> Progress {
-        let Self { batch, steps, activity, effects, lookahead } = self;
+        let Self { batch, steps, activity, effects, lookahead, evictor } = self;
         let restriction = restriction(server);
         let mut has_script = false;
         steps.clear();
@@ -116,7 +117,8 @@ impl Executor {
         if has_script && steps.len() > 1 {
             lookahead.prefetch_batch(&server.keyspace, steps, batch, input);
         }
-        Run::new(server, session, (batch, input), (activity, effects), now_ms).run(steps, out)
+        Run::new(server, session, (batch, input), (activity, effects, evictor), now_ms)
+            .run(steps, out)
     }
 
     /// Takes the next part of a request that has left the input.

@@ -20,9 +20,13 @@ use crate::command::{Command, Flags, NodeHandler};
 use crate::error::Outcome;
 use crate::journal::Effects;
 use crate::long_work::Obstacle;
+use crate::memory::{Meter, Room};
 use crate::session::ReplyMode;
 use crate::transaction::{self, Queued};
-use crate::{Admission, Counter, Duty, Gate, Role, Server, Session};
+use crate::{Admission, Counter, Duty, Error, Evictor, Gate, Role, Server, Session};
+
+/// Under a memory limit, a window ends once its writes have added this much.
+const MAX_WINDOW_GROWTH: i64 = 256 << 10;
 
 pub struct Run<'a> {
     server: &'a Arc<Server>,
@@ -31,6 +35,7 @@ pub struct Run<'a> {
     input: &'a [u8],
     activity: &'a mut Activity,
     effects: &'a mut Effects,
+    evictor: &'a mut Evictor,
     now_ms: u64,
     /// How many of the batch's requests have run.
     done: usize,
@@ -48,7 +53,7 @@ impl<'a> Run<'a> {
         server: &'a Arc<Server>,
         session: &'a mut Session,
         (batch, input): (&'a Batch, &'a [u8]),
-        (activity, effects): (&'a mut Activity, &'a mut Effects),
+        (activity, effects, evictor): (&'a mut Activity, &'a mut Effects, &'a mut Evictor),
         now_ms: u64,
     ) -> Self {
         let (done, interrupted, gave_up, status) = (0, false, false, Status::Ready);
@@ -59,6 +64,7 @@ impl<'a> Run<'a> {
             input,
             activity,
             effects,
+            evictor,
             now_ms,
             done,
             interrupted,
@@ -97,12 +103,19 @@ impl<'a> Run<'a> {
             return self.done += 1;
         }
         match &steps[0] {
-            Step::Slot(first) => return self.run_window(first, steps, out),
+            Step::Slot(first) if self.server.limits.memory.is_limited() => {
+                return self.run_window_within_limit(first, steps, out);
+            }
+            Step::Slot(first) => return self.run_window::<false>(first, steps, false, out),
             step if step.publisher().is_some() => return self.run_publishers(steps, out),
             Step::Node(command, handler) => return self.run_node(command, *handler, out),
             &Step::Atomic(command, handler) => {
                 let args = self.batch.args(self.done, self.input);
-                let outcome = self.run_atomic(|atomic| handler(atomic, args, out));
+                let Some(is_full) = self.make_room() else { return };
+                let outcome = self.run_atomic(|atomic| {
+                    atomic.is_out_of_memory = is_full;
+                    handler(atomic, args, out)
+                });
                 return self.conclude(command, outcome, out);
             }
             Step::Refused(error) => {
@@ -119,7 +132,8 @@ impl<'a> Run<'a> {
     fn queue(&mut self, step: &Step, out: &mut Replies) -> bool {
         let args = self.batch.args(self.done, self.input);
         let refusal = if let Step::Refused(error) = step { Some(error) } else { None };
-        match transaction::queue(self.server, self.session, args, refusal) {
+        let is_full = self.evictor.make_room(self.server, self.now_ms) == Room::Full;
+        match transaction::queue(self.server, self.session, args, refusal, is_full) {
             Ok(Queued::Yes) => out.simple("QUEUED"),
             Ok(Queued::No) => return false,
             Err(error) => self.session.fail(&error, out),
@@ -188,8 +202,42 @@ impl<'a> Run<'a> {
         }
     }
 
+    /// Evicts if need be. Returns whether data may not be added, or `None` if the request must wait.
+    #[inline]
+    fn make_room(&mut self) -> Option<bool> {
+        match self.evictor.make_room(self.server, self.now_ms) {
+            Room::Later => self.wait().map(|_| false),
+            room => Some(room == Room::Full),
+        }
+    }
+
     #[inline(never)]
-    fn run_window(&mut self, first: &SlotStep, steps: &'a [Step], out: &mut Replies) {
+    fn run_window_within_limit(&mut self, first: &SlotStep, steps: &'a [Step], out: &mut Replies) {
+        let adds_data =
+            |step: &Step| matches!(step, Step::Slot(step) if step.flags.contains(Flags::DENYOOM));
+        let Some(first_to_add) = steps.iter().position(adds_data) else {
+            return self.run_window::<true>(first, steps, false, out);
+        };
+        match self.evictor.make_room(self.server, self.now_ms) {
+            Room::Enough => self.run_window::<true>(first, steps, false, out),
+            // These may make room, and need not wait for it.
+            _ if first_to_add > 0 => {
+                self.run_window::<true>(first, &steps[..first_to_add], false, out)
+            }
+            Room::Later => _ = self.wait(),
+            Room::Full => self.run_window::<true>(first, &steps[..1], true, out),
+        }
+    }
+
+    /// With `is_full`, which only a node that is `LIMITED` can be, its writes are refused.
+    #[inline(never)]
+    fn run_window<const LIMITED: bool>(
+        &mut self,
+        first: &SlotStep,
+        steps: &'a [Step],
+        is_full: bool,
+        out: &mut Replies,
+    ) {
         let server = &**self.server;
         let mut window = Window::default();
         match server.lock_soon(first.slot) {
@@ -215,12 +263,20 @@ impl<'a> Run<'a> {
         let first_place = self.done;
         const { assert!(BATCH_REQUESTS <= u64::BITS as usize) };
         let mut written_guards = 0u64;
+        let mut meter = None;
         for &Member { step, guard, likely } in &window.members {
             let writes = step.flags.contains(Flags::WRITE);
+            if LIMITED && writes {
+                let meter = meter.get_or_insert_with(|| Meter::start(server, self.effects));
+                if meter.growth(server, self.effects) > MAX_WINDOW_GROWTH {
+                    break;
+                }
+            }
             let clearance = match &admission {
                 _ if !(is_serving && routes.is_here(step.slot)) => {
                     self.clear_elsewhere(step.slot, writes, &routes, &duty)
                 }
+                _ if LIMITED && is_full => Some(Err(Error::OUT_OF_MEMORY)),
                 Admission::Backlogged if writes => self.wait(),
                 Admission::Refused(error) if writes => Some(Err(error.clone())),
                 _ => Some(Ok(())),
@@ -250,6 +306,9 @@ impl<'a> Run<'a> {
                 self.session.fail(&error, out);
             }
             self.done += 1;
+        }
+        if let Some(meter) = meter {
+            meter.finish(server, self.effects);
         }
         if self.session.is_attended && self.done > first_place {
             let args = self.batch.args(first_place, self.input);
@@ -335,6 +394,8 @@ impl<'a> Run<'a> {
             self.hold()
         } else if command.flags.contains(Flags::WRITE) && server.admit(0) == Admission::Backlogged {
             self.wait()
+        } else if command.flags.contains(Flags::DENYOOM) {
+            self.make_room().map(|is_full| if is_full { Err(Error::OUT_OF_MEMORY) } else { Ok(()) })
         } else {
             Some(Ok(()))
         };
@@ -343,10 +404,17 @@ impl<'a> Run<'a> {
         }
         *self.session.client.last_command.lock() = Some(command);
         let mut deferred = None;
-        let outcome = self
-            .run_atomic(|atomic| atomic.run_node(handler, args, out).map(|reply| deferred = reply));
+        let outcome = self.run_atomic(|atomic| {
+            if command.flags.contains(Flags::WRITE) {
+                atomic.start_meter();
+            }
+            atomic.run_node(handler, args, out).map(|reply| deferred = reply)
+        });
         if let Some(reply) = deferred {
             self.status = Status::Deferred { reply, muted: false };
+        }
+        if command.name == "config|set" {
+            self.evictor.run(server, self.now_ms);
         }
         // It may have seen any slot. It held no lock throughout, so the term may have ended.
         if uses_keys && outcome.is_some() {

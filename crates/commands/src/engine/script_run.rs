@@ -24,6 +24,8 @@ pub struct ScriptRules {
     pub writes: bool,
     /// All the keys that it uses must share a slot.
     pub one_slot: bool,
+    /// It may add data though memory is full. So may any script that has begun to write.
+    pub allows_oom: bool,
 }
 
 pub(super) struct ScriptRun {
@@ -94,6 +96,13 @@ impl Atomic<'_> {
         if writes && script.rules.is_read_only {
             return Err(Error::fixed("ERR Write commands are not allowed from read-only scripts."));
         }
+        if self.is_out_of_memory
+            && command.flags.contains(Flags::DENYOOM)
+            && !script.rules.allows_oom
+        {
+            return Err(Error::OUT_OF_MEMORY);
+        }
+        script.rules.allows_oom |= command.flags.contains(Flags::WRITE);
         script.calls = script.calls.saturating_add(1);
         if script.calls > UNTIMED_CALLS {
             self.tick()?;

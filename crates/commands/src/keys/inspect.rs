@@ -32,17 +32,26 @@ pub fn encoding(call: &mut SlotCall, args: Args) -> Outcome {
 }
 
 pub fn frequency(call: &mut SlotCall, args: Args) -> Outcome {
-    object(call, args, |_| {
-        Err(Error::fixed(
-            "ERR An LFU maxmemory policy is not selected, access frequency not tracked. Please note \
-             that when switching between policies at runtime LRU and LFU data will take some time to adjust.",
-        ))
+    let (usage, now_ms) = (call.db.usage(), call.db.now().unix_ms);
+    object(call, args, |entry| match usage.frequency(entry, now_ms) {
+        Some(count) => Ok(Value::Integer(count.into())),
+        None => Err(untracked("not selected, access frequency")),
     })
 }
 
 pub fn idle_time(call: &mut SlotCall, args: Args) -> Outcome {
-    let now_ms = call.db.now().unix_ms;
-    object(call, args, |entry| Ok(Value::Integer(entry.idle_seconds(now_ms).into())))
+    let (usage, now_ms) = (call.db.usage(), call.db.now().unix_ms);
+    object(call, args, |entry| match usage.idle_seconds(entry, now_ms) {
+        Some(seconds) => Ok(Value::Integer(seconds.into())),
+        None => Err(untracked("selected, idle time")),
+    })
+}
+
+fn untracked(what: &str) -> Error {
+    Error::new(format!(
+        "ERR An LFU maxmemory policy is {what} not tracked. Please note that when switching between \
+         policies at runtime LRU and LFU data will take some time to adjust."
+    ))
 }
 
 pub fn reference_count(call: &mut SlotCall, args: Args) -> Outcome {

@@ -22,6 +22,7 @@ struct Options {
     replace: bool,
     time_form: TimeForm,
     idle_seconds: Option<u64>,
+    frequency: Option<u8>,
 }
 
 impl Options {
@@ -39,14 +40,13 @@ impl Options {
                 b"IDLETIME" if frequency.is_none() => {
                     idle_seconds = Some(u64::try_from(number()?).map_err(|_| BAD_IDLE_TIME)?);
                 }
-                // As in Redis, it has no effect without an LFU eviction policy.
                 b"FREQ" if idle_seconds.is_none() => {
                     frequency = Some(u8::try_from(number()?).map_err(|_| BAD_FREQUENCY)?);
                 }
                 _ => return Err(Error::SYNTAX),
             }
         }
-        Ok(Self { replace, time_form, idle_seconds })
+        Ok(Self { replace, time_form, idle_seconds, frequency })
     }
 }
 
@@ -72,6 +72,7 @@ pub fn restore(call: &mut SlotCall, args: Args) -> Outcome {
         call.db.insert(entry);
         call.notify(Class::GENERIC, "restore", key);
         options.idle_seconds.inspect(|&seconds| call.db.set_idle(key, seconds));
+        options.frequency.inspect(|&count| call.db.set_frequency(key, count));
         let mut digits = itoa::Buffer::new();
         let expiry = digits.format(expiry.unwrap_or(0)).as_bytes();
         call.log(&[b"RESTORE", key, expiry, payload, b"REPLACE", b"ABSTTL"]);

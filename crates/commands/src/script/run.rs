@@ -113,11 +113,14 @@ fn begin(
     rules.writes = !flags.contains(ScriptFlags::NO_WRITES);
     rules.is_read_only = !rules.writes;
     rules.one_slot = !flags.contains(ScriptFlags::ALLOW_CROSS_SLOT_KEYS);
+    rules.allows_oom = flags.contains(ScriptFlags::ALLOW_OOM);
     atomic.begin_script(keys, rules)?;
     if flags.contains(ScriptFlags::NO_CLUSTER) {
         Err(Error::fixed("ERR Can not run script on cluster, 'no-cluster' flag is set."))
     } else if rules.writes && is_read_only_command {
         Err(Error::fixed("ERR Can not execute a script with write flag using *_ro command."))
+    } else if rules.writes && atomic.is_out_of_memory && !rules.allows_oom {
+        Err(Error::OUT_OF_MEMORY)
     } else {
         Ok(())
     }

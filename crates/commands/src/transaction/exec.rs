@@ -21,12 +21,16 @@ pub fn exec(atomic: &mut Atomic, _: Args, out: &mut Replies) -> Outcome {
         return Err(Error::CROSS_SLOT);
     }
     let (needs, needs_all_slots) = (transaction.needs, transaction.needs_all_slots);
+    let lacks_memory = transaction.adds_data && atomic.is_out_of_memory;
     let watches_elsewhere =
         session.watch.as_ref().is_some_and(|watch| !watch.is_within(needs.slot));
     atomic.enter(Needs { spans: needs.spans || watches_elsewhere, ..needs })?;
     // A replica may have begun to load a full copy since the commands were queued.
     if (needs.slot.is_some() || needs.spans) && atomic.server.loading.load(Acquire) {
         return Err(Error::LOADING);
+    }
+    if lacks_memory {
+        return Err(super::queue::discarded_for(&Error::OUT_OF_MEMORY));
     }
     if needs_all_slots {
         atomic.lock_all()?;

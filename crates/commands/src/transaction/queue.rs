@@ -19,6 +19,7 @@ pub struct Transaction {
     pub(super) crosses_slots: bool,
     /// A command may look at every slot.
     pub(super) needs_all_slots: bool,
+    pub(super) adds_data: bool,
     /// A command may change something, so no fence may follow.
     has_effect: bool,
     /// How many commands there are up to and including the last fence.
@@ -38,6 +39,7 @@ pub fn queue(
     session: &mut Session,
     args: Args,
     refusal: Option<&Error>,
+    is_out_of_memory: bool,
 ) -> Result<Queued, Error> {
     if args.get(0).is_none_or(is_exec) {
         return Ok(Queued::No);
@@ -54,6 +56,10 @@ pub fn queue(
         let may_read_replica = session.readonly && !command.flags.contains(Flags::WRITE);
         transaction.admits(command)?;
         slot.map_or(Ok(()), |slot| check_route(server, slot, may_read_replica))?;
+        // Whatever is queued takes memory.
+        if is_out_of_memory {
+            return Err(Error::OUT_OF_MEMORY);
+        }
         transaction.push(command, args, slot);
         Ok(Queued::Yes)
     });
@@ -68,6 +74,10 @@ pub fn refusal(session: &mut Session, args: Args, error: &Error) -> Error {
         return error.clone();
     }
     session.discard_transaction();
+    discarded_for(error)
+}
+
+pub(super) fn discarded_for(error: &Error) -> Error {
     let reason = error.message().strip_prefix(b"ERR ").unwrap_or(error.message());
     Error::new([b"EXECABORT Transaction discarded because of: ", reason].concat())
 }
@@ -111,6 +121,7 @@ impl Transaction {
         self.needs_all_slots |= command.flags.contains(Flags::ANY_SLOT);
         self.needs.spans |= is_script || self.needs_all_slots;
         self.needs.writes |= writes;
+        self.adds_data |= command.flags.contains(Flags::DENYOOM);
         self.needs.may_write |= is_script;
         if command.flags.contains(Flags::FENCE) {
             self.fenced_len = self.commands.len();

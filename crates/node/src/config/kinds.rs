@@ -310,25 +310,6 @@ impl Kind for YesNo {
     }
 }
 
-/// Text whose letter case does not matter.
-pub struct Word;
-
-impl Kind for Word {
-    type Value = String;
-
-    fn parse(&self, text: &str) -> Result<String, String> {
-        Ok(text.to_ascii_lowercase())
-    }
-
-    fn show(&self, value: &String) -> String {
-        value.clone()
-    }
-
-    fn allowed(&self) -> String {
-        "any text".into()
-    }
-}
-
 pub struct Loopback;
 
 impl Kind for Loopback {

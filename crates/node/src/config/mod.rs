@@ -1,6 +1,7 @@
 //! A node's settings, from flags, a TOML file and `CONFIG`.
 
 mod durability;
+mod eviction;
 mod file;
 mod inert;
 mod kinds;

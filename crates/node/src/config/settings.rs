@@ -6,14 +6,16 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use mortise_commands::pubsub::Class;
+use mortise_store::Policy;
 use tracing::level_filters::LevelFilter;
 
 use super::BUS_PORT_OFFSET;
 use super::durability::{AppendFsync, ReplicationAck, Schedule};
+use super::eviction::POLICIES;
 use super::inert::INERT_SETTINGS;
 use super::kinds::{
     Directory, EventClasses, Integer, Kind, Limit, Loopback, Millis, OneOf, Only, OutputLimit,
-    OutputLimits, Seconds, Size, Threads, Word, YesNo,
+    OutputLimits, Seconds, Size, Threads, YesNo,
 };
 
 /// When a setting may be given a value.
@@ -160,11 +162,16 @@ settings! {
     "replication-ack" => replication_ack: ReplicationAck = "sync", AnyTime, ReplicationAck::CHOICES;
     /// How much of the stream is kept for replicas that reconnect.
     "repl-backlog-size" => repl_backlog_size: usize = "64mb", AnyTime, Size(16 * 1024..=HUGE);
-    /// The memory limit for data.
-    "maxmemory" => maxmemory: usize = "0", AnyTime, Only(Limit, "0", "data has no memory limit");
+    /// The memory limit. The backlog and the buffers of the log and of snapshots come on top.
+    "maxmemory" => maxmemory: usize = "0", AnyTime, Limit;
     /// What to evict at the memory limit.
-    "maxmemory-policy" => maxmemory_policy: String = "noeviction", AnyTime,
-        Only(Word, "noeviction", "keys are never evicted");
+    "maxmemory-policy" => maxmemory_policy: Option<Policy> = "noeviction", AnyTime, POLICIES;
+    /// A victim is the worst of twice this many keys. More than 64 count as 64.
+    "maxmemory-samples" => maxmemory_samples: usize = "5", AnyTime, Integer(1..=i32::MAX as usize);
+    /// How many more uses each step of an LFU counter takes than the one before.
+    "lfu-log-factor" => lfu_log_factor: u32 = "10", AnyTime, Integer(0..=i32::MAX as u32);
+    /// Minutes in which an LFU counter loses one. 0 means never.
+    "lfu-decay-time" => lfu_decay_time: u32 = "1", AnyTime, Integer(0..=i32::MAX as u32);
     /// Whether the node speaks the cluster protocol.
     "cluster-enabled" => cluster_enabled: bool = "yes", AtStart,
         Only(YesNo, "yes", "a lone node is a cluster of one");

@@ -94,6 +94,9 @@ impl SnapshotSink for Preserved {
     fn preserve(&self, entry: &Entry) {
         let mut encoded = self.encoded.lock();
         self.stream.preserved_bytes.fetch_add(encoded.push(entry), Relaxed);
+        if entry.is_large() {
+            self.stream.pinned_bytes.fetch_add(entry.memory_bytes(), Relaxed);
+        }
     }
 }
 
@@ -115,6 +118,7 @@ impl Preserved {
 impl Drop for Preserved {
     fn drop(&mut self) {
         self.stream.preserved_bytes.store(0, Relaxed);
+        self.stream.pinned_bytes.store(0, Relaxed);
     }
 }
 
@@ -208,7 +212,11 @@ impl Iterator for Dump<'_> {
             if self.under_way.is_some() || self.is_walk_over {
                 return self.under_way.as_mut()?.next().map(Bytes::from);
             }
-            if !self.snapshot.step(|entry| _ = self.walked.push(entry)) {
+            let waiting = self.walked.huge_collections.len();
+            let has_more = self.snapshot.step(|entry| _ = self.walked.push(entry));
+            let kept = self.walked.huge_collections[waiting..].iter().map(Entry::memory_bytes);
+            self.preserved.stream.pinned_bytes.fetch_add(kept.sum(), Relaxed);
+            if !has_more {
                 self.is_walk_over = true;
                 self.walked.seal();
                 self.preserved.move_to(&mut self.walked, true);

@@ -60,6 +60,8 @@ pub struct Stream {
     /// Set while a snapshot for shutting down is written.
     pub frozen: AtomicBool,
     pub preserved_bytes: AtomicUsize,
+    /// The most that the running snapshot may be keeping of large values that commands have let go of.
+    pub(super) pinned_bytes: AtomicUsize,
     /// Signals new bytes in the backlog, or anything else that links should pass on.
     pub news: watch::Sender<()>,
     /// Signals the log's progress, acknowledgements and changes of role.
@@ -79,6 +81,7 @@ impl Stream {
             flushed: 0.into(),
             frozen: false.into(),
             preserved_bytes: 0.into(),
+            pinned_bytes: 0.into(),
             news: watch::Sender::new(()),
             progress: watch::Sender::new(()),
         }
@@ -116,6 +119,18 @@ impl Stream {
 
     pub fn backlog_size(&self) -> usize {
         self.backlog_size.load(Relaxed)
+    }
+
+    /// The memory of writes on their way to replicas and files. Evicting would only add to it.
+    pub fn buffer_bytes(&self) -> usize {
+        let backlog = self.backlog.lock().as_ref().map_or(0, Backlog::memory_bytes);
+        let log = self.log.get().filter(|log| log.is_on());
+        let unwritten = log.map_or(0, |log| log.appended().saturating_sub(log.written()));
+        backlog + unwritten as usize + self.preserved_bytes.load(Relaxed)
+    }
+
+    pub fn pinned_bytes(&self) -> usize {
+        self.pinned_bytes.load(Relaxed)
     }
 
     /// To lower it safely, hold [`Self::backlog`].

@@ -2,15 +2,11 @@
 
 use mortise_commands::InfoFields;
 use nix::sys::resource::{UsageWho, getrusage};
-use tikv_jemalloc_ctl::{epoch, stats};
+
+use crate::allocator::Totals;
 
 pub fn memory(fields: &mut InfoFields) {
-    const BUILT_WITH_STATS: &str = "jemalloc is built with statistics";
-    // The figures are a snapshot, which only this refreshes.
-    epoch::advance().expect(BUILT_WITH_STATS);
-    let [allocated, active, resident] =
-        [stats::allocated::read(), stats::active::read(), stats::resident::read()]
-            .map(|bytes| bytes.expect(BUILT_WITH_STATS));
+    let Totals { allocated, active, resident, .. } = Totals::read();
     fields.set_size("used_memory", allocated);
     if let Some(usage) = memory_stats::memory_stats() {
         fields.set_size("used_memory_rss", usage.physical_mem);

@@ -413,7 +413,7 @@ impl Drop for Block {
         // SAFETY: the block owns both the pointer and the allocation, and is not used again.
         unsafe {
             if let Some(shared) = self.shared_mut() {
-                ptr::drop_in_place(shared);
+                ptr::read(shared).release();
             }
             alloc::dealloc(self.address(), layout);
         }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::block::{Block, Contents, MAX_INLINE_BYTES};
 use super::{Entry, Kind, Outside};
+use crate::compaction::Mover;
 
 pub const MAX_PACKED_BYTES: usize = MAX_INLINE_BYTES;
 
@@ -23,15 +24,26 @@ pub trait Collection: Clone + Send + Sync + 'static {
 
     /// What it has allocated. This takes constant time.
     fn memory_bytes(&self) -> usize;
+
+    /// Offers one piece to `mover`, and returns the position of the next; the first is at 0. The value
+    /// may change between calls. One whose pieces have pages of their own need offer none.
+    fn relocate(&mut self, _position: u128, _mover: &mut Mover) -> Option<u128> {
+        None
+    }
 }
 
 pub(super) trait Large: Any + Send + Sync {
     fn large_bytes(&self) -> usize;
+    fn relocate_piece(&mut self, position: u128, mover: &mut Mover) -> Option<u128>;
 }
 
 impl<T: Collection> Large for T {
     fn large_bytes(&self) -> usize {
         size_of::<(usize, usize, T)>() + self.memory_bytes()
+    }
+
+    fn relocate_piece(&mut self, position: u128, mover: &mut Mover) -> Option<u128> {
+        self.relocate(position, mover)
     }
 }
 

@@ -10,21 +10,43 @@ use block::{Block, Contents, MAX_INLINE_BYTES, STAMPED};
 use collection::Large;
 pub use collection::{Collection, Editor, MAX_PACKED_BYTES, View};
 
+use crate::compaction::Mover;
+use crate::disposal::{HUGE_BYTES, discard};
 use crate::prefetch::{CACHE_LINE_BYTES, Intent, prefetch};
 
 /// A large string. Replies, copies and snapshots share it; a writer copies it first if they do.
 #[derive(Clone)]
-pub struct SharedString(Arc<Vec<u8>>);
+pub struct SharedString(Arc<Buffer>);
+
+#[derive(Clone)]
+struct Buffer(Vec<u8>);
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        let bytes = self.0.capacity();
+        if bytes >= HUGE_BYTES {
+            discard(std::mem::take(&mut self.0), capacity(bytes));
+        }
+    }
+}
 
 impl From<Vec<u8>> for SharedString {
     fn from(bytes: Vec<u8>) -> Self {
-        Self(Arc::new(bytes))
+        Self(Arc::new(Buffer(bytes)))
+    }
+}
+
+impl SharedString {
+    pub(crate) fn relocate(&mut self, mover: &mut Mover) {
+        if let Some(buffer) = Arc::get_mut(&mut self.0) {
+            mover.vec(&mut buffer.0);
+        }
     }
 }
 
 impl AsRef<[u8]> for SharedString {
     fn as_ref(&self) -> &[u8] {
-        &self.0
+        &self.0.0
     }
 }
 
@@ -33,6 +55,19 @@ impl AsRef<[u8]> for SharedString {
 enum Outside {
     String(SharedString),
     Large(Arc<dyn Large>),
+}
+
+impl Outside {
+    /// Drops it, in the background if that would take long.
+    #[inline(never)]
+    fn release(self) {
+        if let Self::Large(large) = self
+            && Arc::strong_count(&large) == 1
+            && let bytes @ HUGE_BYTES.. = large.large_bytes()
+        {
+            discard(large, bytes);
+        }
+    }
 }
 
 /// The type of a value.
@@ -62,9 +97,6 @@ const KINDS: [Kind; 8] = [
 ];
 const KIND_MASK: u8 = KINDS.len() as u8 - 1;
 const PINNED: u8 = 0x10;
-
-/// The LRU or LFU clock has 24 bits: 16 in the entry, and the top 8 in its block's note.
-const CLOCK_MASK: u32 = (1 << 24) - 1;
 
 /// The block's marks, which are read without following its pointer. This one: the key has an expiry.
 const VOLATILE: u8 = 1;
@@ -206,7 +238,7 @@ impl Entry {
     pub fn memory_bytes(&self) -> usize {
         let outside = match self.block.contents() {
             Contents::Inline(_) => 0,
-            Contents::Shared(Outside::String(shared)) => capacity(shared.0.capacity()),
+            Contents::Shared(Outside::String(shared)) => capacity(shared.0.0.capacity()),
             Contents::Shared(Outside::Large(large)) => large.large_bytes(),
         };
         size_of::<Self>() + capacity(self.block.size()) + outside
@@ -225,14 +257,6 @@ impl Entry {
     #[inline]
     pub fn expiry(&self) -> Option<u64> {
         if self.is_volatile() { self.block.expiry() } else { None }
-    }
-
-    /// The time since a command last used the key. It wraps after 194 days.
-    pub fn idle_seconds(&self, now_ms: u64) -> u32 {
-        // Another thread's "now" may be a little ahead, which must not read as 194 days.
-        const SKEW_SECONDS: u32 = 60;
-        (clock(now_ms).wrapping_sub(self.clock()).wrapping_add(SKEW_SECONDS) & CLOCK_MASK)
-            .saturating_sub(SKEW_SECONDS)
     }
 
     #[inline]
@@ -262,7 +286,7 @@ impl Entry {
             value[offset..offset + bytes.len()].copy_from_slice(bytes);
         };
         if let Some(Outside::String(shared)) = self.block.shared_mut() {
-            write(Arc::make_mut(&mut shared.0));
+            write(&mut Arc::make_mut(&mut shared.0).0);
         } else if !self.block.try_write_value(offset, bytes, len) {
             let mut value = self.bytes().to_vec();
             write(&mut value);
@@ -286,23 +310,27 @@ impl Entry {
         *self = new;
     }
 
-    #[inline]
-    pub(crate) fn touch(&mut self, now_ms: u64) {
-        self.set_clock(clock(now_ms));
+    /// Moves the block, if `mover` picks it.
+    pub(crate) fn relocate(&mut self, mover: &mut Mover) {
+        if mover.picks(self.block.address()) {
+            self.replace(self.copy_as(self.key(), self.expiry()));
+        }
     }
 
-    pub(crate) fn set_idle(&mut self, now_ms: u64, seconds: u64) {
-        let seconds = seconds.min((CLOCK_MASK / 2).into()) as u32;
-        self.set_clock(clock(now_ms).wrapping_sub(seconds) & CLOCK_MASK);
+    /// As [`Collection::relocate`].
+    pub(crate) fn relocate_piece(&mut self, position: u128, mover: &mut Mover) -> Option<u128> {
+        let Outside::Large(large) = self.block.shared_mut()? else { return None };
+        Arc::get_mut(large)?.relocate_piece(position, mover)
     }
 
+    /// The 24 bits of [`crate::Usage`]: 16 in the entry, and the top 8 in its block's note.
     #[inline]
-    fn clock(&self) -> u32 {
+    pub(crate) fn clock(&self) -> u32 {
         u32::from(self.block.note()) << 16 | u32::from(self.clock_low)
     }
 
     #[inline]
-    fn set_clock(&mut self, clock: u32) {
+    pub(crate) fn set_clock(&mut self, clock: u32) {
         // Skipping a store keeps a cache line clean, and so shared between cores.
         if self.clock_low != clock as u16 {
             self.clock_low = clock as u16;
@@ -343,6 +371,12 @@ impl Entry {
         self.prefetch_for(Intent::Read);
     }
 
+    /// Fetches the line with the header, the expiry and the start of the key.
+    #[inline]
+    pub(crate) fn prefetch_head(&self) {
+        prefetch(self.block.address(), Intent::Read);
+    }
+
     #[inline(always)]
     pub(crate) fn prefetch_for(&self, intent: Intent) {
         let extra_lines = usize::from(self.block.marks() >> EXTRA_LINES_SHIFT);
@@ -353,11 +387,6 @@ impl Entry {
         fetch(extra_lines);
         (1..extra_lines).for_each(fetch);
     }
-}
-
-#[inline]
-fn clock(now_ms: u64) -> u32 {
-    (now_ms / 1000) as u32 & CLOCK_MASK
 }
 
 #[cfg(test)]

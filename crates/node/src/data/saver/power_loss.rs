@@ -88,6 +88,7 @@ impl Node {
             cluster: cluster::standalone(),
             data: data.clone(),
             started: Instant::now(),
+            empty_bytes: 0,
         };
         let server = Arc::new(Server {
             libraries: data.libraries.clone(),

@@ -7,6 +7,7 @@
 use std::mem;
 
 use super::records::{Spot, reserve_in_class};
+use crate::compaction::Mover;
 use crate::entry::capacity;
 
 /// Cells after the last home, for those that were pushed past it.
@@ -182,5 +183,9 @@ impl Cells {
             reserve_in_class(&mut self.cells, 1);
             self.cells.push(Cell::EMPTY);
         }
+    }
+
+    pub fn relocate(&mut self, mover: &mut Mover) {
+        mover.vec(&mut self.cells);
     }
 }

@@ -21,6 +21,7 @@ use piece::Piece;
 use records::reserve_in_class;
 use triomphe::Arc;
 
+use crate::compaction::Mover;
 use crate::segment::NEVER;
 
 /// A cursor is a hash without these low bits, so that it survives being read as a double.
@@ -188,6 +189,15 @@ impl Dict {
         if let Some(&(_, start)) = self.schedule.first().filter(|&&(due, _)| due < now_ms) {
             self.shrink(self.locate(start), |piece| piece.remove_expired(now_ms, removed));
         }
+    }
+
+    /// As [`crate::Collection::relocate`].
+    pub(super) fn relocate(&mut self, position: u128, mover: &mut Mover) -> Option<u128> {
+        let shared = self.pieces.get_mut(position as usize)?;
+        if let Some(piece) = Arc::get_mut(shared) {
+            piece.relocate(mover);
+        }
+        Some(position + 1)
     }
 }
 

@@ -3,6 +3,7 @@
 use super::Item;
 use super::cells::{Cell, Cells};
 use super::records::{Records, Spot, size_of_record};
+use crate::compaction::Mover;
 use crate::segment::NEVER;
 
 /// Splitting this many items takes some microseconds.
@@ -229,5 +230,10 @@ impl Piece {
         let mut compacted = Records::with_room(self.records.live_bytes() + spare_bytes);
         self.cells.move_spots(|spot| compacted.adopt(&self.records, spot));
         self.records = compacted;
+    }
+
+    pub fn relocate(&mut self, mover: &mut Mover) {
+        self.cells.relocate(mover);
+        self.records.relocate(mover);
     }
 }

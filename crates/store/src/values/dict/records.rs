@@ -7,6 +7,7 @@
 use triomphe::Arc;
 
 use super::Item;
+use crate::compaction::Mover;
 use crate::entry::capacity;
 
 /// The length byte of a string that is stored apart.
@@ -234,6 +235,12 @@ impl Records {
         };
         self.apart_bytes = self.apart_bytes + allocated(&string) - allocated(&self.apart[number]);
         self.apart[number] = string;
+    }
+
+    pub fn relocate(&mut self, mover: &mut Mover) {
+        mover.vec(&mut self.bytes);
+        mover.vec(&mut self.apart);
+        self.apart.iter_mut().flatten().for_each(|string| mover.slice(string));
     }
 }
 

@@ -9,6 +9,7 @@ mod tests;
 
 use super::dict::tagged::{MAX_RECORD_BYTES, Tagged};
 use super::dict::{Dict, Item};
+use crate::compaction::Mover;
 use crate::entry::{Collection, Editor, Kind, View};
 
 /// The last instant at which Redis lets a field expire, in the year 4199.
@@ -26,6 +27,10 @@ impl Collection for Hash {
 
     fn memory_bytes(&self) -> usize {
         self.0.memory_bytes()
+    }
+
+    fn relocate(&mut self, position: u128, mover: &mut Mover) -> Option<u128> {
+        self.0.relocate(position, mover)
     }
 }
 

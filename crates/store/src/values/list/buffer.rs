@@ -7,6 +7,7 @@ use triomphe::Arc;
 
 use super::End;
 use super::run::{MAX_RUN_BYTES, Patch, Run};
+use crate::compaction::Mover;
 use crate::entry::capacity;
 
 const REFERENCE_COUNT_BYTES: usize = size_of::<usize>();
@@ -147,5 +148,9 @@ impl Buffer {
         let (before, after) = (&run.bytes[..patch.range.start], &run.bytes[patch.range.end..]);
         let bytes = [before, left, middle, right, after].concat();
         Self::new(Run { bytes: &bytes, count: patch.count }, open)
+    }
+
+    pub fn relocate(&mut self, mover: &mut Mover) {
+        mover.slice(&mut self.bytes);
     }
 }

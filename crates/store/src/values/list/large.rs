@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use super::End;
 use super::buffer::Buffer;
 use super::run::{Item, MAX_RUN_BYTES, Run};
+use crate::compaction::Mover;
 use crate::entry::capacity;
 use crate::{Collection, Kind, SharedString};
 
@@ -74,6 +75,14 @@ impl Collection for List {
 
     fn memory_bytes(&self) -> usize {
         self.chunks.capacity() * size_of::<Chunk>() + self.held_bytes
+    }
+
+    fn relocate(&mut self, position: u128, mover: &mut Mover) -> Option<u128> {
+        match &mut self.chunks.get_mut(position as usize)?.contents {
+            Contents::Many(buffer) => buffer.relocate(mover),
+            Contents::One(shared) => shared.relocate(mover),
+        }
+        Some(position + 1)
     }
 }
 

@@ -9,6 +9,7 @@ use mortise_resp::parse_integer;
 
 use super::dict::Dict;
 use super::dict::tagged::{Found, MAX_RECORD_BYTES, Tagged, tag};
+use crate::compaction::Mover;
 use crate::entry::{Collection, Editor, Kind, View};
 
 const MAX_PACKED_STRINGS: usize = 128;
@@ -25,6 +26,10 @@ impl Collection for Set {
 
     fn memory_bytes(&self) -> usize {
         self.0.memory_bytes()
+    }
+
+    fn relocate(&mut self, position: u128, mover: &mut Mover) -> Option<u128> {
+        self.0.relocate(position, mover)
     }
 }
 

@@ -8,6 +8,7 @@ use std::iter;
 use triomphe::Arc;
 
 use super::pages::Pages;
+use crate::compaction::Mover;
 use crate::entry::capacity;
 use crate::prefetch::{Intent, prefetch};
 
@@ -277,6 +278,14 @@ impl Index {
             let len = (lower.len + upper.len) as usize;
             *lower = Segment::new(lower.depth - 1, len, lower.entries().chain(upper.entries()));
         });
+    }
+
+    /// Offers one segment to `mover`. Returns false past the last.
+    pub fn relocate(&mut self, number: u32, mover: &mut Mover) -> bool {
+        if let Some(segment) = self.segments.unshared(number) {
+            mover.slice(&mut segment.cells);
+        }
+        number < self.segments.len()
     }
 }
 

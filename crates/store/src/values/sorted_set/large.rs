@@ -9,6 +9,7 @@ use super::index::Index;
 use super::leaf::{Columns, Element, Leaf, Load};
 use super::order::{Cut, Direction, Scored, stored};
 use super::tree::{Place, Tree};
+use crate::compaction::Mover;
 use crate::hash::KeyHasher;
 use crate::{Collection, Kind};
 
@@ -32,6 +33,12 @@ impl Collection for SortedSet {
 
     fn memory_bytes(&self) -> usize {
         self.tree.memory_bytes() + self.index.memory_bytes()
+    }
+
+    fn relocate(&mut self, position: u128, mover: &mut Mover) -> Option<u128> {
+        let number = position as u32;
+        (self.tree.relocate(number, mover) | self.index.relocate(number, mover))
+            .then_some(position + 1)
     }
 }
 

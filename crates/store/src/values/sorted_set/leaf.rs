@@ -11,6 +11,7 @@ use triomphe::Arc;
 
 use super::order::{Cut, Scored, count_before};
 use super::tree::NO_PARENT;
+use crate::compaction::Mover;
 use crate::entry::capacity;
 
 /// Tests get deep trees from few elements.
@@ -190,6 +191,10 @@ impl Leaf {
         let bytes = Arc::get_mut(&mut block).expect("the block is new");
         bytes[..used].copy_from_slice(&self.block[..used]);
         self.block = block;
+    }
+
+    pub fn relocate(&mut self, mover: &mut Mover) {
+        mover.slice(&mut self.block);
     }
 }
 

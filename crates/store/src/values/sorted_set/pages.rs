@@ -57,6 +57,12 @@ impl<T: Clone> Pages<T> {
             + self.pages.capacity() * size_of::<usize>()
             + self.pages.len() * size_of::<(usize, Vec<T>)>()
     }
+
+    /// The item, if there is one with this number and no copy shares it.
+    pub fn unshared(&mut self, number: u32) -> Option<&mut T> {
+        let page = Arc::get_mut(self.pages.get_mut(number as usize / PAGE_ITEMS)?)?;
+        page.get_mut(number as usize % PAGE_ITEMS)
+    }
 }
 
 impl<T> Index<u32> for Pages<T> {

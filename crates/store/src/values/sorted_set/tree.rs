@@ -14,6 +14,7 @@ use super::branch::{Branch, Child, MAX_CHILDREN};
 use super::leaf::Leaf;
 use super::order::{Cut, Direction, count_before};
 use super::pages::Pages;
+use crate::compaction::Mover;
 use crate::entry::capacity;
 
 pub const NO_PARENT: u32 = u32::MAX;
@@ -136,6 +137,14 @@ impl Tree {
         }
         let branch = &self.branches[id];
         Child { id, count: branch.count_before(branch.len()), lowest: branch.lowest[0] }
+    }
+
+    /// Offers one leaf to `mover`. Returns false past the last.
+    pub fn relocate(&mut self, number: u32, mover: &mut Mover) -> bool {
+        if let Some(leaf) = self.leaves.unshared(number) {
+            leaf.relocate(mover);
+        }
+        number < self.leaves.len()
     }
 }
 

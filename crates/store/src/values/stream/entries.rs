@@ -5,6 +5,7 @@ use triomphe::Arc;
 use super::Id;
 use super::node::{Fields, GROWN_BYTES, Node, StreamEntry};
 use super::tree::{self, Tree};
+use crate::compaction::Mover;
 
 /// Each under an id that is above all before it, and no higher than its first entry's.
 type Nodes = Tree<Id, Arc<Node>>;
@@ -218,6 +219,15 @@ impl Entries {
         if base <= self.first_id {
             self.first_id = self.first().map_or(Id::ZERO, |first| first.id);
         }
+    }
+
+    /// Offers the first node from `from` on to `mover`, and returns where to look for the next.
+    pub(super) fn relocate(&mut self, from: Id, mover: &mut Mover) -> Option<Id> {
+        let base = self.nodes.skipping(|base| *base < from).next()?.0;
+        if let Some(node) = Arc::get_mut(self.nodes.get_mut(&base)?.1) {
+            node.relocate(mover);
+        }
+        base.next()
     }
 }
 

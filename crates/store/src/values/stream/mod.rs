@@ -20,6 +20,7 @@ pub use node::{Fields, Node, StreamEntry};
 pub use position::Position;
 use tree::Tree;
 
+use crate::compaction::Mover;
 use crate::{Collection, Editor, Kind, View};
 
 #[derive(Clone)]
@@ -39,6 +40,10 @@ impl Collection for Stream {
 
     fn memory_bytes(&self) -> usize {
         self.entries.memory_bytes() + self.group_bytes
+    }
+
+    fn relocate(&mut self, position: u128, mover: &mut Mover) -> Option<u128> {
+        self.entries.relocate(position.into(), mover).map(u128::from)
     }
 }
 

@@ -5,6 +5,7 @@
 //! its own names and values in turn. A word is a varint that holds a length or a decimal number.
 
 use super::Id;
+use crate::compaction::Mover;
 use crate::entry::capacity as size_class;
 use crate::values::packed::{Varint, take_varint};
 
@@ -190,6 +191,11 @@ impl Node {
     fn encoded(&self, start: u16) -> &[u8] {
         let bytes = self.bytes_from(start);
         &bytes[..bytes.len() - self.entry_at(start).walk(|_, _| {}).len()]
+    }
+
+    pub(super) fn relocate(&mut self, mover: &mut Mover) {
+        mover.vec(&mut self.bytes);
+        mover.vec(&mut self.starts);
     }
 }
 

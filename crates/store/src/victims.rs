@@ -1,0 +1,272 @@
+//! Choosing the keys to evict.
+//!
+//! Each slot's hashes are cut into *runs* of a few dozen keys, which are cheap to read together.
+//! Steps of the golden ratio through all runs reach every key equally often, and mix the slots. Of the
+//! keys on the way, those go that rank below a bar, which the sample before them has set.
+
+use crate::activity::Change;
+use crate::db::{Db, Place};
+use crate::entry::Entry;
+use crate::hash::KeyHash;
+use crate::keyspace::Keyspace;
+use crate::usage::Order;
+
+const RUN_CANDIDATES: u64 = 32;
+/// The bound on a run in a slot where few keys are candidates.
+const RUN_KEYS: u64 = 512;
+const GOLDEN_STEP: u64 = 0x9E37_79B9_7F4A_7C15;
+/// That many steps for each run leave none out.
+const STEPS_TO_COVER: u64 = 3;
+/// The slots are counted again after this many steps.
+const SURVEY_STEPS: u64 = 4096;
+/// A sample ends with this many ranks or, where candidates are scarce, steps.
+const SAMPLE_LEN: usize = 512;
+const BAR_LIFE_MS: u64 = 1000;
+/// Neighbouring keys are cheap, so each of `maxmemory-samples` stands for this many.
+const KEYS_PER_SAMPLE: usize = 2;
+
+/// Which keys may go, and which go first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Policy {
+    pub order: Order,
+    /// Keys without an expiry stay.
+    pub volatile_only: bool,
+}
+
+/// Ties are broken by chance.
+type Rank = (u64, u32);
+
+/// A run to visit.
+#[derive(Clone, Copy)]
+pub struct Run {
+    pub slot: u16,
+    /// Which of the slot's runs, as a fraction of 2^64.
+    within: u64,
+}
+
+/// One thread's search for victims under one policy.
+pub struct Victims {
+    policy: Policy,
+    /// One in this many keys is a victim.
+    rarity: usize,
+    rng: fastrand::Rng,
+    position: u64,
+    /// The slots that have runs, each with the number of runs before it.
+    slots: Vec<(u32, u16)>,
+    runs: u64,
+    steps_since_survey: u64,
+    /// Steps since the last that met a candidate.
+    barren_steps: u64,
+    sample: Vec<Rank>,
+    sample_steps: u64,
+    /// The highest rank that goes, and when it was set.
+    bar: Option<(Rank, u64)>,
+    chosen: Vec<(Rank, KeyHash)>,
+}
+
+impl Victims {
+    pub fn new(policy: Policy, samples: usize, mut rng: fastrand::Rng) -> Self {
+        Self {
+            policy,
+            rarity: Self::rarity(policy, samples),
+            position: rng.u64(..),
+            rng,
+            slots: Vec::new(),
+            runs: 0,
+            steps_since_survey: SURVEY_STEPS,
+            barren_steps: 0,
+            sample: Vec::new(),
+            sample_steps: 0,
+            bar: None,
+            chosen: Vec::new(),
+        }
+    }
+
+    pub fn follows(&self, policy: Policy, samples: usize) -> bool {
+        (self.policy, self.rarity) == (policy, Self::rarity(policy, samples))
+    }
+
+    fn rarity(policy: Policy, samples: usize) -> usize {
+        let samples = if policy.order == Order::Random { 1 } else { samples };
+        samples.clamp(1, SAMPLE_LEN / 8) * KEYS_PER_SAMPLE
+    }
+
+    /// Where to look next, or `None` if a whole round has met no key that may go. Ask again later,
+    /// and it looks a little further.
+    pub fn next_run(&mut self, keyspace: &Keyspace) -> Option<Run> {
+        const STEPS_PER_RETRY: u64 = 16;
+        let is_barren = |own: &Self| own.barren_steps >= own.runs * STEPS_TO_COVER;
+        if self.steps_since_survey >= SURVEY_STEPS || is_barren(self) {
+            self.survey(keyspace);
+            if is_barren(self) {
+                self.barren_steps = (self.runs * STEPS_TO_COVER).saturating_sub(STEPS_PER_RETRY);
+                return None;
+            }
+        }
+        self.steps_since_survey += 1;
+        self.position = self.position.wrapping_add(GOLDEN_STEP);
+        let scaled = u128::from(self.position) * u128::from(self.runs);
+        let at = self.slots.partition_point(|&(first, _)| u128::from(first) <= scaled >> 64) - 1;
+        let (first, slot) = self.slots[at];
+        let end = self.slots.get(at + 1).map_or(self.runs, |&(next, _)| next.into());
+        let within = (scaled - (u128::from(first) << 64)) / u128::from(end - u64::from(first));
+        Some(Run { slot, within: within as u64 })
+    }
+
+    /// Says that the last run has nothing to give.
+    pub fn pass_over(&mut self) {
+        self.barren_steps += 1;
+    }
+
+    /// Removes the victims in `run`, whose slot is `db`, until they add up to `wanted_bytes`. Returns
+    /// their memory.
+    pub fn evict(
+        &mut self,
+        run: Run,
+        db: &mut Db,
+        wanted_bytes: usize,
+        mut evicted: impl FnMut(&mut Db, Entry),
+    ) -> usize {
+        self.choose(run, db);
+        self.chosen.sort_unstable();
+        let (keyspace, policy, mut bytes) = (db.guard.keyspace, self.policy, 0);
+        for (_, hash) in self.chosen.drain(..) {
+            let is_it = |entry: &Entry| keyspace.hash(entry.key()) == hash && policy.allows(entry);
+            if bytes < wanted_bytes
+                && let Some(cell) = db.guard.slot.table.segment(hash).find_by(hash, is_it)
+            {
+                let entry = db.take(Place { hash, cell }, Change::Removed);
+                bytes += entry.memory_bytes();
+                evicted(db, entry);
+            }
+        }
+        bytes
+    }
+
+    fn choose(&mut self, run: Run, db: &mut Db) {
+        let (keyspace, now_ms, policy) = (db.guard.keyspace, db.now().unix_ms, self.policy);
+        if self.bar.take_if(|(_, set_at)| now_ms.abs_diff(*set_at) > BAR_LIFE_MS).is_some() {
+            self.sample.clear();
+            (self.sample_steps, self.steps_since_survey) = (0, SURVEY_STEPS);
+        }
+        let runs = policy.runs_in(keyspace, run.slot).max(1);
+        let width = u64::MAX / runs;
+        let first = (run.within / width).min(runs - 1) * width;
+        let hashes = KeyHash(first)..=KeyHash(first + width);
+        let (table, sampled) = (&db.guard.slot.table, self.sample.len());
+        let is_in_scope = |entry: &&Entry| !policy.volatile_only || entry.is_volatile();
+        table.range(hashes.clone()).filter(is_in_scope).for_each(Entry::prefetch_head);
+        for entry in table.range(hashes).filter(|entry| policy.allows(entry)) {
+            let rank = (keyspace.usage.rank(policy.order, entry, now_ms), self.rng.u32(..));
+            self.sample.push(rank);
+            if self.bar.is_some_and(|(bar, _)| rank <= bar) {
+                self.chosen.push((rank, keyspace.hash(entry.key())));
+            }
+        }
+        self.barren_steps = if self.sample.len() > sampled { 0 } else { self.barren_steps + 1 };
+        self.sample_steps += 1;
+        let is_complete = self.sample.len() >= SAMPLE_LEN
+            || self.sample_steps >= (self.runs * STEPS_TO_COVER).min(SAMPLE_LEN as u64);
+        if is_complete && !self.sample.is_empty() {
+            let place = self.sample.len() / self.rarity;
+            self.bar = Some((*self.sample.select_nth_unstable(place).1, now_ms));
+            self.sample.clear();
+            self.sample_steps = 0;
+        }
+    }
+
+    fn survey(&mut self, keyspace: &Keyspace) {
+        let old_runs = std::mem::take(&mut self.runs);
+        let old_slots = std::mem::take(&mut self.slots);
+        for (slot, _) in self.policy.candidates(keyspace).from(0).filter(|&(_, keys)| keys > 0) {
+            self.slots.push((self.runs as u32, slot));
+            self.runs += self.policy.runs_in(keyspace, slot).max(1);
+        }
+        self.steps_since_survey = 0;
+        if self.runs != old_runs || self.slots != old_slots {
+            self.barren_steps = 0;
+        }
+    }
+}
+
+impl Policy {
+    #[inline]
+    fn allows(self, entry: &Entry) -> bool {
+        (!self.volatile_only || entry.is_volatile()) && !entry.is_pinned()
+    }
+
+    fn candidates(self, keyspace: &Keyspace) -> &crate::census::Column {
+        if self.volatile_only { &keyspace.census.volatile } else { &keyspace.census.keys }
+    }
+
+    fn runs_in(self, keyspace: &Keyspace, slot: u16) -> u64 {
+        let by_candidates = self.candidates(keyspace).get(slot).div_ceil(RUN_CANDIDATES);
+        by_candidates.max(keyspace.key_count_in(slot).div_ceil(RUN_KEYS))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Activity, Counting, ExpiryMode, Now};
+
+    const KEYS: u64 = 6000;
+
+    fn at(unix_ms: u64) -> Now {
+        Now { unix_ms, expiry_mode: ExpiryMode::Remove }
+    }
+
+    /// Key `n` is the `n`th oldest and the `n`th to expire. Odd keys have no expiry; every tenth is pinned.
+    fn filled(slot_of: fn(u64) -> u16) -> Keyspace {
+        let keyspace = Keyspace::new(1);
+        keyspace.usage.track(Some(Order::Recency), Counting { log_factor: 0, decay_minutes: 0 });
+        for n in 0..KEYS {
+            let make = if n % 10 == 0 { Entry::pinned_string } else { Entry::string };
+            let entry = make(&n.to_be_bytes(), b"", (n % 2 == 0).then_some(1 << 40 | n));
+            keyspace.lock(slot_of(n)).db(at(n * 125), &mut Activity::default()).insert(entry);
+        }
+        keyspace
+    }
+
+    fn evict(keyspace: &Keyspace, policy: Policy, most: usize) -> Vec<u64> {
+        let mut victims = Victims::new(policy, 5, fastrand::Rng::with_seed(1));
+        let (mut gone, mut activity) = (Vec::new(), Activity::default());
+        while gone.len() < most
+            && let Some(run) = victims.next_run(keyspace)
+        {
+            let mut slot = keyspace.lock(run.slot);
+            victims.evict(run, &mut slot.db(at(KEYS * 125), &mut activity), 1, |_, entry| {
+                gone.push(u64::from_be_bytes(entry.key().try_into().unwrap()));
+            });
+        }
+        gone
+    }
+
+    const LAYOUTS: [fn(u64) -> u16; 4] =
+        [|_| 7, |n| n as u16, |n| (n % 50) as u16, |n| if n < 5000 { 0 } else { n as u16 }];
+
+    #[test]
+    fn victims_are_among_the_worst_however_the_slots_are_filled() {
+        for (layout, slot_of) in LAYOUTS.into_iter().enumerate() {
+            for (order, volatile_only) in [(Order::Recency, false), (Order::Expiry, true)] {
+                let gone = evict(&filled(slot_of), Policy { order, volatile_only }, 300);
+                let best = gone.iter().max().unwrap();
+                assert!(gone.len() == 300 && *best < KEYS * 3 / 10, "{layout} {order:?} {best}");
+            }
+        }
+    }
+
+    #[test]
+    fn the_search_ends_only_when_no_candidate_is_left() {
+        for slot_of in LAYOUTS {
+            for volatile_only in [true, false] {
+                let policy = Policy { order: Order::Random, volatile_only };
+                let mut gone = evict(&filled(slot_of), policy, usize::MAX);
+                gone.sort_unstable();
+                let candidates =
+                    (0..KEYS).filter(|n| n % 10 != 0 && (n % 2 == 0 || !volatile_only));
+                assert!(gone.into_iter().eq(candidates));
+            }
+        }
+    }
+}
