@@ -42,9 +42,7 @@ const GENERATORS: &[Generator] = &[
     command("function|load", "REPLACE <library>"),
     command("function|delete", "a|b|c").seldom(),
     command("function|flush", "").options(&["SYNC|ASYNC"]).seldom(),
-    command("function|list", "")
-        .options(&["WITHCODE", "LIBRARYNAME A|<pattern>"])
-        .compared(Custom(same_libraries)),
+    command("function|list", "").scenario(list_libraries),
     command("function|dump", "").seldom().compared(Kind),
     command("function|restore", "").scenario(swap_payloads).seldom(),
     command("function|stats", "").seldom(),
@@ -88,6 +86,13 @@ fn arguments(kind: &str, rng: &mut Rng) -> Option<Vec<u8>> {
         .into(),
         _ => return None,
     })
+}
+
+/// Never spoiled, as Valkey repeats an unknown argument with any line ends in it.
+fn list_libraries(pair: &mut Pair, rng: &mut Rng) {
+    let options = ["", "WITHCODE", "LIBRARYNAME A|<pattern>", "WITHCODE WITHCODE|LIBRARYNAME|x"];
+    let template = format!("FUNCTION LIST {}", rng.choice(options).unwrap());
+    pair.exchange(&[Request::from_template(&template, Custom(same_libraries), rng)]);
 }
 
 fn same_libraries(ours: &Value, theirs: &Value) -> bool {
