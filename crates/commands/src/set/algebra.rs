@@ -1,6 +1,8 @@
 //! Intersections, unions and differences.
 
-use mortise_resp::{Args, Replies, parse_integer};
+use std::cmp::Reverse;
+
+use mortise_resp::{Args, parse_integer};
 use mortise_store::values::set::{Member, Set};
 use mortise_store::{Db, Editor, Entry, View};
 
@@ -22,74 +24,90 @@ fn read_all<'a, 'w>(
     db.read_many(keys).into_iter().map(view).collect::<Option<_>>().ok_or(Error::WRONG_TYPE)
 }
 
-fn intersection(mut sets: Sets<'_>) -> impl Iterator<Item = Member<'_>> {
-    // The smallest set has the fewest members to try, and the next is likeliest to lack them.
+#[inline]
+fn members_where<'a>(set: View<'a, Set>, is_kept: impl Fn(Member) -> bool) -> Vec<Member<'a>> {
+    const ROOM_AT_FIRST: usize = 1024;
+    let mut kept = Vec::with_capacity(set.len().min(ROOM_AT_FIRST));
+    set.iter().filter(|&member| is_kept(member)).for_each(|member| kept.push(member));
+    kept
+}
+
+/// The smallest set has the fewest members to try, and the next is likeliest to lack them.
+fn smallest_first<'a, 's>(
+    sets: &'s mut Sets<'a>,
+) -> (View<'a, Set>, impl Fn(Member) -> bool + use<'a, 's>) {
     sets.sort_by_key(|set| set.len());
-    sets[0].iter().filter(move |&member| sets[1..].iter().all(|set| set.contains(member)))
+    (sets[0], |member| sets[1..].iter().all(|set| set.contains(member)))
 }
 
-fn add_intersection(result: &mut Editor<Set>, sets: Sets) {
-    intersection(sets).for_each(|member| _ = result.add(member));
+fn intersection(mut sets: Sets<'_>) -> Combined<'_> {
+    let (smallest, is_in_others) = smallest_first(&mut sets);
+    Combined::Members(members_where(smallest, is_in_others))
 }
 
-fn add_union(result: &mut Editor<Set>, mut sets: Sets) {
+fn union(mut sets: Sets<'_>) -> Combined<'_> {
     let largest = (0..sets.len()).rev().max_by_key(|&index| sets[index].len());
-    result.copy_from(sets.remove(largest.unwrap_or(0)));
-    sets.iter().for_each(|set| set.iter().for_each(|member| _ = result.add(member)));
+    let base = sets.remove(largest.unwrap_or(0));
+    Combined::Edited { base, others: sets, edit: |set, member| set.add(member) }
 }
 
-/// The difference, unless it would be quicker to remove the other sets' members from a copy of the
-/// first set, which takes `removal_cost` times as long as a lookup for each.
-fn difference_by_lookups<'a>(
-    sets: &[View<'a, Set>],
-    removal_cost: usize,
-) -> Option<impl Iterator<Item = Member<'a>> + use<'a>> {
-    let mut others: Sets = sets[1..].iter().copied().filter(|set| !set.is_empty()).collect();
-    let removals: usize = others.iter().map(|set| set.len()).sum();
-    // The largest set is the likeliest to have a member.
-    others.sort_by_key(|set| usize::MAX - set.len());
-    let is_quicker = sets[0].len().saturating_mul(others.len()) <= removals * removal_cost;
-    let is_kept = move |&member: &Member| !others.iter().any(|set| set.contains(member));
-    is_quicker.then(|| sets[0].iter().filter(is_kept))
-}
-
-fn add_difference(result: &mut Editor<Set>, sets: Sets) {
-    if let Some(members) = difference_by_lookups(&sets, 1) {
-        return members.for_each(|member| _ = result.add(member));
+fn difference(mut sets: Sets<'_>) -> Combined<'_> {
+    /// Removing a member from a copy takes about as long as this many lookups.
+    const REMOVAL_COST: usize = 3;
+    let base = sets.remove(0);
+    sets.retain(|set| !set.is_empty());
+    let removals: usize = sets.iter().map(|set| set.len()).sum();
+    if base.len().saturating_mul(sets.len()) >= removals * REMOVAL_COST {
+        return Combined::Edited { base, others: sets, edit: |set, member| set.remove(member) };
     }
-    result.copy_from(sets[0]);
-    sets[1..].iter().for_each(|set| set.iter().for_each(|member| _ = result.remove(member)));
+    // The largest set is the likeliest to have a member.
+    sets.sort_by_key(|set| Reverse(set.len()));
+    Combined::Members(members_where(base, |member| !sets.iter().any(|set| set.contains(member))))
 }
 
-fn write_members<'a>(out: &mut Replies, members: impl Iterator<Item = Member<'a>>) {
-    let mut found = Vec::new();
-    members.for_each(|member| found.push(member));
-    out.set(found.len());
-    found.into_iter().for_each(|member| write_member(out, member));
+enum Combined<'a> {
+    /// They all differ.
+    Members(Vec<Member<'a>>),
+    /// A copy of `base`, which shares what stays the same, edited with each member of the others.
+    Edited { base: View<'a, Set>, others: Sets<'a>, edit: fn(&mut Editor<Set>, Member) -> bool },
 }
 
-fn write_built(out: &mut Replies, fill: impl FnOnce(&mut Editor<Set>)) {
-    write_set(out, Entry::build(b"", None, fill).view().unwrap_or_default());
+impl Combined<'_> {
+    fn into_entry(self, key: &[u8]) -> Entry {
+        Entry::build::<Set>(key, None, |result| match self {
+            Self::Members(members) => result.fill_with(&members),
+            Self::Edited { base, others, edit } => {
+                result.copy_from(base);
+                others
+                    .iter()
+                    .for_each(|set| set.iter().for_each(|member| _ = edit(result, member)));
+            }
+        })
+    }
+}
+
+#[inline]
+fn reply(call: &mut SlotCall, args: Args, combine: fn(Sets) -> Combined) -> Outcome {
+    match combine(read_all(&mut call.db, args.from(1))?) {
+        Combined::Members(members) => {
+            call.out.set(members.len());
+            members.into_iter().for_each(|member| write_member(call.out, member));
+        }
+        edited => write_set(call.out, edited.into_entry(b"").view().unwrap_or_default()),
+    }
+    Ok(())
 }
 
 pub fn sinter(call: &mut SlotCall, args: Args) -> Outcome {
-    write_members(call.out, intersection(read_all(&mut call.db, args.from(1))?));
-    Ok(())
+    reply(call, args, intersection)
 }
 
 pub fn sunion(call: &mut SlotCall, args: Args) -> Outcome {
-    let sets = read_all(&mut call.db, args.from(1))?;
-    write_built(call.out, |result| add_union(result, sets));
-    Ok(())
+    reply(call, args, union)
 }
 
 pub fn sdiff(call: &mut SlotCall, args: Args) -> Outcome {
-    let sets = read_all(&mut call.db, args.from(1))?;
-    match difference_by_lookups(&sets, 4) {
-        Some(members) => write_members(call.out, members),
-        None => write_built(call.out, |result| add_difference(result, sets)),
-    }
-    Ok(())
+    reply(call, args, difference)
 }
 
 pub fn sintercard(call: &mut SlotCall, args: Args) -> Outcome {
@@ -104,32 +122,34 @@ pub fn sintercard(call: &mut SlotCall, args: Args) -> Outcome {
         let value = words.next().filter(|_| &*keyword(option) == b"LIMIT").ok_or(Error::SYNTAX)?;
         limit = count(value).ok_or(Error::fixed("ERR LIMIT can't be negative"))?;
     }
-    let members = intersection(read_all(&mut call.db, args.from(2).take(key_count))?);
+    let mut sets = read_all(&mut call.db, args.from(2).take(key_count))?;
+    let (smallest, is_in_others) = smallest_first(&mut sets);
+    let members = smallest.iter().filter(|&member| is_in_others(member));
     let found = if limit == 0 { members.count() } else { members.take(limit).count() };
     call.out.integer(found as i64);
     Ok(())
 }
 
 pub fn sinterstore(call: &mut SlotCall, args: Args) -> Outcome {
-    store(call, args, "sinterstore", add_intersection)
+    store(call, args, "sinterstore", intersection)
 }
 
 pub fn sunionstore(call: &mut SlotCall, args: Args) -> Outcome {
-    store(call, args, "sunionstore", add_union)
+    store(call, args, "sunionstore", union)
 }
 
 pub fn sdiffstore(call: &mut SlotCall, args: Args) -> Outcome {
-    store(call, args, "sdiffstore", add_difference)
+    store(call, args, "sdiffstore", difference)
 }
 
 fn store(
     call: &mut SlotCall,
     args: Args,
     event: &'static str,
-    fill: fn(&mut Editor<Set>, Sets),
+    combine: fn(Sets) -> Combined,
 ) -> Outcome {
     let (key, sets) = (&args[1], read_all(&mut call.db, args.from(2))?);
-    let result = Entry::build(key, None, |result| fill(result, sets));
+    let result = combine(sets).into_entry(key);
     let len = result.view::<Set>().unwrap_or_default().len();
     if len > 0 {
         call.db.insert(result);

@@ -14,7 +14,6 @@ const fn changer(name: &'static str, arity: i32, handler: SlotHandler) -> Comman
 
 const fn combiner(name: &'static str, handler: SlotHandler, summary: &'static str) -> Command {
     Command::reader(name, -2, handler)
-        .flags(&[Flags::ALONE])
         .keys(&const { [KeySpec::rest(1, 1).to(Access::READ)] })
         .tips(&[Tip::Unordered])
         .docs("key ...", summary)
@@ -24,7 +23,7 @@ const fn storer(name: &'static str, handler: SlotHandler, summary: &'static str)
     const KEYS: &[KeySpec] =
         &[KeySpec::at(1).to(Access::OVERWRITE), KeySpec::rest(2, 1).to(Access::READ)];
     Command::slot(name, -3, handler)
-        .flags(&[Flags::WRITE, Flags::DENYOOM, Flags::ALONE])
+        .flags(&[Flags::WRITE, Flags::DENYOOM])
         .keys(KEYS)
         .docs("destination-key key ...", summary)
 }
@@ -66,7 +65,6 @@ pub const COMMANDS: &[Command] = &[
     combiner("sunion", algebra::sunion, "Returns the members that any of the sets has."),
     combiner("sdiff", algebra::sdiff, "Returns the members that only the first set has."),
     Command::reader("sintercard", -3, algebra::sintercard)
-        .flags(&[Flags::ALONE])
         .keys(&[KeySpec::counted(1).to(Access::READ)])
         .docs("numkeys key ... [LIMIT limit]", "Counts the members that all the sets have."),
     storer("sinterstore", algebra::sinterstore, "Stores the members that all the sets have."),

@@ -4,14 +4,14 @@
 //! two, and the last cell is empty. So a lookup stops at the first larger tag, a resize reads no
 //! keys, and a scan can resume from a tag.
 
-use std::mem;
+use std::{iter, mem};
 
 use super::records::{Spot, reserve_in_class};
 use crate::compaction::Mover;
 use crate::entry::capacity;
 
-/// Cells after the last home, for those that were pushed past it.
-const TAIL_CELLS: usize = 4;
+/// A lookup compares this many cells at once, and there are as many after the last home.
+const NEAR_CELLS: usize = 8;
 const MAX_LOAD_PERCENT: usize = 85;
 /// Rounding up to the allocator's size class leaves resized cells about 60% full.
 const RESIZED_LOAD_PERCENT: usize = 66;
@@ -49,9 +49,9 @@ pub(super) struct Cells {
 
 impl Cells {
     pub fn with_room(room_for: usize) -> Self {
-        let wanted = room_for * 100 / RESIZED_LOAD_PERCENT + 1 + TAIL_CELLS;
+        let wanted = room_for * 100 / RESIZED_LOAD_PERCENT + 1 + NEAR_CELLS;
         let count = capacity(wanted * size_of::<Cell>()) / size_of::<Cell>();
-        Self { cells: vec![Cell::EMPTY; count], homes: (count - TAIL_CELLS) as u32, len: 0 }
+        Self { cells: vec![Cell::EMPTY; count], homes: (count - NEAR_CELLS) as u32, len: 0 }
     }
 
     #[inline]
@@ -75,9 +75,12 @@ impl Cells {
     }
 
     /// The first place that is empty or has a tag of at least `tag`, from that tag's home on.
-    #[inline]
+    #[inline(always)]
     fn seek(&self, tag: u16) -> usize {
-        let mut place = self.home(tag);
+        // Counting needs no branch, and is right because no smaller tag follows an empty cell.
+        let (home, least) = (self.home(tag), Cell::new(tag, Spot(0)).0);
+        let near = self.cells[home..][..NEAR_CELLS].iter().map(|cell| u32::from(cell.0 < least));
+        let mut place = home + near.sum::<u32>() as usize;
         while self.cells[place].tag() < tag {
             place += 1;
         }
@@ -108,7 +111,16 @@ impl Cells {
     /// The cells whose tags are at least `tag`, in order.
     #[inline]
     pub fn from(&self, tag: u16) -> impl Iterator<Item = Cell> + Clone {
-        self.cells[self.seek(tag)..].iter().copied().filter(|&cell| cell != Cell::EMPTY)
+        // Which cells are empty is chance, so a branch on each would often be mispredicted.
+        self.cells[self.seek(tag)..].chunks(u32::BITS as usize).flat_map(|chunk| {
+            let bit = |mask: u32, &cell: &Cell| mask << 1 | u32::from(cell != Cell::EMPTY);
+            let mut filled = chunk.iter().rfold(0, bit);
+            iter::from_fn(move || {
+                let cell = chunk.get(filled.trailing_zeros() as usize)?;
+                filled &= filled - 1;
+                Some(*cell)
+            })
+        })
     }
 
     /// The place of any cell, each as likely as another. There must be one.

@@ -22,6 +22,7 @@ use records::reserve_in_class;
 use triomphe::Arc;
 
 use crate::compaction::Mover;
+use crate::prefetch::{Intent, prefetch};
 use crate::segment::NEVER;
 
 /// A cursor is a hash without these low bits, so that it survives being read as a double.
@@ -57,28 +58,42 @@ pub struct Dict {
     piece_bytes: usize,
     /// When each piece with an expiry is due, and its start.
     schedule: BTreeSet<(u64, u64)>,
+    /// The first of those times, where reading it misses no cache.
+    due: u64,
 }
 
 impl Default for Dict {
     fn default() -> Self {
-        Self::with_seed(secret_seed())
+        Self::with_room(0, 0)
     }
 }
 
 impl Dict {
-    fn with_seed(seed: u64) -> Self {
-        let piece = Piece::with_room(0, 0, 0, 0);
-        Self {
+    /// One that takes `len` items, whose [`Item::stored_bytes`] come to `bytes`, with few resizes.
+    pub fn with_room(len: usize, bytes: usize) -> Self {
+        Self::with_seed(secret_seed(), len, bytes)
+    }
+
+    fn with_seed(seed: u64, len: usize, bytes: usize) -> Self {
+        let count = Piece::count_for(len, bytes).next_power_of_two();
+        let depth = count.ilog2() as u8;
+        let mut dict = Self {
             seed,
-            directory: vec![0],
-            depth: 0,
-            piece_bytes: piece.memory_bytes(),
-            pieces: vec![Arc::new(piece)],
-            deepest: 1,
+            directory: vec![0; count],
+            depth,
+            pieces: Vec::with_capacity(count),
+            deepest: 0,
             longest: 0,
             len: 0,
+            piece_bytes: 0,
             schedule: BTreeSet::new(),
+            due: NEVER,
+        };
+        for prefix in 0..count as u64 {
+            let start = prefix << (63 - depth) << 1;
+            dict.add(Piece::with_room(start, depth, len / count, bytes / count));
         }
+        dict
     }
 
     #[inline]
@@ -180,7 +195,7 @@ impl Dict {
     /// A time before which no item expires, if any has an expiry.
     #[inline]
     pub fn due(&self) -> Option<u64> {
-        self.schedule.first().map(|&(due, _)| due)
+        (self.due != NEVER).then_some(self.due)
     }
 
     /// Removes one piece's items that expired before `now_ms`, and hands their keys to `removed`.
@@ -205,6 +220,8 @@ impl Dict {
 impl Dict {
     #[inline]
     fn hash(&self, key: &[u8]) -> u64 {
+        // In a dict of a few pieces, this line is then fetched along with the directory's.
+        prefetch(self.pieces.as_ptr(), Intent::Read);
         let mut hasher = FoldHasher::with_seed(self.seed, &SHARED_SEED);
         hasher.write(key);
         hasher.finish()
@@ -251,9 +268,15 @@ impl Dict {
         self.piece_bytes = self.piece_bytes + piece.memory_bytes() - bytes;
         self.longest = self.longest.max(piece.len() as u16);
         if piece.due != due {
-            self.schedule.remove(&(due, piece.start));
-            self.schedule.extend((piece.due != NEVER).then_some((piece.due, piece.start)));
+            let (start, new_due) = (piece.start, piece.due);
+            self.reschedule(start, due, new_due);
         }
+    }
+
+    fn reschedule(&mut self, start: u64, old_due: u64, new_due: u64) {
+        self.schedule.remove(&(old_due, start));
+        self.schedule.extend((new_due != NEVER).then_some((new_due, start)));
+        self.due = self.schedule.first().map_or(NEVER, |&(due, _)| due);
     }
 
     #[inline(always)]
@@ -307,7 +330,7 @@ impl Dict {
         }
         self.deepest -= u32::from(piece.depth == self.depth);
         self.piece_bytes -= piece.memory_bytes();
-        self.schedule.remove(&(piece.due, piece.start));
+        self.reschedule(piece.start, piece.due, NEVER);
         piece
     }
 
@@ -315,7 +338,7 @@ impl Dict {
         self.deepest += u32::from(piece.depth == self.depth);
         self.piece_bytes += piece.memory_bytes();
         self.longest = self.longest.max(piece.len() as u16);
-        self.schedule.extend((piece.due != NEVER).then_some((piece.due, piece.start)));
+        self.reschedule(piece.start, NEVER, piece.due);
         reserve_in_class(&mut self.pieces, 1);
         self.pieces.push(Arc::new(piece));
         self.point_to(self.pieces.len() - 1);

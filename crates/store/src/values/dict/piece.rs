@@ -2,7 +2,7 @@
 
 use super::Item;
 use super::cells::{Cell, Cells};
-use super::records::{Records, Spot, size_of_record};
+use super::records::{Records, Spot};
 use crate::compaction::Mover;
 use crate::segment::NEVER;
 
@@ -32,6 +32,11 @@ impl Piece {
     pub fn with_room(start: u64, depth: u8, len: usize, bytes: usize) -> Self {
         let (cells, records) = (Cells::with_room(len), Records::with_room(bytes));
         Self { cells, depth, records, start, due: NEVER, expiring: 0 }
+    }
+
+    /// How many pieces hold so much without splitting, though it does not spread quite evenly.
+    pub fn count_for(len: usize, bytes: usize) -> usize {
+        len.div_ceil(MAX_LEN * 7 / 8).max(bytes.div_ceil(MAX_LIVE_BYTES * 7 / 8))
     }
 
     #[inline]
@@ -110,14 +115,14 @@ impl Piece {
             }
             self.remove(place);
         }
-        self.make_room(size_of_record(item));
+        self.make_room(item.stored_bytes());
         let spot = self.records.append(item);
         self.index(self.tag(hash), spot, item.expiry);
     }
 
     pub fn set_expiry(&mut self, place: usize, expiry: Option<u64>) {
         if expiry.is_some() && !self.cells.spot(place).expires() {
-            self.make_room(size_of_record(Item { expiry, ..self.item(place) }));
+            self.make_room(Item { expiry, ..self.item(place) }.stored_bytes());
         }
         let old = self.cells.spot(place);
         self.cells.move_spot(place, self.records.set_expiry(old, expiry));

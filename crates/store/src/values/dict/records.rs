@@ -140,7 +140,7 @@ impl Records {
 
     #[inline]
     pub fn append(&mut self, item: Item) -> Spot {
-        let spot = self.begin(size_of_record(item), item.expiry.is_some());
+        let spot = self.begin(item.stored_bytes(), item.expiry.is_some());
         self.bytes.extend([length_byte(item.key), length_byte(item.value)]);
         for string in [item.key, item.value] {
             if length_byte(string) == APART {
@@ -249,11 +249,14 @@ fn length_byte(string: &[u8]) -> u8 {
     string.len().min(APART.into()) as u8
 }
 
-#[inline]
-pub(super) fn size_of_record(item: Item) -> usize {
-    let key = Part { at: HEADER_BYTES, len: length_byte(item.key) };
-    let value = Part { at: key.end(), len: length_byte(item.value) };
-    value.end() + item.expiry.map_or(0, |_| EXPIRY_BYTES)
+impl Item<'_> {
+    /// The size of its record, which holds no long string.
+    #[inline]
+    pub fn stored_bytes(self) -> usize {
+        let key = Part { at: HEADER_BYTES, len: length_byte(self.key) };
+        let value = Part { at: key.end(), len: length_byte(self.value) };
+        value.end() + self.expiry.map_or(0, |_| EXPIRY_BYTES)
+    }
 }
 
 /// Grows to the allocator's next size class, where `Vec` would double.

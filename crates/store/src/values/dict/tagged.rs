@@ -97,17 +97,35 @@ impl<'a> Tagged<'a> {
         let [_, sizes, mut records] = self.parts();
         sizes.iter().map(move |&size| records.split_off(..size.into()).expect("a record is whole"))
     }
+}
 
-    /// The layout of these records, with their tags.
-    pub fn build(records: &[(u8, impl AsRef<[u8]>)], note: usize) -> Vec<u8> {
-        if records.is_empty() {
-            return Vec::new();
-        }
-        let mut bytes = header_of(records.len(), note).to_vec();
-        bytes.extend(records.iter().map(|(tag, _)| tag));
-        bytes.extend(records.iter().map(|(_, record)| record.as_ref().len() as u8));
-        records.iter().for_each(|(_, record)| bytes.extend_from_slice(record.as_ref()));
-        bytes
+/// Lays out a known number of records.
+pub(crate) struct Builder {
+    bytes: Vec<u8>,
+    len: usize,
+    pushed: usize,
+}
+
+impl Builder {
+    pub fn new(len: usize) -> Self {
+        const USUAL_RECORD_BYTES: usize = 32;
+        let mut bytes = Vec::with_capacity(HEADER_BYTES + len * USUAL_RECORD_BYTES);
+        bytes.resize(HEADER_BYTES + len * INDEX_BYTES, 0);
+        Self { bytes, len, pushed: 0 }
+    }
+
+    #[inline]
+    pub fn push(&mut self, tag: u8, record: &[u8]) {
+        self.bytes[HEADER_BYTES + self.pushed] = tag;
+        self.bytes[HEADER_BYTES + self.len + self.pushed] = record.len() as u8;
+        self.bytes.extend_from_slice(record);
+        self.pushed += 1;
+    }
+
+    pub fn finish(mut self, note: usize) -> Vec<u8> {
+        assert_eq!(self.pushed, self.len);
+        fill(&mut self.bytes, &[&header_of(self.len, note)]);
+        if self.len == 0 { Vec::new() } else { self.bytes }
     }
 }
 

@@ -17,7 +17,7 @@ fn value(rng: &mut Rng) -> Vec<u8> {
 }
 
 fn filled(len: usize) -> Dict {
-    let mut dict = Dict::with_seed(len as u64);
+    let mut dict = Dict::with_seed(len as u64, 0, 0);
     (0..len).for_each(|number| assert!(dict.insert(&key(number), b"value")));
     dict
 }
@@ -37,7 +37,7 @@ fn check(dict: &Dict, model: &Model) {
 fn it_agrees_with_a_map_and_its_clones_keep_what_they_had() {
     for seed in 0..6 {
         let mut rng = Rng::with_seed(seed);
-        let (mut dict, mut model) = (Dict::with_seed(seed), Model::new());
+        let (mut dict, mut model) = (Dict::with_seed(seed, seed as usize * 40, 0), Model::new());
         let mut earlier = (dict.clone(), model.clone());
         for step in 0..8000 {
             let key = key(rng.usize(..700));

@@ -160,7 +160,8 @@ impl Editor<'_, Hash> {
 
     #[cold]
     fn unpack_with(&mut self, item: Item) -> bool {
-        let mut dict = Dict::default();
+        let bytes = self.view().iter().chain([item]).map(Item::stored_bytes).sum();
+        let mut dict = Dict::with_room(self.view().len() + 1, bytes);
         self.view().iter().for_each(|item| _ = dict.put(item));
         let is_new = dict.put(item);
         self.set_large(Hash(dict));

@@ -6,7 +6,7 @@
 use super::Hash;
 use crate::entry::Editor;
 use crate::values::dict::Item;
-use crate::values::dict::tagged::{Found, Tagged, header, tag};
+use crate::values::dict::tagged::{Builder, Found, Tagged, header, tag};
 
 const MAX_FIELDS: usize = 512;
 const EXPIRES: u8 = 0x80;
@@ -84,5 +84,7 @@ pub(super) fn without_expired(
             Item { key, .. } => kept.push((tag(key), record)),
         }
     }
-    Tagged::build(&kept, expiring_count(bytes) - (Tagged(bytes).len() - kept.len()))
+    let mut builder = Builder::new(kept.len());
+    kept.iter().for_each(|&(tag, record)| builder.push(tag, record));
+    builder.finish(expiring_count(bytes) - (Tagged(bytes).len() - kept.len()))
 }

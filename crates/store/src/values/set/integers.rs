@@ -37,7 +37,7 @@ impl<'a> Integers<'a> {
     }
 
     #[inline]
-    pub fn iter(self) -> impl Iterator<Item = i64> + Clone {
+    pub fn iter(self) -> impl ExactSizeIterator<Item = i64> + Clone {
         (0..self.len).map(move |index| self.at(index))
     }
 
@@ -62,7 +62,15 @@ fn search_in<const WIDTH: usize>(
     bytes.as_chunks().0.binary_search_by_key(&number, |&bytes| decode(bytes))
 }
 
-fn width_of(number: i64) -> usize {
+/// The layout of `numbers`, which are in order and fit in `width` bytes.
+pub(super) fn pack(numbers: impl ExactSizeIterator<Item = i64>, width: usize) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(HEADER_BYTES + numbers.len() * width);
+    bytes.extend(header_of(numbers.len(), width));
+    numbers.for_each(|number| bytes.extend_from_slice(&number.to_le_bytes()[..width]));
+    bytes
+}
+
+pub(super) fn width_of(number: i64) -> usize {
     match (i16::try_from(number), i32::try_from(number)) {
         (Ok(_), _) => 2,
         (_, Ok(_)) => 4,
@@ -77,10 +85,7 @@ impl Editor<'_, Set> {
         let (len, mut width) = header(self.packed_mut());
         if width_of(number) > width {
             width = width_of(number);
-            let mut wider = header_of(len, width).to_vec();
-            for number in Integers::of(self.packed_mut()).unwrap_or_default().iter() {
-                wider.extend_from_slice(&number.to_le_bytes()[..width]);
-            }
+            let wider = pack(Integers::of(self.packed_mut()).unwrap_or_default().iter(), width);
             self.set_packed(&wider);
         }
         let at = HEADER_BYTES + index * width;

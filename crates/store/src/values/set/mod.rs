@@ -1,9 +1,11 @@
 //! Sets: packed as sorted integers, packed as strings in the order they were added, or a [`Dict`].
 
+mod built;
 mod integers;
 #[cfg(test)]
 mod tests;
 
+use built::Built;
 use integers::{Integers, MAX_INTEGERS};
 use mortise_resp::parse_integer;
 
@@ -226,26 +228,30 @@ impl Editor<'_, Set> {
         }
     }
 
+    /// Makes this the set of `members`, which all differ. That is quicker than adding each.
+    pub fn fill_with(&mut self, members: &[Member]) {
+        self.set_built(Built::of(members));
+    }
+
     /// Adds a member that is not here, and that cannot go among packed integers.
     fn add_string(&mut self, bytes: &[u8]) {
         if let Some(set) = self.large_mut() {
             set.0.insert(bytes, &[]);
             return;
         }
-        let view = self.view();
-        if view.len() >= MAX_PACKED_STRINGS || bytes.len() > MAX_RECORD_BYTES {
-            let mut dict = Dict::default();
-            for member in view.iter().chain([bytes.into()]) {
-                member.with_bytes(|bytes| dict.insert(bytes, &[]));
-            }
-            return self.set_large(Set(dict));
+        match self.view().form() {
+            Form::Integers(integers) if integers.len() > 0 => {}
+            _ if self.view().len() >= MAX_PACKED_STRINGS || bytes.len() > MAX_RECORD_BYTES => {}
+            _ => return self.push_record(tag(bytes), &[bytes], 0),
         }
-        if let Form::Integers(integers) = view.form()
-            && integers.len() > 0
-        {
-            let tagged = |member: Member| member.with_bytes(|bytes| (tag(bytes), bytes.to_vec()));
-            self.set_packed(&Tagged::build(&view.iter().map(tagged).collect::<Vec<_>>(), 0));
+        let members: Vec<_> = self.view().iter().chain([bytes.into()]).collect();
+        self.set_built(Built::of(&members));
+    }
+
+    fn set_built(&mut self, built: Built) {
+        match built {
+            Built::Packed(bytes) => self.set_packed(&bytes),
+            Built::Large(dict) => self.set_large(Set(dict)),
         }
-        self.push_record(tag(bytes), &[bytes], 0);
     }
 }

@@ -53,7 +53,12 @@ fn it_agrees_with_a_tree_in_every_form() {
             assert_eq!(set.has_vanished(), model.is_empty());
             assert!(view.random(&mut rng).is_none_or(|member| model.contains(&own(member))));
             if step % 100 == 0 {
-                assert_eq!(view.iter().map(own).collect::<BTreeSet<_>>(), model);
+                let members: Vec<_> = view.iter().collect();
+                let rebuilt = Entry::build::<Set>(b"key", None, |set| set.fill_with(&members));
+                for view in [view, rebuilt.view().unwrap()] {
+                    assert_eq!(view.iter().map(own).collect::<BTreeSet<_>>(), model);
+                    assert!(members.iter().all(|&member| view.contains(member)));
+                }
             }
         }
         assert_eq!(entry.view::<Set>().unwrap().encoding(), encoding, "shape {seed}");
