@@ -56,6 +56,11 @@ FAMILIES = {
         ],
         ["HGETALL {key}"],
     ),
+    "integer-hash": Family(
+        ("HSET {key}", "100{index} 17000000{index}"),
+        ["HGET {key} 100{index}", "HSET {key} 100{index} {number}", "HINCRBY {key} 100{index} 1"],
+        ["HGETALL {key}"],
+    ),
     "expiring-hash": Family(
         ("", "HSET {key} {member} {member}; HEXPIRE {key} 9000 FIELDS 1 {member};"),
         [

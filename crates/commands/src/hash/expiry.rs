@@ -4,8 +4,7 @@ use std::ops::Range;
 
 use mortise_resp::{Args, parse_integer};
 use mortise_store::ExpiryMode;
-use mortise_store::values::dict::Item;
-use mortise_store::values::hash::{Hash, LATEST_EXPIRY};
+use mortise_store::values::hash::{Field, Hash, LATEST_EXPIRY};
 
 use super::live::{edit, read};
 use crate::Error;
@@ -118,7 +117,7 @@ pub fn set(call: &mut SlotCall, args: Args, command: &str, form: TimeForm) -> Ou
     let has_come = expiry <= now.unix_ms && now.expiry_mode != ExpiryMode::Ignore;
     let fields = args.from(range.start).take(range.len());
     let (is_logged, mut changed) = (call.is_logged(), Vec::new());
-    let is_allowed = |item: Item| condition.is_none_or(|rule| rule.allows(item.expiry, expiry));
+    let is_allowed = |item: Field| condition.is_none_or(|rule| rule.allows(item.expiry, expiry));
     call.out.array(range.len());
     let has_changed = edit(&mut call.db, key, fields.clone(), |hash| {
         for field in fields {

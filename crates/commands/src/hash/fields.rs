@@ -1,8 +1,8 @@
 //! Commands on the fields that they name.
 
-use mortise_resp::{Args, Replies, parse_integer};
-use mortise_store::values::dict::Item;
-use mortise_store::values::hash::Hash;
+use mortise_resp::{Args, Replies};
+use mortise_store::values::dict::Text;
+use mortise_store::values::hash::{Field, Hash};
 use mortise_store::{Db, View};
 
 use super::live::{edit, read};
@@ -11,19 +11,20 @@ use crate::args::{integer, pairs};
 use crate::call::SlotCall;
 use crate::error::Outcome;
 use crate::outbox::Class;
+use crate::set::write_text;
 use crate::string::long_double::LongDouble;
 
 #[inline(always)]
-fn write_value(out: &mut Replies, item: Option<Item>) {
+fn write_value(out: &mut Replies, item: Option<Field>) {
     match item {
-        Some(item) => out.bulk(item.value),
+        Some(item) => write_text(out, item.value),
         None => out.null(),
     }
 }
 
 /// The one field that a command names after its key.
 #[inline(always)]
-fn read_field<'a>(db: &'a mut Db, args: Args) -> Result<Option<Item<'a>>, Error> {
+fn read_field<'a>(db: &'a mut Db, args: Args) -> Result<Option<Field<'a>>, Error> {
     Ok(read(db, &args[1], [&args[2]])?.get(&args[2]))
 }
 
@@ -38,7 +39,9 @@ pub fn hexists(call: &mut SlotCall, args: Args) -> Outcome {
 }
 
 pub fn hstrlen(call: &mut SlotCall, args: Args) -> Outcome {
-    call.out.integer(read_field(&mut call.db, args)?.map_or(0, |item| item.value.len() as i64));
+    call.out.integer(
+        read_field(&mut call.db, args)?.map_or(0, |item| item.value.with_bytes(<[u8]>::len) as i64),
+    );
     Ok(())
 }
 
@@ -102,10 +105,10 @@ pub fn hincrby(call: &mut SlotCall, args: Args) -> Outcome {
     let (key, field, amount) = (&args[1], &args[2], integer(&args[3])?);
     let sum = edit(&mut call.db, key, [field], |hash| {
         let (old, expiry) = number_in(hash.view(), field);
-        let old = parse_integer(old).ok_or(Error::fixed("ERR hash value is not an integer"))?;
+        let old = old.integer().ok_or(Error::fixed("ERR hash value is not an integer"))?;
         let sum = old.checked_add(amount);
         let sum = sum.ok_or(Error::fixed("ERR increment or decrement would overflow"))?;
-        hash.put(Item { key: field, value: itoa::Buffer::new().format(sum).as_bytes(), expiry });
+        hash.put(field, Text::Integer(sum), expiry);
         Ok::<_, Error>(sum)
     })??;
     call.notify(Class::HASH, "hincrby", key);
@@ -122,10 +125,12 @@ pub fn hincrbyfloat(call: &mut SlotCall, args: Args) -> Outcome {
     }
     let (text, expiry) = edit(&mut call.db, key, [field], |hash| {
         let (old, expiry) = number_in(hash.view(), field);
-        let old = LongDouble::parse(old).ok_or(Error::fixed("ERR hash value is not a float"))?;
+        let old = old
+            .with_bytes(LongDouble::parse)
+            .ok_or(Error::fixed("ERR hash value is not a float"))?;
         let text = (old + amount).to_text();
         let text = text.ok_or(Error::fixed("ERR increment would produce NaN or Infinity"))?;
-        hash.put(Item { key: field, value: text.as_bytes(), expiry });
+        hash.put(field, text.as_bytes().into(), expiry);
         Ok::<_, Error>((text, expiry))
     })??;
     // Whoever reads the log need not round as we do.
@@ -140,6 +145,6 @@ pub fn hincrbyfloat(call: &mut SlotCall, args: Args) -> Outcome {
 
 /// A counter's text, which is zero if it is missing, and the expiry that it keeps as it counts.
 #[inline(always)]
-fn number_in<'a>(hash: View<'a, Hash>, field: &[u8]) -> (&'a [u8], Option<u64>) {
-    hash.get(field).map_or((b"0", None), |item| (item.value, item.expiry))
+fn number_in<'a>(hash: View<'a, Hash>, field: &[u8]) -> (Text<'a>, Option<u64>) {
+    hash.get(field).map_or((Text::Integer(0), None), |item| (item.value, item.expiry))
 }

@@ -2,8 +2,7 @@
 //!
 //! A master removes them first, as a logged write of its own. Whoever may not write hides them.
 
-use mortise_store::values::dict::Item;
-use mortise_store::values::hash::Hash;
+use mortise_store::values::hash::{Field, Hash};
 use mortise_store::{Db, Editor, Now, View};
 
 use crate::Error;
@@ -22,7 +21,7 @@ impl<'a> Live<'a> {
     }
 
     #[inline(always)]
-    pub fn shows(self, item: &Item) -> bool {
+    pub fn shows(self, item: &Field) -> bool {
         !self.now.is_past(item.expiry)
     }
 
@@ -32,12 +31,12 @@ impl<'a> Live<'a> {
     }
 
     #[inline(always)]
-    pub fn get(self, field: &[u8]) -> Option<Item<'a>> {
+    pub fn get(self, field: &[u8]) -> Option<Field<'a>> {
         self.stored.get(field).filter(|item| self.shows(item))
     }
 
     #[inline]
-    pub fn iter(self) -> impl Iterator<Item = Item<'a>> {
+    pub fn iter(self) -> impl Iterator<Item = Field<'a>> {
         self.stored.iter().filter(move |item| self.shows(item))
     }
 

@@ -3,20 +3,20 @@
 use fastrand::Rng;
 use mortise_resp::{Args, Replies};
 use mortise_store::View;
-use mortise_store::values::dict::Item;
-use mortise_store::values::hash::Hash;
+use mortise_store::values::hash::{Field, Hash};
 
 use super::live::{Live, read, read_all};
 use crate::call::SlotCall;
 use crate::error::Outcome;
 use crate::set::sample::{self, Population, Sample};
+use crate::set::write_text;
 use crate::{glob, scan};
 
 #[inline(always)]
-fn write_field(out: &mut Replies, item: Item, with_value: bool) {
-    out.bulk(item.key);
+fn write_field(out: &mut Replies, field: Field, with_value: bool) {
+    write_text(out, field.name);
     if with_value {
-        out.bulk(item.value);
+        write_text(out, field.value);
     }
 }
 
@@ -29,21 +29,21 @@ pub fn hlen(call: &mut SlotCall, args: Args) -> Outcome {
 pub fn hgetall(call: &mut SlotCall, args: Args) -> Outcome {
     let hash = read_all(&mut call.db, &args[1])?;
     call.out.map(hash.len());
-    hash.iter().for_each(|item| write_field(call.out, item, true));
+    hash.iter().for_each(|field| write_field(call.out, field, true));
     Ok(())
 }
 
 pub fn hkeys(call: &mut SlotCall, args: Args) -> Outcome {
     let hash = read_all(&mut call.db, &args[1])?;
     call.out.array(hash.len());
-    hash.iter().for_each(|item| call.out.bulk(item.key));
+    hash.iter().for_each(|field| write_text(call.out, field.name));
     Ok(())
 }
 
 pub fn hvals(call: &mut SlotCall, args: Args) -> Outcome {
     let hash = read_all(&mut call.db, &args[1])?;
     call.out.array(hash.len());
-    hash.iter().for_each(|item| call.out.bulk(item.value));
+    hash.iter().for_each(|field| write_text(call.out, field.value));
     Ok(())
 }
 
@@ -57,14 +57,15 @@ pub fn hscan(call: &mut SlotCall, args: Args) -> Outcome {
             scan::Options::parse(args, 3, b"NOVALUES")?;
         with_values = !no_values;
         found.reserve(count.saturating_add(2).min(hash.stored.len()));
-        next = hash.stored.scan(cursor, count, |item| found.push(item));
-        found.retain(|item| {
-            hash.shows(item) && (pattern == b"*" || glob::matches(pattern, item.key))
+        next = hash.stored.scan(cursor, count, |field| found.push(field));
+        found.retain(|field| {
+            hash.shows(field)
+                && (pattern == b"*" || field.name.with_bytes(|name| glob::matches(pattern, name)))
         });
     }
     scan::reply_cursor(call.out, next);
     call.out.array(if with_values { found.len() * 2 } else { found.len() });
-    found.into_iter().for_each(|item| write_field(call.out, item, with_values));
+    found.into_iter().for_each(|field| write_field(call.out, field, with_values));
     Ok(())
 }
 
@@ -76,7 +77,7 @@ pub fn hrandfield(call: &mut SlotCall, args: Args) -> Outcome {
 enum Fields<'a> {
     Stored(View<'a, Hash>),
     /// Those that are left after hiding the expired ones.
-    Shown(Vec<Item<'a>>),
+    Shown(Vec<Field<'a>>),
 }
 
 impl<'a> Fields<'a> {
@@ -86,35 +87,35 @@ impl<'a> Fields<'a> {
 }
 
 impl<'a> Population for Fields<'a> {
-    type Member = Item<'a>;
+    type Member = Field<'a>;
 
     fn size(&self) -> usize {
         match self {
             Self::Stored(hash) => hash.len(),
-            Self::Shown(items) => items.len(),
+            Self::Shown(fields) => fields.len(),
         }
     }
 
-    fn members(&self) -> impl Iterator<Item = Item<'a>> {
+    fn members(&self) -> impl Iterator<Item = Field<'a>> {
         let (stored, shown) = match self {
             Self::Stored(hash) => (*hash, &[][..]),
-            Self::Shown(items) => (View::default(), &items[..]),
+            Self::Shown(fields) => (View::default(), &fields[..]),
         };
         stored.iter().chain(shown.iter().copied())
     }
 
-    fn pick(&self, rng: &mut Rng) -> Option<Item<'a>> {
+    fn pick(&self, rng: &mut Rng) -> Option<Field<'a>> {
         match self {
             Self::Stored(hash) => hash.random(rng),
-            Self::Shown(items) => rng.choice(items).copied(),
+            Self::Shown(fields) => rng.choice(fields).copied(),
         }
     }
 
-    fn identity(item: Item<'a>) -> impl std::hash::Hash + Eq {
-        item.key
+    fn identity(field: Field<'a>) -> impl std::hash::Hash + Eq {
+        field.name
     }
 
-    fn write(out: &mut Replies, item: Item, with_value: bool) {
-        write_field(out, item, with_value);
+    fn write(out: &mut Replies, field: Field, with_value: bool) {
+        write_field(out, field, with_value);
     }
 }

@@ -6,7 +6,7 @@ use mortise_resp::{Args, parse_integer};
 use mortise_store::values::set::{Member, Set};
 use mortise_store::{Db, Editor, Entry, View};
 
-use super::members::{write_member, write_set};
+use super::members::{write_set, write_text};
 use crate::Error;
 use crate::args::keyword;
 use crate::call::SlotCall;
@@ -91,7 +91,7 @@ fn reply(call: &mut SlotCall, args: Args, combine: fn(Sets) -> Combined) -> Outc
     match combine(read_all(&mut call.db, args.from(1))?) {
         Combined::Members(members) => {
             call.out.set(members.len());
-            members.into_iter().for_each(|member| write_member(call.out, member));
+            members.into_iter().for_each(|member| write_text(call.out, member));
         }
         edited => write_set(call.out, edited.into_entry(b"").view().unwrap_or_default()),
     }

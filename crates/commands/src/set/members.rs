@@ -4,6 +4,7 @@ use std::hash::Hash;
 
 use fastrand::Rng;
 use mortise_resp::{Args, Replies};
+use mortise_store::values::dict::Text;
 use mortise_store::values::packed::{put_element, take_element};
 use mortise_store::values::set::{Member, Set};
 use mortise_store::{Db, View};
@@ -24,13 +25,13 @@ fn read<'a>(db: &'a mut Db, key: &[u8]) -> Result<View<'a, Set>, Error> {
 }
 
 #[inline(always)]
-pub fn write_member(out: &mut Replies, member: Member) {
-    member.with_bytes(|bytes| out.bulk(bytes));
+pub fn write_text(out: &mut Replies, text: Text) {
+    text.with_bytes(|bytes| out.bulk(bytes));
 }
 
 pub fn write_set(out: &mut Replies, set: View<Set>) {
     out.set(set.len());
-    set.iter().for_each(|member| write_member(out, member));
+    set.iter().for_each(|member| write_text(out, member));
 }
 
 pub fn sadd(call: &mut SlotCall, args: Args) -> Outcome {
@@ -119,7 +120,7 @@ pub fn sscan(call: &mut SlotCall, args: Args) -> Outcome {
     }
     scan::reply_cursor(call.out, next);
     call.out.array(found.len());
-    found.into_iter().for_each(|member| write_member(call.out, member));
+    found.into_iter().for_each(|member| write_text(call.out, member));
     Ok(())
 }
 
@@ -148,7 +149,7 @@ impl<'a> Population for View<'a, Set> {
     }
 
     fn write(out: &mut Replies, member: Member, _: bool) {
-        write_member(out, member);
+        write_text(out, member);
     }
 }
 

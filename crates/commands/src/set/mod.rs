@@ -6,6 +6,8 @@ pub mod sample;
 #[cfg(test)]
 mod tests;
 
+pub use members::write_text;
+
 use crate::command::{Access, Command, Flags, KeySpec, SlotHandler, Tip};
 
 const fn changer(name: &'static str, arity: i32, handler: SlotHandler) -> Command {

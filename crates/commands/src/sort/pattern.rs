@@ -1,6 +1,7 @@
 //! From an element to the value that `BY` or `GET` puts in its place.
 
 use mortise_store::Db;
+use mortise_store::values::dict::Text;
 
 use crate::hash::live;
 
@@ -29,13 +30,13 @@ impl<'a> Pattern<'a> {
         }
     }
 
-    /// A value of another type counts as none. `key` is room to build the key in.
+    /// A value of another type counts as none. `key` is room for the key, and then for a number's digits.
     #[inline]
     pub fn look_up<'v>(
         &self,
         db: &'v mut Db,
         element: &'v [u8],
-        key: &mut Vec<u8>,
+        key: &'v mut Vec<u8>,
     ) -> Option<&'v [u8]> {
         let (before, after, field) = match *self {
             Self::Itself => return Some(element),
@@ -46,7 +47,13 @@ impl<'a> Pattern<'a> {
         [before, element, after].iter().for_each(|part| key.extend_from_slice(part));
         match field {
             None => db.read(key)?.as_string(),
-            Some(field) => Some(live::read(db, key, [field]).ok()?.get(field)?.value),
+            Some(field) => match live::read(db, key, [field]).ok()?.get(field)?.value {
+                Text::Bytes(bytes) => Some(bytes),
+                number => {
+                    number.with_bytes(|digits| digits.clone_into(key));
+                    Some(key)
+                }
+            },
         }
     }
 }

@@ -18,7 +18,10 @@ fn show(entry: &Entry) -> String {
     if let Some(set) = entry.view::<Set>() {
         parts.extend(set.iter().map(|member| member.with_bytes(text)));
     } else if let Some(hash) = entry.view::<Hash>() {
-        parts.extend(hash.iter().map(|it| format!("{}={}", text(it.key), text(it.value))));
+        parts.extend(
+            hash.iter()
+                .map(|it| format!("{}={}", it.name.with_bytes(text), it.value.with_bytes(text))),
+        );
     }
     parts.sort();
     if let Some(list) = entry.view::<List>() {

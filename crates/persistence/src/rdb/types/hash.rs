@@ -1,7 +1,6 @@
 //! Hashes, with or without expiries on their fields.
 
 use mortise_resp::parse_integer;
-use mortise_store::values::dict::Item;
 use mortise_store::values::hash::{Hash, LATEST_EXPIRY};
 use mortise_store::{Editor, View};
 
@@ -20,12 +19,12 @@ pub async fn write(hash: View<'_, Hash>, out: &mut Output<'_>) {
         out.raw(&base.to_le_bytes()).await;
     }
     out.length(hash.len() as u64);
-    for item in hash.iter() {
+    for field in hash.iter() {
         if let Some(base) = base {
-            out.length(item.expiry.map_or(0, |expiry| expiry - base + 1));
+            out.length(field.expiry.map_or(0, |expiry| expiry - base + 1));
         }
-        out.string(item.key).await;
-        out.string(item.value).await;
+        super::write_text(field.name, out).await;
+        super::write_text(field.value, out).await;
     }
 }
 
@@ -39,9 +38,9 @@ pub fn is_form(code: u8, version: u16) -> bool {
 }
 
 pub fn read(code: u8, input: &mut Input, hash: &mut Editor<Hash>) -> Parsed<()> {
-    let mut put = |[key, value]: [&[u8]; 2], expiry: Option<u64>| {
+    let mut put = |[field, value]: [&[u8]; 2], expiry: Option<u64>| {
         // Valkey allows later times, but Redis would refuse our file if it had one.
-        super::unique(hash.put(Item { key, value, expiry: expiry.map(|at| at.min(LATEST_EXPIRY)) }))
+        super::unique(hash.put(field, value.into(), expiry.map(|at| at.min(LATEST_EXPIRY))))
     };
     match code {
         TYPE_HASH_ZIPMAP => Container::Zipmap.read(input, |pair| put(pair, None)),
@@ -110,7 +109,7 @@ mod tests {
 
     #[test]
     fn every_form_with_expiries_is_rewritten_as_type_24() {
-        let ours: &[&[u8]] = &[b"\x18", TIME, b"\x02\x01\x01b\x012\x00\x01c\x013"];
+        let ours: &[&[u8]] = &[b"\x18", TIME, b"\x02\x01\x01b\xc0\x02\x00\x01c\xc0\x03"];
         let listpack: &[&[u8]] = &[
             b"\x19",
             TIME,
@@ -127,7 +126,7 @@ mod tests {
     #[test]
     fn a_hash_that_has_lost_its_expiries_is_written_in_the_old_version() {
         let entry = Entry::build::<Hash>(b"k", None, |hash| {
-            hash.put(Item { key: b"f", value: b"v", expiry: Some(9) });
+            hash.put(b"f", b"v"[..].into(), Some(9));
             hash.set_expiry(b"f", None);
         });
         assert_eq!(dump(&entry), payload(&[b"\x04\x01\x01f\x01v"], 11));

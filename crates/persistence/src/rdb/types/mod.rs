@@ -10,6 +10,7 @@ mod set;
 mod sorted_set;
 mod stream;
 
+use mortise_store::values::dict::Text;
 use mortise_store::{Collection, Editor, Entry, Kind};
 
 use super::cursor::{Cursor, Fault, Parsed};
@@ -120,6 +121,14 @@ fn build<T: Collection>(
 /// Skips a count, and that many parts.
 fn repeat(cursor: &mut Cursor, part: impl Fn(&mut Cursor) -> Parsed<()>) -> Parsed<()> {
     (0..cursor.length()?).try_for_each(|_| part(cursor))
+}
+
+#[inline]
+async fn write_text(text: Text<'_>, out: &mut Output<'_>) {
+    match text {
+        Text::Bytes(bytes) => out.string(bytes).await,
+        Text::Integer(number) => out.integer(number).await,
+    }
 }
 
 fn unique(is_new: bool) -> Parsed<()> {

@@ -1,6 +1,6 @@
 //! Sets.
 
-use mortise_store::values::set::{Member, Set};
+use mortise_store::values::set::Set;
 use mortise_store::{Editor, View};
 
 use crate::rdb::container::Container;
@@ -12,10 +12,7 @@ use crate::rdb::output::Output;
 pub async fn write(set: View<'_, Set>, out: &mut Output<'_>) {
     out.length(set.len() as u64);
     for member in set.iter() {
-        match member {
-            Member::Bytes(bytes) => out.string(bytes).await,
-            Member::Integer(number) => out.integer(number).await,
-        }
+        super::write_text(member, out).await;
     }
 }
 

@@ -10,6 +10,7 @@ mod records;
 pub(super) mod tagged;
 #[cfg(test)]
 mod tests;
+mod text;
 
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, Hasher, RandomState};
@@ -19,6 +20,7 @@ use foldhash::SharedSeed;
 use foldhash::quality::FoldHasher;
 use piece::Piece;
 use records::reserve_in_class;
+pub use text::Text;
 use triomphe::Arc;
 
 use crate::compaction::Mover;

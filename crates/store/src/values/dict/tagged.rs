@@ -27,6 +27,11 @@ pub(crate) fn header_of(len: usize, note: usize) -> [u8; HEADER_BYTES] {
     (len as u32 | (note as u32) << 16).to_le_bytes()
 }
 
+#[inline(always)]
+pub(crate) fn set_header(bytes: &mut [u8], len: usize, note: usize) {
+    bytes[..HEADER_BYTES].copy_from_slice(&header_of(len, note));
+}
+
 /// It needs no secret: at worst a lookup compares every one of a few hundred keys.
 #[inline(always)]
 pub(crate) fn tag(key: &[u8]) -> u8 {
@@ -61,8 +66,7 @@ impl<'a> Tagged<'a> {
 
     #[inline]
     pub fn has_room_for(self, record_bytes: usize) -> bool {
-        record_bytes <= MAX_RECORD_BYTES
-            && self.0.len() + INDEX_BYTES + record_bytes <= MAX_PACKED_BYTES
+        self.0.len() + INDEX_BYTES + record_bytes <= MAX_PACKED_BYTES
     }
 
     /// The tags, the sizes and the records.
@@ -124,7 +128,7 @@ impl Builder {
 
     pub fn finish(mut self, note: usize) -> Vec<u8> {
         assert_eq!(self.pushed, self.len);
-        fill(&mut self.bytes, &[&header_of(self.len, note)]);
+        set_header(&mut self.bytes, self.len, note);
         if self.len == 0 { Vec::new() } else { self.bytes }
     }
 }
@@ -144,36 +148,32 @@ impl<'a, T> View<'a, T> {
 /// Changes to a value in this layout. Each leaves `note` in its header.
 impl<T: Collection> Editor<'_, T> {
     #[inline]
-    pub(crate) fn push_record(&mut self, tag: u8, parts: &[&[u8]], note: usize) {
+    pub(crate) fn push_record(&mut self, tag: u8, record: &[u8], note: usize) {
         if self.packed_mut().is_empty() {
             self.splice(0..0, &[&header_of(0, 0)]);
         }
         let bytes = self.packed_mut();
         let (len, end) = (header(bytes).0, bytes.len());
         let (sizes_at, records_at) = (HEADER_BYTES + len, HEADER_BYTES + INDEX_BYTES * len);
-        let size = parts.iter().map(|part| part.len()).sum::<usize>();
-        // The room is made at once, so that the block is reallocated at most once.
-        self.splice(end..end, &[&[0; INDEX_BYTES + MAX_RECORD_BYTES][..INDEX_BYTES + size]]);
+        self.splice(end..end, &[&[0; INDEX_BYTES], record]);
         let bytes = self.packed_mut();
         bytes.copy_within(records_at..end, records_at + INDEX_BYTES);
         bytes.copy_within(sizes_at..records_at, sizes_at + 1);
-        (bytes[sizes_at], bytes[records_at + 1]) = (tag, size as u8);
-        fill(&mut bytes[end + INDEX_BYTES..], parts);
-        fill(bytes, &[&header_of(len + 1, note)]);
+        (bytes[sizes_at], bytes[records_at + 1]) = (tag, record.len() as u8);
+        set_header(bytes, len + 1, note);
     }
 
     #[inline]
-    pub(crate) fn replace_record(&mut self, found: Found, parts: &[&[u8]], note: usize) {
-        let size = parts.iter().map(|part| part.len()).sum::<usize>();
-        if size == found.size {
-            fill(&mut self.packed_mut()[found.range()], parts);
+    pub(crate) fn replace_record(&mut self, found: Found, record: &[u8], note: usize) {
+        if record.len() != found.size {
+            self.splice(found.range(), &[record]);
         } else {
-            self.splice(found.range(), parts);
+            self.packed_mut()[found.range()].copy_from_slice(record);
         }
         let bytes = self.packed_mut();
         let len = header(bytes).0;
-        bytes[HEADER_BYTES + len + found.index] = size as u8;
-        fill(bytes, &[&header_of(len, note)]);
+        bytes[HEADER_BYTES + len + found.index] = record.len() as u8;
+        set_header(bytes, len, note);
     }
 
     #[inline]
@@ -186,14 +186,7 @@ impl<T: Collection> Editor<'_, T> {
         let (tag_at, size_at) = (HEADER_BYTES + found.index, HEADER_BYTES + len + found.index);
         bytes.copy_within(tag_at + 1..size_at, tag_at);
         bytes.copy_within(size_at + 1..found.start, size_at - 1);
-        fill(bytes, &[&header_of(len - 1, note)]);
+        set_header(bytes, len - 1, note);
         self.splice(found.start - INDEX_BYTES..found.range().end, &[]);
-    }
-}
-
-#[inline(always)]
-fn fill(mut room: &mut [u8], parts: &[&[u8]]) {
-    for part in parts {
-        room.split_off_mut(..part.len()).expect("room was made").copy_from_slice(part);
     }
 }

@@ -8,7 +8,7 @@ mod packed;
 mod tests;
 
 use super::dict::tagged::{MAX_RECORD_BYTES, Tagged};
-use super::dict::{Dict, Item};
+use super::dict::{Dict, Item, Text};
 use crate::compaction::Mover;
 use crate::entry::{Collection, Editor, Kind, View};
 
@@ -31,6 +31,32 @@ impl Collection for Hash {
 
     fn relocate(&mut self, position: u128, mover: &mut Mover) -> Option<u128> {
         self.0.relocate(position, mover)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Field<'a> {
+    pub name: Text<'a>,
+    pub value: Text<'a>,
+    pub expiry: Option<u64>,
+}
+
+impl<'a> From<Item<'a>> for Field<'a> {
+    #[inline(always)]
+    fn from(Item { key, value, expiry }: Item<'a>) -> Self {
+        Self { name: key.into(), value: value.into(), expiry }
+    }
+}
+
+impl Field<'_> {
+    #[inline]
+    pub fn with_item<R>(self, read: impl FnOnce(Item) -> R) -> R {
+        let [name, value] = &mut [itoa::Buffer::new(); 2];
+        read(Item {
+            key: self.name.bytes(name),
+            value: self.value.bytes(value),
+            expiry: self.expiry,
+        })
     }
 }
 
@@ -57,37 +83,37 @@ impl<'a> View<'a, Hash> {
     }
 
     #[inline(always)]
-    pub fn get(self, field: &[u8]) -> Option<Item<'a>> {
+    pub fn get(self, field: &[u8]) -> Option<Field<'a>> {
         match self {
             Self::Packed(bytes) => {
                 packed::find(bytes, field).map(|found| packed::decode(Tagged(bytes).record(found)))
             }
-            Self::Large(hash) => hash.0.item(field),
+            Self::Large(hash) => hash.0.item(field).map(Field::from),
         }
     }
 
     #[inline]
-    pub fn iter(self) -> impl Iterator<Item = Item<'a>> + Clone {
+    pub fn iter(self) -> impl Iterator<Item = Field<'a>> + Clone {
         let small = Tagged(self.packed_form().unwrap_or_default()).records().map(packed::decode);
-        small.chain(self.large_form().into_iter().flat_map(|hash| hash.0.iter()))
+        small.chain(self.large_form().into_iter().flat_map(|hash| hash.0.iter()).map(Field::from))
     }
 
     /// As [`Dict::scan`]. A packed hash is visited whole.
-    pub fn scan(self, cursor: u64, count: usize, visit: impl FnMut(Item<'a>)) -> u64 {
+    pub fn scan(self, cursor: u64, count: usize, mut visit: impl FnMut(Field<'a>)) -> u64 {
         if let Self::Large(hash) = self {
-            return hash.0.scan(cursor, count, visit);
+            return hash.0.scan(cursor, count, |item| visit(item.into()));
         }
         self.iter().for_each(visit);
         0
     }
 
-    pub fn random(self, rng: &mut fastrand::Rng) -> Option<Item<'a>> {
+    pub fn random(self, rng: &mut fastrand::Rng) -> Option<Field<'a>> {
         match self {
             Self::Packed(bytes) => {
                 let found = Tagged(bytes).at(rng.choice(0..self.len())?);
                 Some(packed::decode(Tagged(bytes).record(found)))
             }
-            Self::Large(hash) => hash.0.random(rng),
+            Self::Large(hash) => hash.0.random(rng).map(Field::from),
         }
     }
 
@@ -104,7 +130,7 @@ impl<'a> View<'a, Hash> {
     pub fn due(self) -> Option<u64> {
         match self {
             Self::Large(hash) => hash.0.due(),
-            _ if self.has_expiries() => self.iter().filter_map(|item| item.expiry).min(),
+            _ if self.has_expiries() => self.iter().filter_map(|field| field.expiry).min(),
             _ => None,
         }
     }
@@ -114,16 +140,17 @@ impl Editor<'_, Hash> {
     /// Stores a value without an expiry. Returns whether the field is new.
     #[inline]
     pub fn insert(&mut self, field: &[u8], value: &[u8]) -> bool {
-        self.put(Item { key: field, value, expiry: None })
+        self.put(field, value.into(), None)
     }
 
     /// Returns whether the field is new.
     #[inline]
-    pub fn put(&mut self, item: Item) -> bool {
+    pub fn put(&mut self, field: &[u8], value: Text, expiry: Option<u64>) -> bool {
         if let Some(hash) = self.large_mut() {
-            return hash.0.put(item);
+            return value.with_bytes(|value| hash.0.put(Item { key: field, value, expiry }));
         }
-        self.put_packed(item).unwrap_or_else(|| self.unpack_with(item))
+        let is_new = self.put_packed(field, value, expiry);
+        is_new.unwrap_or_else(|| self.unpack_with(Field { name: field.into(), value, expiry }))
     }
 
     /// Returns whether the field was there.
@@ -143,10 +170,16 @@ impl Editor<'_, Hash> {
         if let Some(hash) = self.large_mut() {
             return hash.0.set_expiry(field, expiry);
         }
-        let Some(Item { value, .. }) = self.view().get(field) else { return false };
-        let copy = &mut [0; MAX_RECORD_BYTES][..value.len()];
-        copy.copy_from_slice(value);
-        !self.put(Item { key: field, value: copy, expiry })
+        let room = &mut [0; MAX_RECORD_BYTES];
+        let value = match self.view().get(field).map(|field| field.value) {
+            None => return false,
+            Some(Text::Integer(number)) => Text::Integer(number),
+            Some(Text::Bytes(bytes)) => {
+                room[..bytes.len()].copy_from_slice(bytes);
+                Text::Bytes(&room[..bytes.len()])
+            }
+        };
+        !self.put(field, value, expiry)
     }
 
     /// As [`Dict::remove_some_expired`].
@@ -159,11 +192,13 @@ impl Editor<'_, Hash> {
     }
 
     #[cold]
-    fn unpack_with(&mut self, item: Item) -> bool {
-        let bytes = self.view().iter().chain([item]).map(Item::stored_bytes).sum();
-        let mut dict = Dict::with_room(self.view().len() + 1, bytes);
-        self.view().iter().for_each(|item| _ = dict.put(item));
-        let is_new = dict.put(item);
+    fn unpack_with(&mut self, field: Field) -> bool {
+        let fields = self.view().iter();
+        let sizes =
+            fields.clone().chain([field]).map(|field| field.with_item(|item| item.stored_bytes()));
+        let mut dict = Dict::with_room(self.view().len() + 1, sizes.sum());
+        fields.for_each(|field| _ = field.with_item(|item| dict.put(item)));
+        let is_new = field.with_item(|item| dict.put(item));
         self.set_large(Hash(dict));
         is_new
     }

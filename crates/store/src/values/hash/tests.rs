@@ -7,7 +7,9 @@ use crate::Entry;
 type Model = Vec<(Vec<u8>, Vec<u8>, Option<u64>)>;
 
 fn check(view: View<Hash>, model: &Model) {
-    let own = |item: Item| (item.key.to_vec(), item.value.to_vec(), item.expiry);
+    let own = |field: Field| {
+        field.with_item(|item| (item.key.to_vec(), item.value.to_vec(), item.expiry))
+    };
     let (mut found, mut model): (Model, _) = (view.iter().map(own).collect(), model.clone());
     if view.large_form().is_some() {
         found.sort();
@@ -23,7 +25,7 @@ fn check(view: View<Hash>, model: &Model) {
 #[test]
 fn it_agrees_with_a_list_of_fields_in_both_forms() {
     // How many names there are, and the longest name and value.
-    let shapes = [(3, 9, 9), (60, 64, 64), (900, 4, 9), (40, 128, 9), (40, 9, 250), (800, 60, 185)];
+    let shapes = [(3, 9, 9), (60, 64, 64), (900, 4, 9), (40, 250, 9), (40, 9, 250), (800, 60, 184)];
     for (seed, (names, name_bytes, value_bytes)) in shapes.into_iter().enumerate() {
         let mut rng = Rng::with_seed(seed as u64);
         let (mut entry, mut model) = (Entry::empty::<Hash>(b"key", None), Model::new());
@@ -35,9 +37,12 @@ fn it_agrees_with_a_list_of_fields_in_both_forms() {
             let mut hash = entry.editor::<Hash>().unwrap();
             match rng.u8(..100) {
                 ..75 => {
-                    let value = vec![rng.u8(..); rng.usize(..=value_bytes)];
+                    let value = match rng.u8(..4) {
+                        0 => (rng.i64(..) >> rng.u8(..64)).to_string().into_bytes(),
+                        _ => vec![rng.u8(..); rng.usize(..=value_bytes)],
+                    };
                     let expiry = (rng.u8(..4) == 0).then(|| step + rng.u64(..900));
-                    let is_new = hash.put(Item { key: &field, value: &value, expiry });
+                    let is_new = hash.put(&field, value[..].into(), expiry);
                     assert_eq!(is_new, place.is_none());
                     match place {
                         Some(place) => model[place] = (field.clone(), value, expiry),
@@ -63,7 +68,8 @@ fn it_agrees_with_a_list_of_fields_in_both_forms() {
                 }
             }
             let value = model.iter().find(|(name, ..)| *name == field).map(|(_, value, _)| value);
-            assert_eq!(hash.view().get(&field).map(|item| item.value), value.map(Vec::as_slice));
+            let found = hash.view().get(&field).map(|field| field.value.with_bytes(<[u8]>::to_vec));
+            assert_eq!(found.as_ref(), value);
             assert_eq!(hash.has_vanished(), model.is_empty());
             if step % 100 == 0 {
                 check(hash.view(), &model);
@@ -83,11 +89,29 @@ fn it_stays_packed_up_to_its_limits() {
         });
         entry.view::<Hash>().unwrap().encoding()
     };
-    for (fields, name_bytes, value_bytes) in [(512, 60, 64), (500, 64, 64), (1, 127, 127)] {
+    for (fields, name_bytes, value_bytes) in
+        [(512, 54, 64), (496, 64, 64), (1, 127, 126), (1, 2, 252)]
+    {
         assert_eq!(encoding(fields, name_bytes, value_bytes), "listpack");
     }
-    for (fields, name_bytes, value_bytes) in [(513, 3, 0), (501, 64, 64), (1, 128, 0), (1, 1, 254)]
+    for (fields, name_bytes, value_bytes) in [(513, 3, 0), (497, 64, 64), (1, 256, 0), (1, 2, 253)]
     {
         assert_eq!(encoding(fields, name_bytes, value_bytes), "hashtable");
+    }
+}
+
+#[test]
+fn integers_take_no_more_bytes_than_they_need() {
+    let edges = (1..=8).flat_map(|width| {
+        let most = i64::MAX >> (64 - 8 * width);
+        [(most, width), (!most, width), (most / 256 + 1, width)]
+    });
+    for (number, width) in edges.chain([(0, 1), (-1, 1)]) {
+        let text = number.to_string().into_bytes();
+        let entry = Entry::build::<Hash>(b"key", None, |hash| assert!(hash.insert(&text, &text)));
+        let view = entry.view::<Hash>().unwrap();
+        let field = view.get(&text).unwrap();
+        assert_eq!([field.name, field.value], [Text::Integer(number); 2]);
+        assert_eq!(view.packed_form().unwrap().len(), 7 + 2 * width, "{number}");
     }
 }

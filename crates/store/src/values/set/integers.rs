@@ -2,7 +2,7 @@
 
 use super::Set;
 use crate::entry::Editor;
-use crate::values::dict::tagged::{HEADER_BYTES, header, header_of};
+use crate::values::dict::tagged::{HEADER_BYTES, header, header_of, set_header};
 
 pub(super) const MAX_INTEGERS: usize = 512;
 
@@ -90,7 +90,7 @@ impl Editor<'_, Set> {
         }
         let at = HEADER_BYTES + index * width;
         self.splice(at..at, &[&number.to_le_bytes()[..width]]);
-        self.packed_mut()[..HEADER_BYTES].copy_from_slice(&header_of(len + 1, width));
+        set_header(self.packed_mut(), len + 1, width);
     }
 
     #[inline]
@@ -101,6 +101,6 @@ impl Editor<'_, Set> {
         }
         let at = HEADER_BYTES + index * width;
         self.splice(at..at + width, &[]);
-        self.packed_mut()[..HEADER_BYTES].copy_from_slice(&header_of(len - 1, width));
+        set_header(self.packed_mut(), len - 1, width);
     }
 }

@@ -7,10 +7,9 @@ mod tests;
 
 use built::Built;
 use integers::{Integers, MAX_INTEGERS};
-use mortise_resp::parse_integer;
 
-use super::dict::Dict;
 use super::dict::tagged::{Found, MAX_RECORD_BYTES, Tagged, tag};
+use super::dict::{Dict, Text};
 use crate::compaction::Mover;
 use crate::entry::{Collection, Editor, Kind, View};
 
@@ -35,39 +34,7 @@ impl Collection for Set {
     }
 }
 
-/// A member as a set holds it. A set takes `Integer(7)` and `Bytes(b"7")` for one member, but `==`
-/// does not, so compare only members of the same set.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Member<'a> {
-    Integer(i64),
-    Bytes(&'a [u8]),
-}
-
-impl<'a> From<&'a [u8]> for Member<'a> {
-    #[inline]
-    fn from(bytes: &'a [u8]) -> Self {
-        Self::Bytes(bytes)
-    }
-}
-
-impl Member<'_> {
-    #[inline(always)]
-    pub fn with_bytes<R>(self, read: impl FnOnce(&[u8]) -> R) -> R {
-        let mut digits = itoa::Buffer::new();
-        read(match self {
-            Self::Integer(number) => digits.format(number).as_bytes(),
-            Self::Bytes(bytes) => bytes,
-        })
-    }
-
-    #[inline]
-    fn integer(self) -> Option<i64> {
-        match self {
-            Self::Integer(number) => Some(number),
-            Self::Bytes(bytes) => parse_integer(bytes),
-        }
-    }
-}
+pub type Member<'a> = Text<'a>;
 
 enum Form<'a> {
     Integers(Integers<'a>),
@@ -242,7 +209,7 @@ impl Editor<'_, Set> {
         match self.view().form() {
             Form::Integers(integers) if integers.len() > 0 => {}
             _ if self.view().len() >= MAX_PACKED_STRINGS || bytes.len() > MAX_RECORD_BYTES => {}
-            _ => return self.push_record(tag(bytes), &[bytes], 0),
+            _ => return self.push_record(tag(bytes), bytes, 0),
         }
         let members: Vec<_> = self.view().iter().chain([bytes.into()]).collect();
         self.set_built(Built::of(&members));

@@ -1,6 +1,7 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
+use mortise_resp::parse_integer;
 
 use super::*;
 use crate::Entry;
