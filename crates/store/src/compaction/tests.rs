@@ -62,7 +62,14 @@ fn the_pieces_of_every_type_move_unless_they_are_shared() {
             Entry::build::<Hash>(b"k", None, |hash| {
                 elements().for_each(|element| _ = hash.insert(&element, &element))
             }),
-            |entry| entry.view::<Hash>().unwrap().iter().map(|item| item.value.to_vec()).collect(),
+            |entry| {
+                entry
+                    .view::<Hash>()
+                    .unwrap()
+                    .iter()
+                    .map(|item| item.value.with_bytes(<[u8]>::to_vec))
+                    .collect()
+            },
         ),
         (
             Entry::build::<Set>(b"k", None, |set| {
