@@ -14,9 +14,10 @@ ROUNDS = 3
 ROUND_SECONDS = 0.5
 # Subscribers, messages sent at a time, bytes in each, and whether the subscription is to a pattern.
 LOADS = [
-    (1, 64, 64, False),
+    (100, 512, 64, False),
+    (100, 512, 64, True),
     (100, 64, 64, False),
-    (100, 64, 64, True),
+    (1, 512, 64, False),
     (100, 16, 4096, False),
     (100, 1, 64, False),
 ]

@@ -31,7 +31,10 @@ fn a_cache_that_follows_invalidations_ends_with_the_last_value() {
                         Value::Array(values) => {
                             (cached, is_fetching) = (Some(words(&values[0])), false)
                         }
-                        push if words(&push) == "invalidate {k}" => cached = None,
+                        // On a busy machine the master may lose its lease.
+                        push if matches!(&*words(&push), "invalidate {k}" | "invalidate null") => {
+                            cached = None
+                        }
                         push => assert!(words(&push).starts_with("invalidate {k}"), "{push:?}"),
                     }
                 }
@@ -65,6 +68,20 @@ fn every_key_is_invalidated_by_a_flush_a_lost_slot_and_a_change_of_role() {
         node.commit(line);
         readers.iter_mut().for_each(|reader| expect(reader, "invalidate null"));
     }
+}
+
+#[test]
+fn a_replica_that_takes_a_full_copy_invalidates_every_key() {
+    let [master, mut replica, _witness] =
+        master_replica_and_witness(&["--repl-backlog-size", "16kb"]);
+    let (mut reader, full_syncs) = (tracker(&replica), master.number("sync_full"));
+    replica.freeze();
+    wait_until("the link is given up", || master.number("connected_slaves") == 0);
+    wait_until("writes go on", || master.run("SET k v") == Value::ok());
+    master.fill("filler", 300, 10_000);
+    replica.thaw();
+    expect(&mut reader, "invalidate null");
+    assert!(master.number("sync_full") > full_syncs);
 }
 
 #[test]

@@ -14,7 +14,7 @@ use parking_lot::{RwLock, RwLockReadGuard};
 use super::events::{EVENT_CHANNEL_PREFIX, EventFilter};
 use super::inbox::Push;
 use super::letters::{Letter, Letters, span};
-use super::parcel::Parcel;
+use super::parcel::{Parcel, PatternHead};
 use super::{Condition, Courier, Reach};
 use crate::tracking::Tracker;
 use crate::{Client, Wait, glob};
@@ -160,7 +160,9 @@ impl Hub {
         let mut audiences = Vec::new();
         for run in letters.list.chunk_by(same_channel) {
             let reach = run[0].reach;
-            audiences.extend(subscriptions.audiences(reach, letters.channel(&run[0])));
+            for (pattern, audience) in subscriptions.audiences(reach, letters.channel(&run[0])) {
+                audiences.push((pattern.map(|pattern| PatternHead::new(pattern)), audience));
+            }
             let part_len = match audiences.len() {
                 0 => continue,
                 1 => run.len(),
@@ -175,7 +177,7 @@ impl Hub {
                 let parcel = Arc::new(Parcel { bytes, later_starts, reach, condition });
                 for (pattern, audience) in &audiences {
                     for client in audience.values() {
-                        let push = Push::Messages(parcel.clone(), pattern.cloned());
+                        let push = Push::Messages(parcel.clone(), pattern.clone());
                         client.inbox.post_within(push, parcel.bytes.len(), limit);
                     }
                 }

@@ -8,14 +8,13 @@ use std::task::Waker;
 
 use parking_lot::Mutex;
 
-use super::hub::Name;
 use super::listener::Confirmation;
-use super::parcel::Parcel;
+use super::parcel::{Parcel, PatternHead};
 use crate::tracking::Invalidation;
 
 pub(crate) enum Push {
     /// With the pattern that they matched, if that is how they came.
-    Messages(Arc<Parcel>, Option<Name>),
+    Messages(Arc<Parcel>, Option<PatternHead>),
     /// It goes through the inbox to keep its place among the messages.
     Confirmation(Box<Confirmation>),
     /// Some shard channel may now belong elsewhere.

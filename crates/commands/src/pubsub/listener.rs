@@ -185,7 +185,7 @@ impl Session {
                 Push::Messages(..) if !self.listener.expects_pushes(out) => {}
                 Push::Messages(parcel, pattern) => {
                     out.limit_bytes = out.limit_bytes.min(server.hub.buffer_limit());
-                    let write = |out: &mut Replies| parcel.write(pattern.as_deref(), out);
+                    let write = |out: &mut Replies| parcel.write(pattern.as_ref(), out);
                     self.listener.write_held(&parcel.condition, out, write);
                 }
                 Push::Confirmation(confirmation) => {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use mortise_resp::{Protocol, Replies};
+use mortise_resp::{Protocol, Replies, encode_command};
 
 use crate::Gate;
 
@@ -59,9 +59,21 @@ pub(crate) struct Parcel {
     pub condition: Option<Condition>,
 }
 
+/// The words that come before the channel in a message that matched a pattern, encoded.
+#[derive(Clone)]
+pub(crate) struct PatternHead(Bytes);
+
+impl PatternHead {
+    pub(super) fn new(pattern: &[u8]) -> Self {
+        let mut encoded = Vec::new();
+        encode_command(&mut encoded, &[b"pmessage", pattern]);
+        Self(Bytes::from(encoded).slice("*2\r\n".len()..))
+    }
+}
+
 impl Parcel {
-    /// Writes the messages for a subscriber of their channel, or of `pattern`.
-    pub fn write(&self, pattern: Option<&[u8]>, out: &mut Replies) {
+    /// Writes the messages for a subscriber of their channel, or of a pattern.
+    pub fn write(&self, pattern: Option<&PatternHead>, out: &mut Replies) {
         if pattern.is_none() && out.protocol == Protocol::Resp2 {
             return out.encoded_part(&self.bytes, 0..self.bytes.len());
         }
@@ -72,10 +84,9 @@ impl Parcel {
                     out.encoded(b">");
                     1
                 }
-                Some(pattern) => {
+                Some(PatternHead(head)) => {
                     out.push(4);
-                    out.bulk(b"pmessage");
-                    out.bulk(pattern);
+                    out.encoded_part(head, 0..head.len());
                     self.reach.head_bytes()
                 }
             };

@@ -55,6 +55,30 @@ fn noloop_spares_only_the_client_s_own_writes() {
 }
 
 #[test]
+fn a_script_s_reads_are_tracked_and_its_declared_keys_are_not() {
+    let (mut reader, mut writer) = tracking("");
+    reader.send("EVAL \"return redis.call('get', KEYS[2])\" 2 {k}1 {k}2");
+    writer.send("MSET {k}1 v {k}2 v");
+    assert_eq!(invalidated(&mut reader), "{k}2");
+}
+
+#[test]
+fn noloop_does_not_hide_what_a_woken_client_writes() {
+    let (mut reader, mut mover) = tracking("NOLOOP");
+    mover.send("BLMOVE {l}from {l}to LEFT LEFT 0");
+    assert!(reader.send("LLEN {l}to\nRPUSH {l}from x").ends_with("invalidate *1 $5 {l}to"));
+}
+
+#[test]
+fn a_read_that_blocked_is_invalidated_after_its_reply() {
+    let (mut reader, mut writer) = tracking("");
+    reader.send("XREAD BLOCK 0 STREAMS s $");
+    writer.send("XADD s 1-1 f v");
+    let heard = reader.receive();
+    assert!(heard.starts_with("%1 $1 s") && heard.ends_with("invalidate *1 $1 s"), "{heard}");
+}
+
+#[test]
 fn caching_reverses_the_rule_for_one_command_or_transaction() {
     for (mode, answer, expected) in
         [("OPTIN", "YES", "b | {d}1 | {d}2"), ("OPTOUT", "NO", "a | c | e")]
