@@ -30,3 +30,13 @@ pub(crate) fn prefetch<T>(address: *const T, intent: Intent) {
         Intent::Write => hint!("prfm pstl1keep, [{}]"),
     }
 }
+
+/// Every line of `len` bytes that are about to be read.
+#[inline(always)]
+pub(crate) fn prefetch_span(start: *const u8, len: usize) {
+    let mut at = 0;
+    while at < len + start.addr() % CACHE_LINE_BYTES {
+        prefetch(start.wrapping_add(at), Intent::Read);
+        at += CACHE_LINE_BYTES;
+    }
+}

@@ -13,6 +13,8 @@ use super::sphere::{EARTH_RADIUS_M, Point};
 /// Half the width of a Mercator map.
 const HALF_MAP_M: f64 = 20_037_726.37;
 
+const USUAL_HITS: usize = 32;
+
 /// Steps east and north from the middle cell, in the order in which Redis lists what it finds.
 const NEIGHBOURS: [(i32, i32); 9] =
     [(0, 0), (0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (-1, 1), (1, -1), (-1, -1)];
@@ -40,7 +42,8 @@ pub struct Hit<'a> {
 impl Area {
     /// Stops once it has found `most`.
     pub fn search<'a>(self, set: View<'a, SortedSet>, most: usize) -> Vec<Hit<'a>> {
-        let (centre, sieve, mut hits) = (Point::new(self.centre), Sieve::new(self), Vec::new());
+        let (centre, sieve, mut hits) =
+            (Point::new(self.centre), Sieve::new(self), Vec::with_capacity(USUAL_HITS));
         for scores in self.cells() {
             for (member, score) in set.iter_from(Cut::BelowScore(scores.start)) {
                 if score >= scores.end {
@@ -67,7 +70,7 @@ impl Area {
             Shape::Circle { radius } => Some(centre.metres_to(point)).filter(|&m| m <= radius),
             Shape::Box { half_width, half_height } => {
                 let is_inside = point.metres_north_or_south_to(centre) <= half_height
-                    && point.metres_to(point.on_meridian_of(centre)) <= half_width;
+                    && point.is_near_meridian_of(centre, half_width);
                 is_inside.then(|| centre.metres_to(point))
             }
         }

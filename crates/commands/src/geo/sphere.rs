@@ -23,10 +23,14 @@ impl Point {
         Self { longitude: position.longitude.to_radians(), latitude, cos_latitude: latitude.cos() }
     }
 
-    /// The point at this latitude on the meridian of `other`.
+    /// Whether the point at this latitude on the meridian of `other` is within `metres`.
     #[inline]
-    pub fn on_meridian_of(self, other: Self) -> Self {
-        Self { longitude: other.longitude, ..self }
+    pub fn is_near_meridian_of(self, other: Self, metres: f64) -> bool {
+        // Following the parallel is never the shorter way, and takes no sine to measure.
+        let parallel =
+            EARTH_RADIUS_M * self.cos_latitude * (other.longitude - self.longitude).abs();
+        parallel < metres * 0.999_999
+            || self.metres_to(Self { longitude: other.longitude, ..self }) <= metres
     }
 
     #[inline]

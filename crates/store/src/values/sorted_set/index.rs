@@ -195,6 +195,8 @@ impl Index {
         let segment = &self.segments[self.segment_of(hash)];
         let at = home(hash, segment.depth, segment.homes);
         prefetch(segment.cells.as_ptr().cast::<Cell>().wrapping_add(at), Intent::Read);
+        // A write checks the reference count first.
+        prefetch(segment.cells.heap_ptr(), Intent::Read);
     }
 
     /// A leaf comes once for each of its members that have `hash`.
@@ -205,15 +207,15 @@ impl Index {
         cells.take_while(move |&&cell| cell.hash() == hash && cell != Cell::EMPTY).map(|c| c.leaf())
     }
 
-    /// The hashes from `first` on, in order, each once for every member that has it.
-    pub fn hashes_from(&self, first: u32) -> impl Iterator<Item = u32> {
+    /// The hash and leaf of each member, in order of hash from `first` on.
+    pub fn entries_from(&self, first: u32) -> impl Iterator<Item = (u32, u32)> {
         let next_segment = |&hash: &u32| {
             (hash | u32::MAX >> self.segments[self.segment_of(hash)].depth).checked_add(1)
         };
         iter::successors(Some(first), next_segment).flat_map(|hash| {
             let segment = &self.segments[self.segment_of(hash)];
             let cells = segment.cells[segment.seek(hash)..].iter();
-            cells.filter(|&&cell| cell != Cell::EMPTY).map(|cell| cell.hash())
+            cells.filter(|&&cell| cell != Cell::EMPTY).map(|cell| (cell.hash(), cell.leaf()))
         })
     }
 

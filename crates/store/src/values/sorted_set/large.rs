@@ -13,6 +13,9 @@ use crate::compaction::Mover;
 use crate::hash::KeyHasher;
 use crate::{Collection, Kind};
 
+/// How many leaves a scan loads at once.
+const SCAN_BATCH: usize = 16;
+
 static HASHER: LazyLock<KeyHasher> = LazyLock::new(|| {
     let secret = || u128::from(RandomState::new().hash_one(()));
     KeyHasher::new(secret() << 64 | secret())
@@ -79,15 +82,22 @@ impl SortedSet {
 
     #[inline]
     pub(super) fn find(&self, Hashed { member, hash }: Hashed<'_>) -> Option<Found> {
-        self.index.leaves(hash).find_map(|leaf| {
-            let columns = self.tree.leaf(leaf).columns();
-            let at = columns.with_hash(hash).find(|&at| columns.member(at) == member)?;
-            Some(Found { place: Place { leaf, at }, score: columns.score(at) })
-        })
+        for id in self.index.leaves(hash) {
+            let leaf = self.tree.leaf(id);
+            leaf.prefetch();
+            let columns = leaf.columns();
+            for at in columns.with_hash(hash) {
+                if columns.member(at) == member {
+                    return Some(Found { place: Place { leaf: id, at }, score: columns.score(at) });
+                }
+            }
+        }
+        None
     }
 
     #[inline]
     pub(super) fn rank(&self, found: Found) -> usize {
+        self.tree.prefetch_branch(self.tree.leaf(found.place.leaf).parent);
         self.tree.rank(found.place)
     }
 
@@ -101,37 +111,39 @@ impl SortedSet {
     #[inline]
     pub(super) fn select(&self, rank: usize) -> (Columns<'_>, usize) {
         let Place { leaf, at } = self.tree.select(rank);
-        (self.tree.leaf(leaf).columns(), at)
+        let leaf = self.tree.leaf(leaf);
+        leaf.prefetch();
+        (leaf.columns(), at)
     }
 
     /// Goes by hash, which no change to the set alters. Returns the hash to go on from, or 0.
     pub(super) fn scan(&self, cursor: u64, count: usize) -> (Vec<Scored<'_>>, u64) {
-        let mut out = Vec::new();
-        let Ok(first) = u32::try_from(cursor) else { return (out, 0) };
-        let (mut previous, mut leaves) = (None, Vec::new());
-        for (seen, hash) in self.index.hashes_from(first).enumerate() {
-            if previous.replace(hash) == Some(hash) {
-                continue;
+        let Ok(first) = u32::try_from(cursor) else { return (Vec::new(), 0) };
+        let (mut places, mut next) = (Vec::<(u32, u32)>::new(), 0);
+        for (hash, leaf) in self.index.entries_from(first) {
+            if places.len() >= count && places.last().is_some_and(|last| last.0 != hash) {
+                next = hash.into();
+                break;
             }
-            if seen >= count.max(1) {
-                return (out, hash.into());
-            }
-            leaves.clear();
-            for leaf in self.index.leaves(hash) {
-                if !leaves.contains(&leaf) {
-                    leaves.push(leaf);
-                    let columns = self.tree.leaf(leaf).columns();
-                    out.extend(columns.with_hash(hash).map(|at| columns.scored(at)));
-                }
+            places.push((hash, leaf));
+        }
+        places.sort_unstable();
+        places.dedup();
+        let mut found = Vec::with_capacity(places.len());
+        for batch in places.chunks(SCAN_BATCH) {
+            batch.iter().for_each(|&(_, leaf)| self.tree.leaf(leaf).prefetch_numbers());
+            for &(hash, leaf) in batch {
+                let columns = self.tree.leaf(leaf).columns();
+                found.extend(columns.with_hash(hash).map(|at| columns.scored(at)));
             }
         }
-        (out, 0)
+        (found, next)
     }
 
     #[cfg(test)]
     pub(super) fn check(&self) {
         self.tree.check();
-        assert_eq!(self.index.hashes_from(0).count(), self.len());
+        assert_eq!(self.index.entries_from(0).count(), self.len());
     }
 }
 
@@ -220,15 +232,16 @@ impl SortedSet {
     }
 
     fn split_leaf(&mut self, id: u32, at: usize) {
-        let columns = self.tree.leaf(id).columns();
-        let [lower, upper] = [0..at, at..columns.len()].map(|run| Leaf::new(columns.elements(run)));
-        self.tree.edit(id, |leaf| *leaf = lower);
+        let mut upper = self.tree.leaf(id).clone();
+        upper.remove(0..at);
+        self.tree.edit(id, |leaf| leaf.remove(at..leaf.len()));
         let upper = self.tree.insert_leaf(id, Direction::Ascending, upper);
         self.repoint(upper, id, upper);
     }
 
     fn remove_from_leaf(&mut self, id: u32, range: Range<usize>) {
         let leaf = self.tree.leaf(id);
+        self.tree.prefetch_branch(leaf.parent);
         let hashes = leaf.columns().hashes(range.clone());
         hashes.clone().for_each(|hash| self.index.prefetch(hash));
         hashes.for_each(|hash| self.index.remove(hash, id));

@@ -10,13 +10,16 @@ use std::ops::Range;
 use triomphe::Arc;
 
 use super::order::{Cut, Scored, count_before};
-use super::tree::NO_PARENT;
+use super::tree::NO_NODE;
 use crate::compaction::Mover;
 use crate::entry::capacity;
+use crate::prefetch::prefetch_span;
 
 /// Tests get deep trees from few elements.
 const MAX_ELEMENTS: usize = if cfg!(test) { 8 } else { 64 };
 const MAX_BYTES: usize = 16 * 1024 - COUNT_BYTES;
+/// Up to this many bytes of members are fetched along with the other columns.
+const PREFETCHED_BYTES: usize = 1536;
 /// The reference count shares the block's allocation.
 const COUNT_BYTES: usize = size_of::<usize>();
 const START_BYTES: usize = size_of::<u16>();
@@ -80,7 +83,7 @@ impl Leaf {
             write(bytes, offsets(member_bytes, load.len, at, start), element);
             start += element.member.len();
         }
-        Self { block, member_bytes, len: load.len as u32, parent: NO_PARENT }
+        Self { block, member_bytes, len: load.len as u32, parent: NO_NODE }
     }
 
     #[inline]
@@ -109,6 +112,19 @@ impl Leaf {
             scores: scores.as_chunks().0,
             hashes: rest[..self.len() * HASH_BYTES].as_chunks().0,
         }
+    }
+
+    /// Starts loading the leaf, so that a search waits for memory once and not at every step.
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        let skipped = if self.member_bytes > PREFETCHED_BYTES { self.member_bytes } else { 0 };
+        prefetch_span(self.block[skipped..].as_ptr(), self.load().bytes - skipped);
+    }
+
+    /// The same, without the members.
+    #[inline]
+    pub fn prefetch_numbers(&self) {
+        prefetch_span(self.block[self.member_bytes..].as_ptr(), self.len() * FIXED_BYTES);
     }
 
     /// The leaf has room for it.
@@ -272,9 +288,13 @@ impl<'a> Columns<'a> {
     }
 
     /// The places of the elements that have `hash`.
-    #[inline]
+    #[inline(always)]
     pub fn with_hash(self, hash: u32) -> impl Iterator<Item = usize> {
-        (0..self.hashes.len()).filter(move |&at| self.hashes[at] == hash.to_ne_bytes())
+        let mut hashes = self.hashes.iter();
+        iter::from_fn(move || {
+            hashes.find(|&&other| other == hash.to_ne_bytes())?;
+            Some(self.hashes.len() - hashes.len() - 1)
+        })
     }
 
     #[inline(always)]

@@ -1,83 +1,95 @@
 //! An array that grows, shrinks and is copied a page at a time.
 
+use std::mem;
 use std::ops::{Index, IndexMut};
 
 use triomphe::Arc;
 
-const PAGE_ITEMS: usize = 64;
+/// With the reference count, a page fills one of the allocator's sizes.
+const PAGE_ITEMS: usize = if cfg!(test) { 7 } else { 63 };
 
-/// Copies share their pages until one of them writes.
+/// Copies share their full pages until one of them writes.
 #[derive(Clone)]
 pub struct Pages<T> {
-    pages: Vec<Arc<Vec<T>>>,
-    len: u32,
+    full: Vec<Arc<[T; PAGE_ITEMS]>>,
+    /// Kept apart, so that a short array is reached in one step.
+    last: Vec<T>,
 }
 
 impl<T: Clone> Pages<T> {
     pub fn new() -> Self {
-        Self { pages: Vec::new(), len: 0 }
+        Self { full: Vec::new(), last: Vec::new() }
     }
 
     pub fn of_one(item: T) -> Self {
-        Self { pages: vec![Arc::new(vec![item])], len: 1 }
+        Self { full: Vec::new(), last: vec![item] }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn len(&self) -> u32 {
-        self.len
+        (self.full.len() * PAGE_ITEMS + self.last.len()) as u32
     }
 
     /// Returns the item's number, which is never `u32::MAX`.
     pub fn push(&mut self, item: T) -> u32 {
-        match self.pages.last_mut() {
-            Some(page) if page.len() < PAGE_ITEMS => Arc::make_mut(page).push(item),
-            _ => self.pages.push(Arc::new(vec![item])),
+        let number = self.len();
+        assert!(number < u32::MAX, "memory runs out before the numbers do");
+        if self.last.len() == PAGE_ITEMS {
+            let page = mem::take(&mut self.last).try_into().ok().expect("the page is full");
+            self.full.push(Arc::new(page));
         }
-        self.len = self.len.checked_add(1).expect("memory runs out before the numbers do");
-        self.len - 1
+        self.last.push(item);
+        number
     }
 
     /// The last item takes the removed one's number.
     pub fn swap_remove(&mut self, number: u32) -> T {
-        let page = Arc::make_mut(self.pages.last_mut().expect("the item exists"));
-        let last = page.pop().expect("no page is empty");
-        if page.is_empty() {
-            self.pages.pop();
-            self.pages.shrink_to(self.pages.len() * 4);
-        } else {
-            page.shrink_to((page.len() * 4).next_power_of_two());
+        if self.last.is_empty() {
+            self.last = Arc::unwrap_or_clone(self.full.pop().expect("the item exists")).into();
+            self.full.shrink_to((self.full.len() * 2).next_power_of_two());
         }
-        self.len -= 1;
-        if number == self.len { last } else { std::mem::replace(&mut self[number], last) }
+        let last = self.last.pop().expect("a page was just opened");
+        self.last.shrink_to((self.last.len() * 2).next_power_of_two());
+        if number == self.len() { last } else { mem::replace(&mut self[number], last) }
     }
 
     pub fn memory_bytes(&self) -> usize {
-        let spare_items = self.pages.last().map_or(0, |page| page.capacity() - page.len());
-        (self.len as usize + spare_items) * size_of::<T>()
-            + self.pages.capacity() * size_of::<usize>()
-            + self.pages.len() * size_of::<(usize, Vec<T>)>()
+        self.full.len() * size_of::<(usize, [T; PAGE_ITEMS])>()
+            + self.full.capacity() * size_of::<usize>()
+            + self.last.capacity() * size_of::<T>()
     }
 
-    /// The item, if there is one with this number and no copy shares it.
+    /// The item, if there is one with this number and no copy shares its page.
     pub fn unshared(&mut self, number: u32) -> Option<&mut T> {
-        let page = Arc::get_mut(self.pages.get_mut(number as usize / PAGE_ITEMS)?)?;
-        page.get_mut(number as usize % PAGE_ITEMS)
+        let in_full_pages = self.full.len() * PAGE_ITEMS;
+        match self.full.get_mut(number as usize / PAGE_ITEMS) {
+            Some(page) => Arc::get_mut(page)?.get_mut(number as usize % PAGE_ITEMS),
+            None => self.last.get_mut(number as usize - in_full_pages),
+        }
     }
 }
 
 impl<T> Index<u32> for Pages<T> {
     type Output = T;
 
-    #[inline]
+    #[inline(always)]
     fn index(&self, number: u32) -> &T {
-        &self.pages[number as usize / PAGE_ITEMS][number as usize % PAGE_ITEMS]
+        let (page, at) = (number as usize / PAGE_ITEMS, number as usize % PAGE_ITEMS);
+        match self.full.get(page) {
+            Some(page) => &page[at],
+            None => &self.last[number as usize - self.full.len() * PAGE_ITEMS],
+        }
     }
 }
 
 impl<T: Clone> IndexMut<u32> for Pages<T> {
-    #[inline]
+    #[inline(always)]
     fn index_mut(&mut self, number: u32) -> &mut T {
-        let page = Arc::make_mut(&mut self.pages[number as usize / PAGE_ITEMS]);
-        &mut page[number as usize % PAGE_ITEMS]
+        let (page, at) = (number as usize / PAGE_ITEMS, number as usize % PAGE_ITEMS);
+        let in_full_pages = self.full.len() * PAGE_ITEMS;
+        match self.full.get_mut(page) {
+            Some(page) => &mut Arc::make_mut(page)[at],
+            None => &mut self.last[number as usize - in_full_pages],
+        }
     }
 }

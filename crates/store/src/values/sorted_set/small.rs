@@ -68,7 +68,8 @@ pub fn pack(elements: &[Scored<'_>]) -> Vec<u8> {
 pub struct Item<'a> {
     pub member: &'a [u8],
     tag: u8,
-    score: &'a [u8],
+    /// All of it, which ends with the score.
+    bytes: &'a [u8],
 }
 
 impl<'a> Item<'a> {
@@ -77,14 +78,16 @@ impl<'a> Item<'a> {
         if self.tag < TAGGED {
             return self.tag.into();
         }
-        if let Ok(bytes) = self.score.try_into()
-            && self.tag & !WIDTH_MASK == DOUBLE
-        {
-            return f64::from_le_bytes(bytes);
+        let last_bytes = match self.bytes.last_chunk() {
+            Some(&bytes) => u64::from_le_bytes(bytes),
+            None => self.bytes.iter().fold(0, |bits, &byte| bits >> 8 | u64::from(byte) << 56),
+        };
+        let number = last_bytes as i64 >> (64 - 8 * width(self.tag));
+        match self.tag & !WIDTH_MASK {
+            WHOLE => number as f64,
+            THOUSANDTHS => number as f64 / 1000.0,
+            _ => f64::from_bits(last_bytes),
         }
-        let raised = self.score.iter().fold(0u64, |bits, &byte| bits >> 8 | u64::from(byte) << 56);
-        let number = (raised as i64 >> (64 - 8 * self.score.len())) as f64;
-        if self.tag & !WIDTH_MASK == WHOLE { number } else { number / 1000.0 }
     }
 
     #[inline(always)]
@@ -94,7 +97,7 @@ impl<'a> Item<'a> {
 
     #[inline]
     fn len(self) -> usize {
-        2 + self.member.len() + self.score.len()
+        self.bytes.len()
     }
 }
 
@@ -106,11 +109,11 @@ impl<'a> Iterator for Items<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Item<'a>> {
-        let (&[member_len, tag], rest) = self.0.split_first_chunk()?;
-        let (member, rest) = rest.split_at(member_len.into());
-        let (score, rest) = rest.split_at(width(tag));
-        self.0 = rest;
-        Some(Item { member, tag, score })
+        let &[member_len, tag] = self.0.first_chunk()?;
+        let member = 2..2 + usize::from(member_len);
+        let bytes;
+        (bytes, self.0) = self.0.split_at(member.end + width(tag));
+        Some(Item { member: &bytes[member], tag, bytes })
     }
 }
 

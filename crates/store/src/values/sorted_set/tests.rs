@@ -177,7 +177,7 @@ fn every_score_comes_back_exactly_but_negative_zero() {
     scores.extend([f64::INFINITY, f64::MAX, 5e-324]);
     scores.extend((0..1000).map(|_| f64::from_bits(rng.u64(..f64::MAX.to_bits()))));
     for score in scores.into_iter().flat_map(|score| [score, -score]) {
-        for member in [&[0; 1][..], &[0; 65]] {
+        for member in [&[7; 1][..], &[7; 9], &[7; 65]] {
             let entry =
                 Entry::build::<SortedSet>(b"key", None, |set| _ = set.insert(member, score));
             let expected = if score == 0.0 { 0 } else { score.to_bits() };

@@ -16,8 +16,10 @@ use super::order::{Cut, Direction, count_before};
 use super::pages::Pages;
 use crate::compaction::Mover;
 use crate::entry::capacity;
+use crate::prefetch::prefetch_span;
 
-pub const NO_PARENT: u32 = u32::MAX;
+/// The root's parent.
+pub const NO_NODE: u32 = u32::MAX;
 
 /// An element, or the gap before it.
 #[derive(Clone, Copy)]
@@ -63,6 +65,9 @@ impl Tree {
     pub fn seek(&self, cut: Cut<'_>) -> (Place, usize) {
         let (mut id, mut rank) = (self.root, 0);
         for level in (0..self.height).rev() {
+            if level == 0 {
+                self.prefetch_branch(id);
+            }
             let branch = &*self.branches[id];
             let slot = count_before(branch.len() - 1, |before| {
                 let member = || self.first_member(level, branch.ids[before + 1]);
@@ -70,8 +75,18 @@ impl Tree {
             });
             (id, rank) = (branch.ids[slot], rank + branch.count_before(slot));
         }
-        let at = self.leaves[id].columns().count_before(cut);
+        let leaf = &self.leaves[id];
+        leaf.prefetch();
+        let at = leaf.columns().count_before(cut);
         (Place { leaf: id, at }, rank + at)
+    }
+
+    /// Worth it for the lowest level, which has too many to stay in the cache.
+    #[inline]
+    pub fn prefetch_branch(&self, id: u32) {
+        if id != NO_NODE {
+            prefetch_span(self.branches[id].as_ptr().cast(), size_of::<Branch>());
+        }
     }
 
     fn first_member(&self, level: u8, id: u32) -> &[u8] {
@@ -85,7 +100,7 @@ impl Tree {
         let mut id = self.root;
         for _ in 0..self.height {
             let branch = &*self.branches[id];
-            for (&child, &count) in iter::zip(&branch.ids, &branch.counts) {
+            for (&child, &count) in iter::zip(branch.children(), &branch.counts) {
                 id = child;
                 let Some(rest) = rank.checked_sub(count) else { break };
                 rank = rest;
@@ -97,7 +112,7 @@ impl Tree {
     #[inline]
     pub fn rank(&self, place: Place) -> usize {
         let (mut id, mut parent, mut rank) = (place.leaf, self.leaves[place.leaf].parent, place.at);
-        while parent != NO_PARENT {
+        while parent != NO_NODE {
             let branch = &*self.branches[parent];
             rank += branch.count_before(branch.slot_of(id));
             (id, parent) = (parent, branch.parent);
@@ -108,9 +123,9 @@ impl Tree {
     /// The next node of that level under the same parent. Leaves are level 0.
     pub fn sibling(&self, level: u8, id: u32, direction: Direction) -> Option<u32> {
         let parent = self.parent(level, id);
-        let branch = (parent != NO_PARENT).then(|| &self.branches[parent])?;
+        let branch = (parent != NO_NODE).then(|| &self.branches[parent])?;
         let step = if direction == Direction::Ascending { 1 } else { -1 };
-        branch.ids.get(branch.slot_of(id).checked_add_signed(step)?).copied()
+        branch.children().get(branch.slot_of(id).checked_add_signed(step)?).copied()
     }
 
     /// A node and one of its siblings, in order, that `fit` in one node.
@@ -189,7 +204,7 @@ impl Tree {
         while self.height > 0 && self.branches[self.root].len() == 1 {
             unused.push(self.root);
             (self.root, self.height) = (self.branches[self.root].ids[0], self.height - 1);
-            self.set_parent(self.height, self.root, NO_PARENT);
+            self.set_parent(self.height, self.root, NO_NODE);
         }
         let leaf = self.leaves.swap_remove(id);
         self.len -= leaf.len();
@@ -211,7 +226,7 @@ impl Tree {
     /// Tells the ancestors of node `id`, from `parent` up, how it changed.
     #[inline]
     fn report(&mut self, mut parent: u32, mut id: u32, mut lowest: f64, added: isize) {
-        while parent != NO_PARENT {
+        while parent != NO_NODE {
             let branch = self.branch_mut(parent);
             let slot = branch.slot_of(id);
             branch.counts[slot] = branch.counts[slot].wrapping_add_signed(added);
@@ -227,7 +242,7 @@ impl Tree {
 
     fn attach(&mut self, level: u8, beside: u32, direction: Direction, id: u32) {
         match self.parent(level, beside) {
-            NO_PARENT => {
+            NO_NODE => {
                 let mut root = Branch::new(level + 1);
                 root.insert(0, self.summary(level, beside));
                 (self.root, self.height) = (self.branches.push(Arc::new(root)), level + 1);
@@ -285,7 +300,7 @@ impl Tree {
     /// Lets the parent of a node that has moved from `old` to `new` find it.
     fn renumber(&mut self, level: u8, old: u32, new: u32) {
         match self.parent(level, new) {
-            NO_PARENT => self.root = new,
+            NO_NODE => self.root = new,
             parent => {
                 let branch = self.branch_mut(parent);
                 let slot = branch.slot_of(old);
@@ -296,7 +311,7 @@ impl Tree {
 
     fn adopt_children(&mut self, id: u32) {
         let branch = self.branches[id].clone();
-        branch.ids.iter().for_each(|&child| self.set_parent(branch.level - 1, child, id));
+        branch.children().iter().for_each(|&child| self.set_parent(branch.level - 1, child, id));
     }
 
     fn set_parent(&mut self, level: u8, id: u32, parent: u32) {
@@ -316,7 +331,7 @@ impl Tree {
 impl Tree {
     /// Checks every link, count and score, and that no node is lost.
     pub fn check(&self) {
-        assert_eq!(self.parent(self.height, self.root), NO_PARENT);
+        assert_eq!(self.parent(self.height, self.root), NO_NODE);
         let mut nodes = vec![self.root];
         let mut branch_count = 0;
         for level in (0..self.height).rev() {
