@@ -47,7 +47,8 @@ fn arguments(kind: &str, rng: &mut Rng) -> Option<Vec<u8>> {
     })
 }
 
-const LIMIT: &str = "LIMIT 0|1|<index> 5|<index>";
+/// From a negative offset Redis 7.2 returns nothing, and Valkey at times something.
+const LIMIT: &str = "LIMIT 0|1|7|150 5|<index>";
 const COMBINING: &[&str] = &["WEIGHTS <weight> <weight>", "AGGREGATE SUM|MIN|MAX", "WITHSCORES"];
 const INPUTS: &str = "#<zset-key>|<zset-key>|<set-key>";
 const DESTINATION_AND_INPUTS: &str = "<zset-key> #<zset-key>|<zset-key>|<set-key>";
