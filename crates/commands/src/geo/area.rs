@@ -7,7 +7,9 @@ use arrayvec::ArrayVec;
 use mortise_store::View;
 use mortise_store::values::sorted_set::{Cut, SortedSet};
 
-use super::grid::{FINEST, LATITUDE, LONGITUDE, Position, ROW_BITS, hash_of_score, interleave};
+use super::grid::{
+    Axis, FINEST, LATITUDE, LONGITUDE, Position, ROW_BITS, hash_of_score, interleave,
+};
 use super::sphere::{EARTH_RADIUS_M, Point};
 
 /// Half the width of a Mercator map.
@@ -78,11 +80,12 @@ impl Area {
 
     /// Half its width and half its height, as angles at the Earth's centre.
     fn reach(self) -> [f64; 2] {
-        let metres = match self.shape {
-            Shape::Circle { radius } => [radius; 2],
-            Shape::Box { half_width, half_height } => [half_width, half_height],
-        };
-        metres.map(|metres| metres / EARTH_RADIUS_M)
+        match self.shape {
+            Shape::Circle { radius } => [radius / EARTH_RADIUS_M; 2],
+            Shape::Box { half_width: x, half_height: y } => {
+                [x / EARTH_RADIUS_M, y / EARTH_RADIUS_M]
+            }
+        }
     }
 
     /// The scores of the cells that cover it. They are the cells that Redis takes, since they
@@ -90,34 +93,25 @@ impl Area {
     fn cells(self) -> ArrayVec<Range<f64>, 9> {
         let (Position { longitude, latitude }, [across, along]) = (self.centre, self.reach());
         let along = along.to_degrees();
-        let poleward = if latitude < 0.0 { latitude - along } else { latitude + along };
+        // An endless reach has no cosine, and any latitude serves it.
+        let poleward = if along.is_finite() { latitude.abs() + along } else { 0.0 };
         let across = (across / poleward.to_radians().cos()).to_degrees();
-        let axes = [(LONGITUDE, longitude, across), (LATITUDE, latitude, along)];
-
+        let across = Extent { axis: LONGITUDE, middle: longitude, reach: across };
+        let along = Extent { axis: LATITUDE, middle: latitude, reach: along };
         let mut bits = self.cell_bits();
-        let falls_short = axes.iter().any(|&(axis, middle, reach)| {
-            let span = |step| axis.span(moved(axis.index(middle, bits), step, bits), bits);
-            span(-1).start > middle - reach || span(1).end < middle + reach
-        });
-        bits -= u32::from(falls_short && bits > 1);
-
-        // For each axis, the index one step back, in the middle and one step on, where it is needed.
-        let [columns, rows] = axes.map(|(axis, middle, reach)| {
-            let index = axis.index(middle, bits);
-            let span = axis.span(index, bits);
-            let (starts_inside, ends_inside) =
-                (span.start < middle - reach, span.end > middle + reach);
-            // With two cells to an axis, both steps lead to the other one.
-            let back = bits > 1 && !starts_inside;
-            let on = bits == 1 || !ends_inside;
-            [back.then(|| moved(index, -1, bits)), Some(index), on.then(|| moved(index, 1, bits))]
-        });
-        let scores = |(east, north): (i32, i32)| {
-            let hash = interleave(columns[(east + 1) as usize]?, rows[(north + 1) as usize]?);
-            let [start, end] = [hash, hash + 1].map(|hash| (hash << (2 * (FINEST - bits))) as f64);
-            Some(start..end)
-        };
-        NEIGHBOURS.into_iter().filter_map(scores).collect()
+        bits -= u32::from(bits > 1 && (across.outgrows(bits) || along.outgrows(bits)));
+        let (columns, rows) = (across.indexes(bits), along.indexes(bits));
+        let mut cells = ArrayVec::new();
+        for (east, north) in NEIGHBOURS {
+            if let (Some(column), Some(row)) =
+                (columns[(east + 1) as usize], rows[(north + 1) as usize])
+            {
+                let size = 1 << (2 * (FINEST - bits));
+                let start = interleave(column, row) * size;
+                cells.push(start as f64..(start + size) as f64);
+            }
+        }
+        cells
     }
 
     /// How fine a grid has cells somewhat wider than the area reaches.
@@ -134,9 +128,38 @@ impl Area {
     }
 }
 
-/// The grid wraps around.
-fn moved(index: u32, step: i32, bits: u32) -> u32 {
-    if step == 0 { index } else { index.wrapping_add_signed(step) % (1 << bits) }
+/// An area along one axis, in degrees. Its methods take the bits in an index of the grid.
+#[derive(Clone, Copy)]
+struct Extent {
+    axis: Axis,
+    middle: f64,
+    reach: f64,
+}
+
+impl Extent {
+    /// The index `step` from the middle. The grid wraps around.
+    #[inline]
+    fn moved(self, step: i32, bits: u32) -> u32 {
+        self.axis.index(self.middle, bits).wrapping_add_signed(step) % (1 << bits)
+    }
+
+    /// Whether it reaches past the cells next to the middle one.
+    #[inline]
+    fn outgrows(self, bits: u32) -> bool {
+        self.axis.span(self.moved(-1, bits), bits).start > self.middle - self.reach
+            || self.axis.span(self.moved(1, bits), bits).end < self.middle + self.reach
+    }
+
+    /// The index one step back, in the middle and one step on, where it is needed.
+    #[inline]
+    fn indexes(self, bits: u32) -> [Option<u32>; 3] {
+        let index = self.axis.index(self.middle, bits);
+        let span = self.axis.span(index, bits);
+        // With two cells to an axis, both steps lead to the other one.
+        let back = bits > 1 && span.start >= self.middle - self.reach;
+        let on = bits == 1 || span.end <= self.middle + self.reach;
+        [back.then_some(self.moved(-1, bits)), Some(index), on.then_some(self.moved(1, bits))]
+    }
 }
 
 /// Rules out most of what lies outside an area by its hash alone, and nothing that lies inside.
@@ -157,12 +180,13 @@ impl Sieve {
     pub fn new(area: Area) -> Self {
         let (Position { longitude, latitude }, [across, along]) = (area.centre, area.reach());
         let along = along.to_degrees() + Self::MARGIN;
-        let [south, north] = [latitude - along, latitude + along]
-            .map(|degrees| LATITUDE.index(degrees, FINEST).min(Self::LAST_INDEX));
+        let row = |degrees| LATITUDE.index(degrees, FINEST).min(Self::LAST_INDEX);
+        let (south, north) = (row(latitude - along), row(latitude + along));
         // The haversine formula bounds the sine of half the difference in longitude.
         let poleward = (latitude.abs() + along).min(LATITUDE.0);
-        let sine = across.min(PI) / 2.0 / poleward.to_radians().cos();
-        let across = (2.0 * sine.min(1.0).asin()).to_degrees() + Self::MARGIN;
+        let sine = (across / 2.0 / poleward.to_radians().cos()).min(1.0);
+        // An angle is at most its tangent.
+        let across = (2.0 * sine / (1.0 - sine * sine).sqrt()).min(PI).to_degrees() + Self::MARGIN;
         let west = longitude - across;
         let west = LONGITUDE.index(if west < -LONGITUDE.0 { west + 360.0 } else { west }, FINEST);
         let columns =

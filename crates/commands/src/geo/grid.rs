@@ -101,13 +101,14 @@ const RUNS: [u64; 6] = [
 ];
 
 /// Moves each bit to twice its place.
-#[inline]
+#[inline(always)]
 fn spread(number: u32) -> u64 {
-    (0..5).rev().fold(number.into(), |bits, round| (bits | bits << (1 << round)) & RUNS[round])
+    let round = |bits: u64, run: usize| (bits | bits << (1 << run)) & RUNS[run];
+    round(round(round(round(round(number.into(), 4), 3), 2), 1), 0)
 }
 
-#[inline]
+#[inline(always)]
 fn gather(bits: u64) -> u32 {
-    (0..5).fold(bits & ROW_BITS, |bits, round| (bits | bits >> (1 << round)) & RUNS[round + 1])
-        as u32
+    let round = |bits: u64, run: usize| (bits | bits >> (1 << run)) & RUNS[run + 1];
+    round(round(round(round(round(bits & ROW_BITS, 0), 1), 2), 3), 4) as u32
 }
