@@ -156,8 +156,9 @@ impl<'a> Combination<'a> {
     fn intersection(&self) -> impl Iterator<Item = Scored<'_>> {
         let ((smallest, weight), others) = (&self.inputs[0], &self.inputs[1..]);
         smallest.iter().filter_map(move |(member, score)| {
-            let add = |total, (input, weight): &(Input, f64)| {
-                Some(self.aggregate.apply(total, input.score(member)? * weight))
+            let add = |total, (input, weight): &(Input<'a>, f64)| {
+                let score = if input.is(smallest) { score } else { input.score(member)? };
+                Some(self.aggregate.apply(total, score * weight))
             };
             Some((member, others.iter().try_fold(zero_if_nan(score * weight), add)?))
         })

@@ -7,6 +7,7 @@ use mortise_store::{Entry, View, WrongType};
 /// At least one of the two is empty.
 #[derive(Default)]
 pub struct Input<'a> {
+    entry: Option<&'a Entry>,
     sorted: View<'a, SortedSet>,
     plain: View<'a, Set>,
     /// The members of a plain set that is packed as integers, which has no bytes to lend.
@@ -18,14 +19,20 @@ impl<'a> Input<'a> {
     pub fn of(entry: Option<&'a Entry>) -> Result<Self, WrongType> {
         let Some(entry) = entry else { return Ok(Self::default()) };
         if let Some(sorted) = entry.view() {
-            return Ok(Self { sorted, ..Self::default() });
+            return Ok(Self { entry: Some(entry), sorted, ..Self::default() });
         }
         let plain = entry.view::<Set>().ok_or(WrongType)?;
         let numerals = plain.iter().map_while(|member| match member {
             Member::Integer(number) => Some(number.to_string()),
             Member::Bytes(_) => None,
         });
-        Ok(Self { plain, numerals: numerals.collect(), ..Self::default() })
+        Ok(Self { entry: Some(entry), plain, numerals: numerals.collect(), ..Self::default() })
+    }
+
+    /// Whether the two come from one key.
+    #[inline]
+    pub fn is(&self, other: &Self) -> bool {
+        self.entry.map(std::ptr::from_ref) == other.entry.map(std::ptr::from_ref)
     }
 
     pub fn len(&self) -> usize {
@@ -36,7 +43,7 @@ impl<'a> Input<'a> {
     pub fn score(&self, member: &[u8]) -> Option<f64> {
         match self.sorted.is_empty() {
             true => self.plain.contains(member.into()).then_some(1.0),
-            false => self.sorted.score(member),
+            false => self.sorted.score_again(member),
         }
     }
 

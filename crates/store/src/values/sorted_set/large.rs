@@ -13,6 +13,8 @@ use crate::compaction::Mover;
 use crate::hash::KeyHasher;
 use crate::{Collection, Kind};
 
+/// About as many as a second-level cache holds.
+const CACHED_ELEMENTS: usize = 8192;
 /// How many leaves a scan loads at once.
 const SCAN_BATCH: usize = 16;
 
@@ -81,10 +83,25 @@ impl SortedSet {
     }
 
     #[inline]
-    pub(super) fn find(&self, Hashed { member, hash }: Hashed<'_>) -> Option<Found> {
+    pub(super) fn find(&self, member: Hashed<'_>) -> Option<Found> {
+        self.search(member, Leaf::prefetch)
+    }
+
+    /// One of many lookups in a row, which soon leave a set of modest size in the cache.
+    #[inline]
+    pub(super) fn find_again(&self, member: Hashed<'_>) -> Option<Found> {
+        if self.len() <= CACHED_ELEMENTS { self.search(member, |_| {}) } else { self.find(member) }
+    }
+
+    #[inline(always)]
+    fn search(
+        &self,
+        Hashed { member, hash }: Hashed<'_>,
+        prepare: impl Fn(&Leaf),
+    ) -> Option<Found> {
         for id in self.index.leaves(hash) {
             let leaf = self.tree.leaf(id);
-            leaf.prefetch();
+            prepare(leaf);
             let columns = leaf.columns();
             for at in columns.with_hash(hash) {
                 if columns.member(at) == member {

@@ -127,6 +127,13 @@ impl Leaf {
         prefetch_span(self.block[self.member_bytes..].as_ptr(), self.len() * FIXED_BYTES);
     }
 
+    #[inline]
+    pub fn first_member(&self) -> &[u8] {
+        // Its bytes load while its length does.
+        prefetch_span(self.block[..].as_ptr(), 1);
+        self.columns().member(0)
+    }
+
     /// The leaf has room for it.
     pub fn insert(&mut self, at: usize, element: Element<'_>) {
         let gaps = self.offsets(at);

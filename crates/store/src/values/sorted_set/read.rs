@@ -37,6 +37,15 @@ impl<'a> View<'a, SortedSet> {
         }
     }
 
+    /// The same, for one of many lookups in a row.
+    #[inline]
+    pub fn score_again(self, member: &[u8]) -> Option<f64> {
+        match self {
+            Self::Packed(_) => self.score(member),
+            Self::Large(set) => Some(set.find_again(Hashed::new(member))?.score),
+        }
+    }
+
     /// A member's rank and score.
     #[inline]
     pub fn rank(self, member: &[u8]) -> Option<(usize, f64)> {

@@ -99,6 +99,7 @@ fn change(rng: &mut Rng, mix: &Mix, step: u32, entry: &mut Entry, model: &mut Mo
 fn query(rng: &mut Rng, mix: &Mix, step: u32, set: View<'_, SortedSet>, model: &Model) {
     let (member, score) = (mix.member(rng), (mix.score)(rng, step / 2));
     assert_eq!(set.score(&member), model.iter().find(|(m, _)| *m == member).map(|found| found.1));
+    assert_eq!(set.score_again(&member), set.score(&member));
     let below = model.partition_point(|(_, s)| *s < score);
     let through = model.partition_point(|(_, s)| *s <= score);
     assert_eq!(set.between(Cut::BelowScore(score), Cut::AboveScore(score)), below..through);

@@ -91,7 +91,7 @@ impl Tree {
 
     fn first_member(&self, level: u8, id: u32) -> &[u8] {
         let leaf = (0..level).fold(id, |id, _| self.branches[id].ids[0]);
-        self.leaves[leaf].columns().member(0)
+        self.leaves[leaf].first_member()
     }
 
     /// The element at `rank`, which is below the length.
