@@ -35,8 +35,8 @@ fn arguments(kind: &str, rng: &mut Rng) -> Option<Vec<u8>> {
         "score" if edge => one_of(&["inf", "-inf", "+Inf", "0", "1e3", "9007199254740993"], rng),
         "score" if rng.bool() => argument("number", rng),
         "score" => (f64::from(rng.i32(-4000..4000) >> rng.u8(..8)) / 8.0).to_string().into(),
-        "weight" if edge => one_of(&["inf", "nan", "1e999", ""], rng),
-        "weight" => one_of(&["1", "2", "3", "0.5"], rng),
+        "factor" if edge => one_of(&["inf", "nan", "1e999", ""], rng),
+        "factor" => one_of(&["1", "2", "3", "0.5"], rng),
         "score-bound" if edge => one_of(&["", "(", "-0", "1e999", "nan", "((1", "[1"], rng),
         "score-bound" => [one_of(&["", "("], rng), argument("score", rng)].concat(),
         "member-bound" if edge => one_of(&["-", "+", "[", "(", "", "+a", "e1"], rng),
@@ -49,7 +49,7 @@ fn arguments(kind: &str, rng: &mut Rng) -> Option<Vec<u8>> {
 
 /// From a negative offset Redis 7.2 returns nothing, and Valkey at times something.
 const LIMIT: &str = "LIMIT 0|1|7|150 5|<index>";
-const COMBINING: &[&str] = &["WEIGHTS <weight> <weight>", "AGGREGATE SUM|MIN|MAX", "WITHSCORES"];
+const COMBINING: &[&str] = &["WEIGHTS <factor> <factor>", "AGGREGATE SUM|MIN|MAX", "WITHSCORES"];
 const INPUTS: &str = "#<zset-key>|<zset-key>|<set-key>";
 const DESTINATION_AND_INPUTS: &str = "<zset-key> #<zset-key>|<zset-key>|<set-key>";
 const BY_RANK: &str = "<zset-key> <index> <index>";
