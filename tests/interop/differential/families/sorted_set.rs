@@ -3,6 +3,8 @@
 use fastrand::Rng;
 
 use super::super::arguments::{argument, one_of};
+use super::super::generator::Request;
+use super::super::pair::Pair;
 use super::*;
 use crate::support::Value;
 
@@ -54,7 +56,16 @@ const INPUTS: &str = "#<zset-key>|<zset-key>|<set-key>";
 const DESTINATION_AND_INPUTS: &str = "<zset-key> #<zset-key>|<zset-key>|<set-key>";
 const BY_RANK: &str = "<zset-key> <index> <index>";
 const BY_SCORE: &str = "<zset-key> <score-bound> <score-bound>";
-const BY_MEMBER: &str = "<tied-set> <member-bound> <member-bound>";
+
+/// Never spoiled, since junk in place of the key could name a set whose scores differ.
+fn by_member(command: &str, endings: &[&str], pair: &mut Pair, rng: &mut Rng) {
+    let ending = rng.choice(endings).unwrap();
+    let template = format!("{command} <tied-set> <member-bound> <member-bound> {ending}");
+    pair.exchange(&[Request::from_template(&template, Exact, rng)]);
+}
+
+const LIMITS: &[&str] = &["", LIMIT, "LIMIT 1 3", "LIMIT 1|WITHSCORES"];
+const BYLEX: &[&str] = &["BYLEX", "BYLEX REV|WITHSCORES", "REV BYLEX LIMIT 0|2 <index>"];
 
 const GENERATORS: &[Generator] = &[
     command("zadd", "<zset-key> <score>,<short>*").often(),
@@ -77,31 +88,29 @@ const GENERATORS: &[Generator] = &[
         .options(&["MATCH e1*|<pattern>"])
         .compared(UnorderedPairs),
     command("zcount", BY_SCORE),
-    command("zlexcount", BY_MEMBER),
     command("zrange", BY_RANK).options(&["REV", "WITHSCORES", LIMIT]),
     command("zrange", "<zset-key> <score-bound> <score-bound> BYSCORE").options(&[
         "REV",
         "WITHSCORES",
         LIMIT,
     ]),
-    command("zrange", "<tied-set> <member-bound> <member-bound> BYLEX").options(&[
-        "REV",
-        "REV|WITHSCORES",
-        LIMIT,
-    ]),
     command("zrevrange", BY_RANK).options(&["WITHSCORES"]),
     command("zrangebyscore", BY_SCORE).options(&["WITHSCORES", LIMIT]),
     command("zrevrangebyscore", BY_SCORE).options(&["WITHSCORES", LIMIT]),
-    command("zrangebylex", BY_MEMBER).options(&[LIMIT]),
-    command("zrevrangebylex", BY_MEMBER).options(&[LIMIT]),
     command("zrangestore", "<zset-key> <zset-key> <index> <index>").options(&["REV", LIMIT]),
     command("zrangestore", "<zset-key> <zset-key> <score-bound> <score-bound> BYSCORE")
         .options(&["REV", LIMIT]),
-    command("zrangestore", "<zset-key> <tied-set> <member-bound> <member-bound> BYLEX")
-        .options(&["REV", LIMIT]),
     command("zremrangebyrank", BY_RANK),
     command("zremrangebyscore", BY_SCORE),
-    command("zremrangebylex", BY_MEMBER),
+    command("zlexcount", "").scenario(|pair, rng| by_member("ZLEXCOUNT", &[""], pair, rng)),
+    command("zremrangebylex", "")
+        .scenario(|pair, rng| by_member("ZREMRANGEBYLEX", &[""], pair, rng)),
+    command("zrangebylex", "").scenario(|pair, rng| by_member("ZRANGEBYLEX", LIMITS, pair, rng)),
+    command("zrevrangebylex", "")
+        .scenario(|pair, rng| by_member("ZREVRANGEBYLEX", LIMITS, pair, rng)),
+    command("zrange", "").scenario(|pair, rng| by_member("ZRANGE", BYLEX, pair, rng)),
+    command("zrangestore", "")
+        .scenario(|pair, rng| by_member("ZRANGESTORE <zset-key>", BYLEX, pair, rng)),
     command("zpopmin", "<zset-key>").options(&["<index>"]),
     command("zpopmax", "<zset-key>").options(&["<index>"]),
     command("zmpop", "#<zset-key> MIN|MAX").options(&["COUNT <index>"]),
