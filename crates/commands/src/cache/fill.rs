@@ -13,6 +13,7 @@ use crate::outbox::Class;
 
 /// About 285,000 years, so that no sum overflows.
 const MAX_MS: u64 = 1 << 53;
+const PAYLOAD_EXTRA_BYTES: usize = 64;
 
 struct Options<'a> {
     /// `None` caches a miss.
@@ -48,6 +49,10 @@ pub fn fill(call: &mut SlotCall, args: Args) -> Outcome {
     let ttl_ms = u64::try_from(integer(&args[3])?).ok().filter(|ms| (1..=MAX_MS).contains(ms));
     let ttl_ms = ttl_ms.ok_or_else(|| Error::invalid_expiry("cache.fill"))?;
     let Options { value, jitter_percent, stale_ms } = Options::parse(args.from(4))?;
+    // It is logged as a payload, which must still be a valid argument.
+    if stale_ms > 0 && value.is_some_and(|value| value.len() + PAYLOAD_EXTRA_BYTES > call.limits.bulk_bytes()) {
+        return Err(Error::TOO_LONG);
+    }
     let holds = call.server()?.current_lease(&call.db, key) == Some(lease);
     call.out.integer(holds.into());
     if !holds {

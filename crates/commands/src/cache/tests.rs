@@ -141,6 +141,9 @@ fn jitter_spreads_expiries_below_the_time_to_live() {
 fn bad_arguments_leave_the_lease_alone() {
     let mut client = TestClient::new();
     let lease = take_lease(&mut client);
+    client.server.limits.set_bulk_bytes(100);
+    let too_long = client.send(&format!("CACHE.FILL k {lease} 1 STALE 1 VALUE {}", "v".repeat(99)));
+    assert!(too_long.starts_with("-ERR string exceeds"), "{too_long}");
     client.check(&format!(
         "CACHE.GET k 0 => -ERR the lease must be between 1 and 3600000
          CACHE.GET k 1 WAIT => -ERR syntax error
