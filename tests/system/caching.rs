@@ -95,6 +95,13 @@ fn filters_and_cache_state_survive_the_log_a_snapshot_and_dump() {
 }
 
 #[test]
+fn a_filter_larger_than_the_memory_limit_is_refused() {
+    let node = Node::start(&["--maxmemory", "100mb"]);
+    assert!(node.run("BF.RESERVE f 0.01 100000000").error().starts_with("ERR Insufficient memory"));
+    node.ok("BF.RESERVE f 0.01 1000000");
+}
+
+#[test]
 fn the_biggest_and_hottest_keys_are_found_on_any_shard() {
     let cluster = Cluster::start(3, &[]);
     for (key, bytes) in [("a", 50_000), ("b", 9000), ("c\x1b[2J", 700_000), ("d", 1)] {

@@ -32,7 +32,9 @@ impl<'a> SlotCall<'a, '_> {
 
     /// The most memory that one command may reserve for a value. Replay takes what its master did.
     pub fn largest_value_bytes(&self) -> usize {
-        self.server.map_or(usize::MAX, |server| server.limits.bulk_bytes())
+        self.server.map_or(usize::MAX, |server| {
+            server.limits.bulk_bytes().min(server.limits.memory.limit_bytes().unwrap_or(usize::MAX))
+        })
     }
 
     /// Logs `words` in place of the request, which is logged by default if it changed anything.

@@ -10,13 +10,13 @@ pub struct Options<'a> {
     pub count: usize,
     /// Only `SCAN` takes it.
     pub type_name: Option<&'a [u8]>,
-    /// Only `HSCAN` takes it.
+    /// Only `HSCAN` and `ZSCAN` take it.
     pub no_values: bool,
 }
 
 impl<'a> Options<'a> {
     /// Reads the words from `first` on. `extra` is the one option besides `MATCH` and `COUNT` that
-    /// the command takes: `TYPE`, `NOVALUES` or none.
+    /// the command takes: `TYPE`, `NOVALUES`, `NOSCORES` or none.
     pub fn parse(args: Args<'a>, first: usize, extra: &[u8]) -> Result<Self, Error> {
         let mut options = Self { pattern: b"*", count: 10, type_name: None, no_values: false };
         let mut words = args.from(first);
@@ -29,7 +29,7 @@ impl<'a> Options<'a> {
                     options.count = count.filter(|&count| count > 0).ok_or(Error::SYNTAX)?;
                 }
                 b"TYPE" if extra == b"TYPE" => options.type_name = Some(value()?),
-                b"NOVALUES" if extra == b"NOVALUES" => options.no_values = true,
+                option @ (b"NOVALUES" | b"NOSCORES") if option == extra => options.no_values = true,
                 _ => return Err(Error::SYNTAX),
             }
         }

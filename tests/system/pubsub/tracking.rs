@@ -48,6 +48,8 @@ fn a_cache_that_follows_invalidations_ends_with_the_last_value() {
 #[test]
 fn an_expiry_reaches_the_connection_that_tracking_is_redirected_to() {
     let node = Node::start(&[]);
+    // Waits until the node has become master, which invalidates every key.
+    node.ok("SET other v");
     let mut target = subscriber(&node, "SUBSCRIBE __redis__:invalidate");
     let listed = node.run("CLIENT LIST TYPE pubsub").text();
     let id = listed.strip_prefix("id=").unwrap().split(' ').next().unwrap();

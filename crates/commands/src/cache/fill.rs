@@ -50,7 +50,9 @@ pub fn fill(call: &mut SlotCall, args: Args) -> Outcome {
     let ttl_ms = ttl_ms.ok_or_else(|| Error::invalid_expiry("cache.fill"))?;
     let Options { value, jitter_percent, stale_ms } = Options::parse(args.from(4))?;
     // It is logged as a payload, which must still be a valid argument.
-    if stale_ms > 0 && value.is_some_and(|value| value.len() + PAYLOAD_EXTRA_BYTES > call.limits.bulk_bytes()) {
+    if stale_ms > 0
+        && value.is_some_and(|value| value.len() + PAYLOAD_EXTRA_BYTES > call.limits.bulk_bytes())
+    {
         return Err(Error::TOO_LONG);
     }
     let holds = call.server()?.current_lease(&call.db, key) == Some(lease);

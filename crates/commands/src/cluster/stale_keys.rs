@@ -12,7 +12,9 @@ use super::LocalMap;
 use super::slot_keys::KEYS_PER_STEP;
 use crate::engine::Scope;
 use crate::journal::Effects;
-use crate::{Admission, Counter, Error, Server};
+use crate::{Admission, Counter, Error, Role, Server};
+
+const ROLE_CHANGE_WAITS: usize = 100;
 
 /// Clears, in the background, the slots that other nodes own.
 #[derive(Default)]
@@ -54,6 +56,10 @@ impl StaleKeys {
 
 /// Empties `slots`, which this node is about to take, letting other connections run between steps.
 pub async fn clear(server: &Server, slots: &SlotSet) -> Result<(), Error> {
+    // A node that has just left a cluster is about to become the master of a new one.
+    for _ in (0..ROLE_CHANGE_WAITS).take_while(|_| server.duty.load().role == Role::Changing) {
+        server.journal.next_change().await;
+    }
     for slot in slots.iter() {
         let mut next = (server.keyspace.key_count_in(slot) > 0).then(|| Cursor::start_of(slot));
         while let Some(cursor) = next {

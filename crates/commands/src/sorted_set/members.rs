@@ -72,19 +72,22 @@ pub fn zrem(call: &mut SlotCall, args: Args) -> Outcome {
 
 pub fn zscan(call: &mut SlotCall, args: Args) -> Outcome {
     let cursor = scan::cursor(&args[2])?;
-    let (mut found, mut next) = (Vec::new(), 0);
+    let (mut found, mut next, mut with_scores) = (Vec::new(), 0, true);
     if let Some(set) = call.db.view::<SortedSet>(&args[1])? {
-        let options = scan::Options::parse(args, 3, b"")?;
+        let options = scan::Options::parse(args, 3, b"NOSCORES")?;
+        with_scores = !options.no_values;
         (found, next) = set.scan(cursor, options.count);
         found.retain(|(member, _)| {
             options.pattern == b"*" || glob::matches(options.pattern, member)
         });
     }
     scan::reply_cursor(call.out, next);
-    call.out.array(found.len() * 2);
+    call.out.array(found.len() * (1 + usize::from(with_scores)));
     for (member, score) in found {
         call.out.bulk(member);
-        call.out.bulk(&format_double(score));
+        if with_scores {
+            call.out.bulk(&format_double(score));
+        }
     }
     Ok(())
 }

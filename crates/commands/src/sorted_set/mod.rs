@@ -84,7 +84,7 @@ pub const COMMANDS: &[Command] = &[
         .tips(&[Tip::Nondeterministic])
         .docs("key [count [WITHSCORES]]", "Returns members at random."),
     Command::reader("zscan", -3, members::zscan).tips(&[Tip::Nondeterministic]).docs(
-        "key cursor [MATCH pattern] [COUNT count]",
+        "key cursor [MATCH pattern] [COUNT count] [NOSCORES]",
         "Goes through the members and their scores, a few at a time.",
     ),
     remover("zrem", -3, members::zrem)

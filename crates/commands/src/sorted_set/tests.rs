@@ -247,3 +247,12 @@ fn what_is_logged_replays_on_any_node() {
          BZMPOP 0 1 z MIN COUNT 9 => ZPOPMIN z 2",
     );
 }
+
+#[test]
+fn a_scan_can_leave_out_the_scores() {
+    TestClient::new().check(
+        "ZADD z 1 a => :1
+         ZSCAN z 0 NOSCORES => *2 $1 0 *1 $1 a
+         ZSCAN z 0 NOVALUES => -ERR syntax error",
+    );
+}
