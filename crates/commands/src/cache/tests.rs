@@ -123,6 +123,21 @@ fn a_cached_miss_is_no_key_and_goes_with_any_write() {
 }
 
 #[test]
+fn a_write_that_only_removes_a_cached_miss_is_logged_as_a_removal() {
+    for write in [
+        "SET k v PXAT 1",
+        r#"EVAL "return redis.call('RESTORE', 'k', 1, redis.call('DUMP', '{k}s'), 'ABSTTL')" 1 k"#,
+        "ZRANGESTORE k {k}none [a [b BYLEX",
+        "GEOSEARCHSTORE k {k}none FROMLONLAT 1 1 BYRADIUS 1 m",
+    ] {
+        let mut client = TestClient::new();
+        let lease = take_lease(&mut client);
+        client.send(&format!("SET {{k}}s v\nCACHE.FILL k {lease} 500 ABSENT"));
+        client.check_effects(&format!("{write} => DEL k"));
+    }
+}
+
+#[test]
 fn jitter_spreads_expiries_below_the_time_to_live() {
     let mut client = TestClient::new();
     let mut ttls: Vec<u64> = (0..200)

@@ -12,8 +12,10 @@ use crate::outbox::Class;
 
 /// Deletes a key whose new expiry has come, and logs that. Returns whether it existed.
 pub fn expire_now(call: &mut SlotCall, key: &[u8]) -> bool {
+    let writes_before = call.db.activity().writes;
     let existed = delete(call, key);
-    if existed {
+    // A cached miss goes too, though it is no key. Replaying the request would store a value.
+    if call.db.activity().writes > writes_before {
         call.log(&[b"DEL", key]);
     }
     existed

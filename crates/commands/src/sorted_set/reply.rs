@@ -52,6 +52,7 @@ pub fn build(key: &[u8], elements: &[Scored]) -> Option<Entry> {
 /// Makes `key` hold what [`build`] gave, whatever it held, and replies with its size. Returns
 /// whether that changed anything.
 pub fn store(call: &mut SlotCall, key: &[u8], value: Option<Entry>, event: &'static str) -> bool {
+    let writes_before = call.db.activity().writes;
     let set = value.as_ref().and_then(Entry::view::<SortedSet>);
     call.out.integer(set.unwrap_or_default().len() as i64);
     match value {
@@ -60,7 +61,8 @@ pub fn store(call: &mut SlotCall, key: &[u8], value: Option<Entry>, event: &'sta
             call.notify(Class::SORTED_SET, event, key);
         }
         None if call.db.remove(key).is_some() => call.notify(Class::GENERIC, "del", key),
-        None => return false,
+        // It may have been a cached miss.
+        None => {}
     }
-    true
+    call.db.activity().writes > writes_before
 }
