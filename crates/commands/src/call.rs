@@ -46,6 +46,44 @@ impl<'a> SlotCall<'a, '_> {
         self.effects.rewrite(self.db.activity(), words);
     }
 
+    /// Logs `command key` with `items` after it, as often as it takes to keep each effect small.
+    pub fn log_in_parts<'w, const WORDS: usize>(
+        &mut self,
+        command: &'w [u8],
+        key: &'w [u8],
+        items: impl Iterator<Item = [&'w [u8]; WORDS]>,
+    ) {
+        const PART_WORDS: usize = 4096;
+        const PART_BYTES: usize = 1 << 20;
+        let (mut items, mut words, mut bytes) = (items.peekable(), vec![command, key], 0);
+        while let Some(item) = items.next() {
+            bytes += item.iter().map(|word| word.len()).sum::<usize>();
+            words.extend(item);
+            if words.len() >= PART_WORDS || bytes >= PART_BYTES || items.peek().is_none() {
+                self.log(&words);
+                words.truncate(2);
+                bytes = 0;
+            }
+        }
+    }
+
+    /// Logs that `key` holds only `items`, which `command` adds. A replica shows none of the steps.
+    pub fn log_replacement<'w, const WORDS: usize>(
+        &mut self,
+        command: &'w [u8],
+        key: &'w [u8],
+        items: impl Iterator<Item = [&'w [u8]; WORDS]>,
+    ) {
+        let mut items = items.peekable();
+        if items.peek().is_none() {
+            return self.log(&[b"DEL", key]);
+        }
+        self.log(&[b"MULTI"]);
+        self.log(&[b"DEL", key]);
+        self.log_in_parts(command, key, items);
+        self.log(&[b"EXEC"]);
+    }
+
     /// Whether [`Self::log`] does anything, for handlers that must work to build its words.
     #[inline]
     pub fn is_logged(&self) -> bool {

@@ -85,7 +85,7 @@ impl Replayer {
 
     fn replay(&mut self, mut pass: Pass, effects: &[u8]) -> Result<Replayed, ReplayError> {
         let mut position = 0;
-        while position < effects.len() || pass.is_in_transaction {
+        while position < effects.len() || pass.open_transactions > 0 {
             self.run_batch(&mut pass, &effects[position..]).map_err(|error| {
                 let problem = String::from_utf8_lossy(error.message()).escape_debug().to_string();
                 ReplayError { position, problem }
@@ -97,12 +97,10 @@ impl Replayer {
     }
 
     fn run_batch(&mut self, pass: &mut Pass, input: &[u8]) -> Outcome {
-        let parsed = RequestParser::default().parse(
-            input,
-            &Default::default(),
-            BATCH_REQUESTS,
-            &mut self.batch,
-        );
+        // An effect can be larger than the request that had it, and so than any client may send.
+        let limits = mortise_resp::Limits { bulk_bytes: usize::MAX, arguments: usize::MAX };
+        let parsed =
+            RequestParser::default().parse(input, &limits, BATCH_REQUESTS, &mut self.batch);
         parsed.map_err(|error| Error::new(error.to_string()))?;
         if self.batch.is_empty() {
             return Err(Error::fixed("it is cut short"));
@@ -176,7 +174,8 @@ struct Pass<'a> {
     keyspace: &'a Keyspace,
     server: Option<&'a Server>,
     now_ms: u64,
-    is_in_transaction: bool,
+    /// A command with several effects is one too, and may be inside another.
+    open_transactions: usize,
     /// Keeps clients from seeing part of a transaction.
     locks: Option<Locks<'a>>,
     activity: Activity,
@@ -187,12 +186,12 @@ struct Pass<'a> {
 
 impl<'a> Pass<'a> {
     fn new(keyspace: &'a Keyspace, server: Option<&'a Server>, now_ms: u64) -> Self {
-        let (is_in_transaction, locks, activity, effects, replies, replayed) = Default::default();
+        let (open_transactions, locks, activity, effects, replies, replayed) = Default::default();
         Self {
             keyspace,
             server,
             now_ms,
-            is_in_transaction,
+            open_transactions,
             locks,
             activity,
             effects,
@@ -282,23 +281,23 @@ impl<'a> Pass<'a> {
         }
         (self.replayed.flushed, self.replayed.writes) = (flushed, self.replayed.writes + 1);
         self.effects.outbox.note_flush();
-        if !self.is_in_transaction {
+        if self.open_transactions == 0 {
             self.release();
         }
         Ok(())
     }
 
     fn begin_transaction(&mut self) -> Outcome {
-        self.end_transaction();
-        (self.is_in_transaction, self.locks) = (true, self.server.map(Locks::new));
-        let Some(locks) = &mut self.locks else { return Ok(()) };
+        self.open_transactions += 1;
+        let Some(server) = self.server.filter(|_| self.locks.is_none()) else { return Ok(()) };
+        let locks = self.locks.insert(Locks::new(server));
         locks.may_retry = false;
         locks.span()
     }
 
     fn end_transaction(&mut self) {
-        self.is_in_transaction = false;
-        let Some(mut locks) = self.locks.take() else { return };
+        self.open_transactions = self.open_transactions.saturating_sub(1);
+        let Some(mut locks) = self.locks.take_if(|_| self.open_transactions == 0) else { return };
         while let Some(&(number, _)) = self.effects.ready_keys.front() {
             self.serve_waiters(locks.held(number));
         }

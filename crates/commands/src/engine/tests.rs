@@ -1,5 +1,6 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use mortise_slot_map::{Route, Routes, key_slot};
 
@@ -160,4 +161,42 @@ fn replayers_share_a_stream_by_slot_and_expire_nothing() {
     for damaged in ["INCR a\n", "NOPE\n", "PING\n", "*2\r\n$3\r\nDEL"] {
         assert!(Replayer::default().run(&replica.server.keyspace, damaged.as_bytes(), 0).is_err());
     }
+}
+
+#[test]
+fn replay_has_no_limit_that_an_effect_could_pass() {
+    let keyspace = &TestClient::new().server.keyspace;
+    for start in ["*20000000\r\n", "*4\r\n$600000000\r\n"] {
+        let error = Replayer::default().run(keyspace, start.as_bytes(), 0).err().unwrap();
+        assert_eq!(error.problem, "it is cut short");
+    }
+}
+
+#[test]
+fn a_replica_shows_a_stored_result_and_the_transaction_around_it_whole() {
+    let mut master = TestClient::new();
+    let places: String = (0..3000).map(|name| format!(" 1 1 {name}")).collect();
+    let store = |key| format!("GEOSEARCHSTORE {{t}}{key} {{t}}all FROMLONLAT 1 1 BYRADIUS 1 km");
+    master.send(&format!("GEOADD {{t}}all{places}"));
+    master.journal.bytes.lock().clear();
+    master.send(&format!("MULTI\n{}\nDEL {{t}}to\nEXEC\n{}", store("to"), store("copy")));
+    assert_eq!(master.logged().iter().filter(|effect| effect.starts_with("ZADD {t}to")).count(), 2);
+    let effects = master.journal.bytes.lock().clone();
+    let (mut replica, is_done) = (TestClient::new(), AtomicBool::new(false));
+    let server = replica.server.clone();
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            (0..5).for_each(|_| {
+                Replayer::default().run_serving(&server, &effects, 0).unwrap();
+            });
+            is_done.store(true, SeqCst);
+        });
+        while !is_done.load(SeqCst) {
+            // There is no reply while the slot is held for long.
+            assert!(["", ":0"].contains(&&*replica.send("ZCARD {t}to")));
+            let copied = replica.send("ZCARD {t}copy");
+            assert!(["", ":0", ":3000"].contains(&&*copied), "{copied}");
+        }
+    });
+    assert_eq!(replica.send("ZCARD {t}to\nZCARD {t}copy"), ":0 :3000");
 }

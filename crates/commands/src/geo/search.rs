@@ -74,12 +74,7 @@ fn reply(out: &mut Replies, hits: &[Hit], Query { unit, options, .. }: &Query) {
 /// Another machine could find other distances, and so other members.
 fn log_contents(call: &mut SlotCall, key: &[u8]) {
     let value = call.db.peek(key).map(|entry| entry.copy_as(key, None));
-    call.log(&[b"DEL", key]);
-    if let Some(set) = value.as_ref().and_then(Entry::view::<SortedSet>) {
-        let texts: Vec<_> =
-            set.iter().map(|(member, score)| (format_double(score), member)).collect();
-        let mut words = vec![b"ZADD", key];
-        words.extend(texts.iter().flat_map(|(score, member)| [&**score, *member]));
-        call.log(&words);
-    }
+    let set = value.as_ref().and_then(Entry::view::<SortedSet>).unwrap_or_default();
+    let texts: Vec<_> = set.iter().map(|(member, score)| (format_double(score), member)).collect();
+    call.log_replacement(b"ZADD", key, texts.iter().map(|(score, member)| [&**score, *member]));
 }

@@ -90,8 +90,8 @@ fn what_a_search_stores_is_logged_in_full() {
     client.send("ZADD g 0 corner");
     client.check_effects(
         "GEORADIUS g -180 -85.0511 1 km =>
-         GEORADIUS g -180 -85.0511 1 km STORE {g}to => DEL {g}to; ZADD {g}to 0 corner
-         GEOSEARCHSTORE {g}to g FROMMEMBER cph BYRADIUS 1 km STOREDIST => DEL {g}to; ZADD {g}to 0 cph
+         GEORADIUS g -180 -85.0511 1 km STORE {g}to => MULTI; DEL {g}to; ZADD {g}to 0 corner; EXEC
+         GEOSEARCHSTORE {g}to g FROMMEMBER cph BYRADIUS 1 km STOREDIST => MULTI; DEL {g}to; ZADD {g}to 0 cph; EXEC
          GEORADIUS g 0 0 1 km STORE {g}first STOREDIST {g}to => DEL {g}to
          GEORADIUS g 0 0 1 km STORE {g}to =>",
     );

@@ -199,8 +199,7 @@ fn pop(call: &mut SlotCall, key: &[u8], count: usize) -> Outcome {
     })?;
     if is_logged {
         let mut rest = &popped[..];
-        let members = (0..count).map(|_| take_element(&mut rest));
-        call.log(&[b"SREM", key].into_iter().chain(members).collect::<Vec<_>>());
+        call.log_in_parts(b"SREM", key, (0..count).map(|_| [take_element(&mut rest)]));
     }
     Ok(())
 }

@@ -50,9 +50,6 @@ pub const COMMANDS: &[Command] = &[
         ),
 ];
 
-/// A stored result is logged this many elements to a command.
-const LOGGED_ELEMENTS: usize = 1024;
-
 fn sort(call: &mut SlotCall, args: Args, may_store: bool) -> Outcome {
     let mut options = Options::parse(args, may_store)?;
     let source = call.db.read(&args[1]);
@@ -138,9 +135,6 @@ fn store(call: &mut SlotCall, key: &[u8], results: &Texts) {
         return;
     }
     if call.is_logged() {
-        call.log(&[b"DEL", key]);
-        for batch in results.iter().collect::<Vec<_>>().chunks(LOGGED_ELEMENTS) {
-            call.log(&[&[b"RPUSH", key], batch].concat());
-        }
+        call.log_replacement(b"RPUSH", key, results.iter().map(|result| [result]));
     }
 }

@@ -75,7 +75,9 @@ fn a_constant_pattern_keeps_each_type_s_own_order() {
         );
     }
     check(&mut client, &[("{t}s DESC", "10 9 8"), ("{t}s BY nosort LIMIT 1 1", "9")]);
-    client.check_effects("SORT {t}s BY nosort STORE {t}to => DEL {t}to; RPUSH {t}to 10 8 9");
+    client.check_effects(
+        "SORT {t}s BY nosort STORE {t}to => MULTI; DEL {t}to; RPUSH {t}to 10 8 9; EXEC",
+    );
 }
 
 #[test]
@@ -106,7 +108,7 @@ fn a_stored_result_is_logged_as_it_came_out() {
     client.send("RPUSH {t}l 2 1\nSET {t}v1 x\nSET {t}v2 y PX 5\nSET {t}to old PX 900");
     client.now_ms += 10;
     client.check_effects(
-        "SORT {t}l GET {t}v* GET # STORE {t}to => DEL {t}v2; DEL {t}to; RPUSH {t}to x 1  2
+        "SORT {t}l GET {t}v* GET # STORE {t}to => DEL {t}v2; MULTI; DEL {t}to; RPUSH {t}to x 1  2; EXEC
          SORT {t}l =>
          SORT {t}none STORE {t}l => DEL {t}l
          SORT {t}none STORE {t}l =>",
