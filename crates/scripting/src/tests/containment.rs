@@ -155,6 +155,22 @@ fn the_memory_limit_holds_on_both_sides_and_cannot_be_caught() {
 }
 
 #[test]
+fn passing_the_memory_limit_with_the_arguments_of_a_coroutine_is_an_error() {
+    let mut bench = Bench::new();
+    bench.limit_bytes = 2 << 20;
+    for (make, resume) in [("create", "coroutine.resume"), ("wrap", "pcall")] {
+        let body = format!(
+            "local all, many = {{}}, {{('x'):rep(3000):byte(1, -1)}}
+            for i = 1, 100 do all[i] = coroutine.{make}(function() while true do coroutine.yield() end end) end
+            for _, one in ipairs(all) do {resume}(one) end
+            collectgarbage('stop')
+            for _, one in ipairs(all) do {resume}(one, unpack(many)) end"
+        );
+        bench.check_errors(&[(&body, "lua-memory-limit")]);
+    }
+}
+
+#[test]
 fn running_out_of_memory_at_any_point_is_an_error() {
     let body = "local t = cjson.decode(cjson.encode({a = {1, 2, KEYS[1]}, b = ('x'):rep(300)}))
         local f = coroutine.wrap(function(...) for w in t.b:gmatch('..') do coroutine.yield(w, ...) end end)
