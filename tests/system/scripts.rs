@@ -78,6 +78,58 @@ fn an_endless_script_causes_no_failover() {
 }
 
 #[test]
+fn settings_that_wait_for_a_script_do_not_keep_it_from_being_killed() {
+    let node = Node::start(SOON_BUSY);
+    let mut runner = hang(&node, "EVAL", "while true do end");
+    let operators = [["appendonly", "no"], ["timeout", "0"]].map(|[name, value]| {
+        let mut operator = node.connect();
+        operator.send(&["CONFIG", "SET", name, value]);
+        node.ok("SET other 1");
+        operator
+    });
+    node.ok("SCRIPT KILL");
+    assert!(runner.reply().error().contains("killed"));
+    operators.into_iter().for_each(|mut operator| assert_eq!(operator.reply(), Value::ok()));
+}
+
+#[test]
+fn a_full_sync_that_waits_for_a_script_stops_no_other_slot() {
+    let [master, _replica, newcomer] = &master_replica_and_witness(SOON_BUSY);
+    master.ok("SET other 1");
+    let mut runner = hang(master, "EVAL", "while true do end");
+    let full_syncs = master.number("sync_full");
+    newcomer.replicate(master);
+    wait_until("a full sync is asked for", || master.number("sync_full") > full_syncs);
+    (0..20).for_each(|_| master.ok("SET other 2"));
+    master.ok("SCRIPT KILL");
+    assert!(runner.reply().error().contains("killed"));
+    wait_until_equal(master, newcomer);
+}
+
+#[test]
+fn a_script_on_a_replica_can_be_killed_while_it_holds_up_the_stream_and_ends_when_overdue() {
+    let [master, replica, _witness] =
+        &master_replica_and_witness(&["--threads", "1", "--busy-reply-threshold", "0"]);
+    for (remedy, reason) in [("SCRIPT KILL", "by user"), ("CONFIG SET lua-time-limit 1", "replica")]
+    {
+        wait_until_in_sync([master, replica], 1);
+        wait_until_equal(master, replica);
+        let (mut runner, mut writer) = (replica.connect_readonly(), master.connect());
+        let script = "redis.log(redis.LOG_WARNING, ARGV[1]) while true do end";
+        runner.send(&["EVAL_RO", script, "1", "k", remedy]);
+        wait_until("the script runs", || replica.process.output().contains(remedy));
+        writer.send(&["INCR", "k"]);
+        wait_until("the replica has a write to apply", || {
+            replica.number("master_repl_offset") > replica.number("slave_repl_offset")
+        });
+        wait_until("the remedy is taken", || replica.run(remedy) == Value::ok());
+        assert!(runner.reply().error().contains(reason));
+        assert!(writer.reply().integer() > 0);
+    }
+    wait_until_equal(master, replica);
+}
+
+#[test]
 fn effects_reach_replicas_and_survive_a_restart() {
     let [mut master, mut replica, _witness] = master_replica_and_witness(&[]);
     let write = "local n = math.random(1e9)

@@ -31,6 +31,8 @@ pub fn set(call: &mut NodeCall, args: Args) -> Outcome {
     }
     let text = |word| String::from_utf8_lossy(word).into_owned();
     let changes: Vec<_> = pairs(args, 2).map(|(name, value)| (text(name), text(value))).collect();
+    // It may wait for the disk, or for a script that another connection wants to kill.
+    call.server.host.hand_over_connections();
     call.server.host.configure(&changes).map_err(|reason| Error::new(format!("ERR {reason}")))?;
     call.out.ok();
     Ok(())

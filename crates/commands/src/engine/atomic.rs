@@ -148,7 +148,8 @@ impl<'a> Atomic<'a> {
     /// Why nothing more may run, if that is so. A script cannot catch this.
     #[inline]
     pub fn stop_reason(&self) -> Option<Error> {
-        self.locks.retry.map(|_| Error::RETRY).or_else(|| self.abort.clone())
+        let of_script = || self.script.as_ref()?.stop.clone();
+        self.locks.retry.map(|_| Error::RETRY).or_else(|| self.abort.clone()).or_else(of_script)
     }
 
     fn term(&self) -> &Term {

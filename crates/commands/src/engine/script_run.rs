@@ -9,10 +9,13 @@ use super::atomic::{Atomic, Needs};
 use crate::command::Flags;
 use crate::error::Outcome;
 use crate::long_work::{JobKind, LONG_AFTER};
-use crate::{Counter, Error, table};
+use crate::{Counter, Error, Role, table};
 
 /// A script that makes no more calls than this is timed only by its interpreter's ticks.
 const UNTIMED_CALLS: u32 = 3;
+
+const OVERDUE_ON_REPLICA: Error =
+    Error::fixed("ERR Script killed, as it ran past busy-reply-threshold on a replica.");
 
 /// What a script's flags and the command that runs it allow.
 #[derive(Clone, Copy, Default)]
@@ -35,6 +38,8 @@ pub(super) struct ScriptRun {
     calls: u32,
     writes_before: u64,
     started: Option<Instant>,
+    /// Why it must end, though a transaction that it is in goes on.
+    pub stop: Option<Error>,
 }
 
 impl ScriptRun {
@@ -74,8 +79,9 @@ impl Atomic<'_> {
             may_write: !rules.is_read_only,
         })?;
         let (is_node_wide, writes_before) = (slot.is_none(), self.scope.activity.writes);
+        let (calls, started, stop) = (0, None, None);
         self.script =
-            Some(ScriptRun { rules, is_node_wide, slot, calls: 0, writes_before, started: None });
+            Some(ScriptRun { rules, is_node_wide, slot, calls, writes_before, started, stop });
         Ok(())
     }
 
@@ -132,7 +138,7 @@ impl Atomic<'_> {
             state.is_node_wide = script.is_node_wide;
             state.has_written |= self.scope.activity.writes > script.writes_before;
             if state.is_killed {
-                self.abort = Some(Error::fixed(match state.kind {
+                script.stop = Some(Error::fixed(match state.kind {
                     JobKind::Function => "ERR Script killed by user with FUNCTION KILL.",
                     _ => "ERR Script killed by user with SCRIPT KILL...",
                 }));
@@ -143,6 +149,10 @@ impl Atomic<'_> {
                 drop(state);
                 tracing::warn!(client = %self.session.client.address, ?elapsed, "a script is still running");
                 self.server.long_work.review();
+                // It cannot have written, and the master's writes or a promotion may be waiting for it.
+                if self.server.duty.load().role != Role::Master {
+                    script.stop = Some(OVERDUE_ON_REPLICA);
+                }
             }
         }
         self.stop_reason().map_or(Ok(()), Err)
@@ -154,9 +164,7 @@ impl Atomic<'_> {
             && let Some(job) = self.locks.job()
         {
             let mut state = job.lock();
-            if std::mem::take(&mut state.is_killed) {
-                self.abort = None;
-            }
+            state.is_killed = false;
             (state.kind, state.is_overdue, state.has_written) = (JobKind::Commands, false, false);
             drop(state);
             self.server.long_work.review();

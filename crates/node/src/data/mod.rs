@@ -56,6 +56,8 @@ pub struct Dataset {
     lineage: Mutex<Lineage>,
     /// On a replica, how far its keys have followed its stream. Held while they follow it further.
     applied: Mutex<Option<u64>>,
+    /// Its latest value, for readers, as whoever holds it may be waiting for a script.
+    last_applied: Mutex<Option<u64>>,
     /// It has everything that it ever acknowledged.
     intact: AtomicBool,
     /// Held while the log is cut back or replaced, which goes on even if its caller is cancelled.
@@ -82,6 +84,7 @@ impl Dataset {
             on_failure: OnceLock::new(),
             lineage: Mutex::default(),
             applied: Mutex::new(None),
+            last_applied: Mutex::new(None),
             intact: false.into(),
             surgery: Arc::default(),
             load_threads: config.threads,
@@ -124,7 +127,13 @@ impl Dataset {
     }
 
     pub fn applied(&self) -> u64 {
-        self.applied.lock().unwrap_or_else(|| self.stream.end())
+        self.last_applied.lock().unwrap_or_else(|| self.stream.end())
+    }
+
+    /// Takes the guard of the field `applied`.
+    fn set_applied(&self, applied: &mut Option<u64>, offset: u64) {
+        (*applied, *self.last_applied.lock()) = (Some(offset), Some(offset));
+        self.stream.set_needed_from(offset);
     }
 
     pub fn is_intact(&self) -> bool {
@@ -138,6 +147,16 @@ impl Dataset {
             let this = self.clone();
             // If this fails, the next start only compares logs once more.
             self.machine.run_blocking(Box::new(move || drop(this.storage().confirm_tail())));
+        }
+    }
+
+    /// Call before locking every slot on a thread that leases and commits depend on. It waits, on
+    /// another, for the long scripts that are running.
+    pub async fn outlast_scripts(&self) {
+        let server = self.server.get().and_then(Weak::upgrade);
+        if server.is_some_and(|server| !server.long_work.is_idle()) {
+            let keyspace = self.keyspace.clone();
+            self.machine.blocking(move || drop(keyspace.lock_all())).await;
         }
     }
 
@@ -165,6 +184,7 @@ impl Dataset {
             applied.take().is_none_or(|applied| applied == self.stream.end()),
             "the tail is applied first"
         );
+        *self.last_applied.lock() = None;
         let mut all = self.keyspace.lock_all();
         self.set_readers(&mut all, self.stream.log().is_on(), has_replicas);
         self.begin_reign(shard, epoch);

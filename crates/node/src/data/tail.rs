@@ -18,31 +18,32 @@ impl Dataset {
         self.set_duty_in(&mut all, Duty::ungated(role));
         self.set_readers(&mut all, self.stream.log().is_on(), true);
         self.stream.set_rule(CommitRule::REPLICA);
-        self.stream.set_needed_from(*applied.get_or_insert(self.stream.end()));
+        let offset = applied.unwrap_or(self.stream.end());
+        self.set_applied(&mut applied, offset);
     }
 
     /// Applies one chunk of the stream, short of `limit`. Returns whether there is more to apply.
     pub fn apply(&self, replayer: &mut Replayer, limit: u64) -> bool {
         let mut guard = self.applied.lock();
         let limit = limit.min(self.stream.end());
-        let Some(applied) = guard.as_mut().filter(|applied| **applied < limit) else {
+        let Some(applied) = guard.filter(|&applied| applied < limit) else {
             return false;
         };
-        let chunk = self.stream.backlog().as_mut().and_then(|backlog| backlog.read(*applied));
+        let chunk = self.stream.backlog().as_mut().and_then(|backlog| backlog.read(applied));
         let chunk = chunk.expect("the backlog keeps what is not applied");
-        let effects = &chunk[..chunk.len().min((limit - *applied) as usize)];
+        let effects = &chunk[..chunk.len().min((limit - applied) as usize)];
         let Some(server) = self.server.get().and_then(Weak::upgrade) else { return false };
         // Going on would serve, and perhaps one day lead with, keys that differ from the master's.
         let replayed = (replayer.run_serving(&server, effects, self.machine.unix_ms()))
             .unwrap_or_else(|error| panic!("at offset {applied} of the master's stream, {error}"));
         self.libraries.replay(&replayed.revisions, 0);
-        *applied += effects.len() as u64;
-        self.stream.set_needed_from(*applied);
+        let applied = applied + effects.len() as u64;
+        self.set_applied(&mut guard, applied);
         self.replayed_writes.fetch_add(replayed.writes, Relaxed);
         if replayed.flushed.key_count() > 0 {
             self.machine.run_blocking(Box::new(move || drop(replayed)));
         }
-        *applied < limit
+        applied < limit
     }
 
     /// Waits for a change to the log whose caller was cancelled.
@@ -110,7 +111,7 @@ impl Dataset {
         self.load_snapshot(reader, None)?;
         let mut applied = self.applied.lock();
         self.stream.set_backlog(Some(Backlog::starting_at(offset)));
-        self.stream.set_needed_from(*applied.insert(offset));
+        self.set_applied(&mut applied, offset);
         self.stream.flush();
         self.loading.store(false, SeqCst);
         Ok(())

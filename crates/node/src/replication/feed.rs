@@ -189,6 +189,7 @@ impl Feed {
         let (feed, data) = (Arc::downgrade(self), self.replicator.data.clone());
         tokio::spawn(async move {
             let _turn = data.snapshot_turn.lock().await;
+            data.outlast_scripts().await;
             let Some(feed) = feed.upgrade().filter(|feed| !feed.term.gate.is_closed()) else {
                 return;
             };

@@ -72,6 +72,7 @@ impl Replicator {
             }
             let heir = self.choose_heir(&term, &post).filter(|_| is_quiet);
             if heir.is_some() != std::mem::replace(&mut handing_to, heir).is_some() {
+                self.data.outlast_scripts().await;
                 self.data.set_duty(term.duty(if heir.is_some() {
                     Role::Changing
                 } else {
@@ -97,6 +98,8 @@ impl Replicator {
                 feed.abort();
             }
             if had_replicas == post.replicas.is_empty() {
+                self.enforce(&term);
+                self.data.outlast_scripts().await;
                 self.data.set_has_replicas(!had_replicas, post.shard, post.epoch);
             }
             match caller {
