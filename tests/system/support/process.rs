@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::{env, thread};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use tempfile::NamedTempFile;
 
 use super::{wait_for, wait_until};
@@ -84,7 +84,13 @@ impl Process {
     #[track_caller]
     pub fn signal(&mut self, signal: Signal) {
         assert!(self.is_running(), "the process has already exited");
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        let pid = Pid::from_child(&self.child);
+        kill_process(pid, signal).unwrap();
+        if signal == Signal::STOP {
+            // Its other threads run on until the one that gets the signal has had the CPU.
+            let options = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+            waitid(WaitId::Pid(pid), options).unwrap();
+        }
     }
 
     /// Polls `condition`, failing at once if the process exits first.
