@@ -13,11 +13,12 @@ const BUILT_WITH_STATS: &str = "jemalloc is built with statistics";
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 /// Huge pages spare each lookup a page-table walk. Redis must avoid them because it forks; Mortise
-/// never does. The background thread returns freed memory even while the node is idle.
+/// never does. The background thread returns freed memory even while the node is idle. An arena
+/// takes huge pages of its own however little it holds, so there is one for each CPU rather than four.
 // SAFETY: jemalloc declares this symbol as a pointer to a NUL-terminated string, for a program to define.
 #[cfg(target_os = "linux")]
 #[unsafe(export_name = "_rjem_malloc_conf")]
-static OPTIONS: &u8 = &c"thp:always,background_thread:true".to_bytes_with_nul()[0];
+static OPTIONS: &u8 = &c"thp:always,background_thread:true,narenas_ratio:1".to_bytes_with_nul()[0];
 
 /// An arena gives up its unused pages when the time for which it keeps them is set to zero.
 pub fn purge() {

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use mortise_slot_map::SLOT_COUNT;
 
+use crate::prefetch::{Intent, prefetch};
 use crate::segment::NEVER;
 
 /// One figure for every slot, packed so that reading them all is quick.
@@ -29,6 +30,11 @@ impl Column {
         if change != 0 {
             self.set(slot, self.get(slot).wrapping_add_signed(change));
         }
+    }
+
+    #[inline]
+    pub fn prefetch(&self, slot: u16) {
+        prefetch(&raw const self.0[usize::from(slot)], Intent::Read);
     }
 
     /// Each slot from `first` on, with its figure.

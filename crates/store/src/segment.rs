@@ -9,7 +9,7 @@ use std::mem;
 use crate::compaction::Mover;
 use crate::entry::{Entry, capacity};
 use crate::hash::{KeyHash, KeyHasher};
-use crate::prefetch::{Intent, prefetch};
+use crate::prefetch::{CACHE_LINE_BYTES, Intent, prefetch};
 
 /// Cells after the last home, for entries that were pushed past it.
 const TAIL_CELLS: usize = 3;
@@ -117,11 +117,24 @@ impl Segment {
         self.cells[first..].iter_mut().flatten()
     }
 
-    /// The entries with these tags, in order.
+    /// Visits the entries with these tags, in order.
+    #[inline(always)]
+    pub fn visit_between(&self, first: u16, last: u16, visit: &mut impl FnMut(&Entry)) {
+        for cell in self.cells.get(self.seek(first)..).unwrap_or_default() {
+            match cell {
+                Some(entry) if entry.tag() > last => return,
+                Some(entry) => visit(entry),
+                None => {}
+            }
+        }
+    }
+
+    /// Prefetches about `count` cells from the home of `hash` on.
     #[inline]
-    pub fn entries_between(&self, first: u16, last: u16) -> impl Iterator<Item = &Entry> {
-        let cells = self.cells.get(self.seek(first)..).unwrap_or_default();
-        cells.iter().flatten().take_while(move |entry| entry.tag() <= last)
+    pub fn prefetch_cells_from(&self, hash: KeyHash, count: usize) {
+        let cells = self.cells.get(self.home(self.tag(hash))..).unwrap_or_default();
+        let lines = cells.iter().take(count).step_by(CACHE_LINE_BYTES / CELL_BYTES);
+        lines.for_each(|cell| prefetch(cell, Intent::Read));
     }
 
     pub fn relocate(&mut self, mover: &mut Mover) {

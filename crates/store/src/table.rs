@@ -4,7 +4,7 @@
 //! million keys as in one of a thousand.
 
 use std::ops::RangeInclusive;
-use std::{iter, mem, slice};
+use std::{mem, slice};
 
 use crate::entry::Entry;
 use crate::hash::{KeyHash, KeyHasher};
@@ -102,17 +102,19 @@ impl Table {
         *self = Self::Many(directory);
     }
 
-    /// The entries with these hashes, and any that share a tag with either end.
-    #[inline]
-    pub fn range(&self, hashes: RangeInclusive<KeyHash>) -> impl Iterator<Item = &Entry> {
-        let (first, last) = hashes.into_inner();
-        let end_of = |from: KeyHash| KeyHash(from.0 | u64::MAX >> self.segment(from).depth());
-        let next =
-            move |&from: &KeyHash| (end_of(from) < last).then(|| KeyHash(end_of(from).0 + 1));
-        iter::successors(Some(first), next).flat_map(move |from| {
+    /// Visits the entries with these hashes, and any that share a tag with either end.
+    #[inline(always)]
+    pub fn visit_range(&self, hashes: RangeInclusive<KeyHash>, mut visit: impl FnMut(&Entry)) {
+        let (mut from, last) = hashes.into_inner();
+        loop {
             let segment = self.segment(from);
-            segment.entries_between(segment.tag(from), segment.tag(end_of(from).min(last)))
-        })
+            let end = KeyHash(from.0 | u64::MAX >> segment.depth()).min(last);
+            segment.visit_between(segment.tag(from), segment.tag(end), &mut visit);
+            if end == last {
+                return;
+            }
+            from = KeyHash(end.0 + 1);
+        }
     }
 
     /// Visits about `count` entries of one segment in hash order, starting at `from`, and returns

@@ -84,8 +84,13 @@ impl Usage {
                 (now_ms / EIGHTH_MS + u64::from(u32::MAX)) - idle
             }
             Order::Frequency => {
-                let (count, idle_ticks) = self.decayed(entry, self.tick(now_ms));
-                u64::from(count) << u16::BITS | u64::from(!idle_ticks)
+                // Decay is smooth here. In steps, it would drop every key that was used twice to the
+                // level of new ones at the same instant, and a scan would then push them all out.
+                let ticks = self.ticks(now_ms);
+                let (_, idle) = self.decayed(entry, ticks as u16);
+                let decays = self.decay_minutes.load(Relaxed) > 0;
+                let step = if decays { TICKS_PER_DECAY.into() } else { 1 << u16::BITS };
+                u64::from(entry.clock() >> u16::BITS) * step + ticks + u64::from(!idle)
             }
             Order::Expiry => entry.expiry().unwrap_or(u64::MAX),
             Order::Random => 0,
@@ -163,8 +168,13 @@ impl Usage {
 
     #[inline]
     fn tick(&self, now_ms: u64) -> u16 {
+        self.ticks(now_ms) as u16
+    }
+
+    #[inline]
+    fn ticks(&self, now_ms: u64) -> u64 {
         let period_ms = u64::from(self.decay_minutes.load(Relaxed).max(1)) * 60_000;
-        (now_ms * u64::from(TICKS_PER_DECAY) / period_ms) as u16
+        now_ms * u64::from(TICKS_PER_DECAY) / period_ms
     }
 
     /// The counter as it is at `tick`, and the ticks since the key was used.
@@ -211,6 +221,18 @@ mod tests {
         let idle = [0, 1, 9].map(|at| usage.idle_seconds(&entries[at], now_ms).unwrap());
         assert_eq!(idle, [86_405, 5, 4]);
         assert_eq!(usage.idle_seconds(&entries[20], START_MS), Some(0));
+    }
+
+    #[test]
+    fn a_second_use_outranks_new_keys_for_a_whole_period() {
+        let usage = Usage::default();
+        usage.track(Some(Order::Frequency), DEFAULTS);
+        let mut reused = added_at(&usage, START_MS - 1);
+        usage.touch(&mut reused, START_MS - 1, false);
+        for (later_ms, is_ahead) in [(0, true), (58_000, true), (62_000, false)] {
+            let rank = |entry: &Entry| usage.rank(Order::Frequency, entry, START_MS + later_ms);
+            assert_eq!(rank(&reused) > rank(&added_at(&usage, START_MS + later_ms)), is_ahead);
+        }
     }
 
     #[test]

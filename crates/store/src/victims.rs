@@ -4,7 +4,11 @@
 //! Steps of the golden ratio through all runs reach every key equally often, and mix the slots. Of the
 //! keys on the way, those go that rank below a bar, which the sample before them has set.
 
+use std::collections::VecDeque;
+use std::ops::RangeInclusive;
+
 use crate::activity::Change;
+use crate::census::Column;
 use crate::db::{Db, Place};
 use crate::entry::Entry;
 use crate::hash::KeyHash;
@@ -17,8 +21,12 @@ const RUN_KEYS: u64 = 512;
 const GOLDEN_STEP: u64 = 0x9E37_79B9_7F4A_7C15;
 /// That many steps for each run leave none out.
 const STEPS_TO_COVER: u64 = 3;
-/// The slots are counted again after this many steps.
-const SURVEY_STEPS: u64 = 4096;
+/// The slots are counted again after a step for each run, within these bounds.
+const SURVEY_STEPS: RangeInclusive<u64> = 1024..=16384;
+/// The leading bits of a position narrow the search for its slot.
+const HINT_BITS: u32 = 12;
+/// Runs are drawn this far ahead. Their slots, cells and entries are prefetched on the way.
+const AHEAD: usize = 3;
 /// A sample ends with this many ranks or, where candidates are scarce, steps.
 const SAMPLE_LEN: usize = 512;
 const BAR_LIFE_MS: u64 = 1000;
@@ -53,8 +61,11 @@ pub struct Victims {
     position: u64,
     /// The slots that have runs, each with the number of runs before it.
     slots: Vec<(u32, u16)>,
+    /// The place in `slots` of the first position with these leading bits, and then the last place.
+    hints: Vec<u16>,
     runs: u64,
-    steps_since_survey: u64,
+    steps_to_survey: u64,
+    upcoming: VecDeque<Run>,
     /// Steps since the last that met a candidate.
     barren_steps: u64,
     sample: Vec<Rank>,
@@ -73,7 +84,9 @@ impl Victims {
             rng,
             slots: Vec::new(),
             runs: 0,
-            steps_since_survey: SURVEY_STEPS,
+            hints: Vec::new(),
+            steps_to_survey: 0,
+            upcoming: VecDeque::new(),
             barren_steps: 0,
             sample: Vec::new(),
             sample_steps: 0,
@@ -92,25 +105,55 @@ impl Victims {
     }
 
     /// Where to look next, or `None` if a whole round has met no key that may go. Ask again later,
-    /// and it looks a little further.
+    /// and it looks a little further. The caller must hold no slot.
     pub fn next_run(&mut self, keyspace: &Keyspace) -> Option<Run> {
         const STEPS_PER_RETRY: u64 = 16;
         let is_barren = |own: &Self| own.barren_steps >= own.runs * STEPS_TO_COVER;
-        if self.steps_since_survey >= SURVEY_STEPS || is_barren(self) {
+        if self.steps_to_survey == 0 || is_barren(self) {
             self.survey(keyspace);
             if is_barren(self) {
                 self.barren_steps = (self.runs * STEPS_TO_COVER).saturating_sub(STEPS_PER_RETRY);
                 return None;
             }
         }
-        self.steps_since_survey += 1;
+        self.steps_to_survey -= 1;
+        while self.upcoming.len() <= AHEAD {
+            let run = self.draw();
+            keyspace.prefetch_slot(run.slot);
+            keyspace.census.keys.prefetch(run.slot);
+            keyspace.census.volatile.prefetch(run.slot);
+            self.upcoming.push_back(run);
+        }
+        let (policy, near, far) = (self.policy, self.upcoming[1], self.upcoming[2]);
+        if let Some(guard) = keyspace.try_lock(far.slot) {
+            let first = *policy.hashes_of(keyspace, far).start();
+            guard
+                .slot
+                .table
+                .segment(first)
+                .prefetch_cells_from(first, RUN_CANDIDATES as usize * 3 / 2);
+        }
+        if let Some(guard) = keyspace.try_lock(near.slot) {
+            guard.slot.table.visit_range(policy.hashes_of(keyspace, near), |entry| {
+                if policy.covers(entry) {
+                    entry.prefetch_head();
+                }
+            });
+        }
+        self.upcoming.pop_front()
+    }
+
+    fn draw(&mut self) -> Run {
         self.position = self.position.wrapping_add(GOLDEN_STEP);
         let scaled = u128::from(self.position) * u128::from(self.runs);
-        let at = self.slots.partition_point(|&(first, _)| u128::from(first) <= scaled >> 64) - 1;
+        let hint = (self.position >> (u64::BITS - HINT_BITS)) as usize;
+        let (least, most) = (usize::from(self.hints[hint]), usize::from(self.hints[hint + 1]));
+        let has_begun = |&(first, _): &(u32, u16)| u128::from(first) <= scaled >> 64;
+        let at = least + self.slots[least..=most].partition_point(has_begun) - 1;
         let (first, slot) = self.slots[at];
         let end = self.slots.get(at + 1).map_or(self.runs, |&(next, _)| next.into());
         let within = (scaled - (u128::from(first) << 64)) / u128::from(end - u64::from(first));
-        Some(Run { slot, within: within as u64 })
+        Run { slot, within: within as u64 }
     }
 
     /// Says that the last run has nothing to give.
@@ -147,22 +190,18 @@ impl Victims {
         let (keyspace, now_ms, policy) = (db.guard.keyspace, db.now().unix_ms, self.policy);
         if self.bar.take_if(|(_, set_at)| now_ms.abs_diff(*set_at) > BAR_LIFE_MS).is_some() {
             self.sample.clear();
-            (self.sample_steps, self.steps_since_survey) = (0, SURVEY_STEPS);
+            (self.sample_steps, self.steps_to_survey) = (0, 0);
         }
-        let runs = policy.runs_in(keyspace, run.slot).max(1);
-        let width = u64::MAX / runs;
-        let first = (run.within / width).min(runs - 1) * width;
-        let hashes = KeyHash(first)..=KeyHash(first + width);
-        let (table, sampled) = (&db.guard.slot.table, self.sample.len());
-        let is_in_scope = |entry: &&Entry| !policy.volatile_only || entry.is_volatile();
-        table.range(hashes.clone()).filter(is_in_scope).for_each(Entry::prefetch_head);
-        for entry in table.range(hashes).filter(|entry| policy.allows(entry)) {
-            let rank = (keyspace.usage.rank(policy.order, entry, now_ms), self.rng.u32(..));
-            self.sample.push(rank);
-            if self.bar.is_some_and(|(bar, _)| rank <= bar) {
-                self.chosen.push((rank, keyspace.hash(entry.key())));
+        let sampled = self.sample.len();
+        db.guard.slot.table.visit_range(policy.hashes_of(keyspace, run), |entry| {
+            if policy.allows(entry) {
+                let rank = (keyspace.usage.rank(policy.order, entry, now_ms), self.rng.u32(..));
+                self.sample.push(rank);
+                if self.bar.is_some_and(|(bar, _)| rank <= bar) {
+                    self.chosen.push((rank, keyspace.hash(entry.key())));
+                }
             }
-        }
+        });
         self.barren_steps = if self.sample.len() > sampled { 0 } else { self.barren_steps + 1 };
         self.sample_steps += 1;
         let is_complete = self.sample.len() >= SAMPLE_LEN
@@ -182,20 +221,46 @@ impl Victims {
             self.slots.push((self.runs as u32, slot));
             self.runs += self.policy.runs_in(keyspace, slot).max(1);
         }
-        self.steps_since_survey = 0;
-        if self.runs != old_runs || self.slots != old_slots {
-            self.barren_steps = 0;
+        self.steps_to_survey = self.runs.clamp(*SURVEY_STEPS.start(), *SURVEY_STEPS.end());
+        if self.runs == old_runs && self.slots == old_slots {
+            return;
         }
+        self.barren_steps = 0;
+        self.upcoming.clear();
+        let mut at = 0;
+        let hints = (0..=1 << HINT_BITS).map(|hint| {
+            let run = (hint * self.runs) >> HINT_BITS;
+            while self.slots.get(at + 1).is_some_and(|&(first, _)| u64::from(first) <= run) {
+                at += 1;
+            }
+            at as u16
+        });
+        self.hints = hints.collect();
     }
 }
 
 impl Policy {
-    #[inline]
-    fn allows(self, entry: &Entry) -> bool {
-        (!self.volatile_only || entry.is_volatile()) && !entry.is_pinned()
+    /// It reads only the entry's cell.
+    #[inline(always)]
+    fn covers(self, entry: &Entry) -> bool {
+        !self.volatile_only || entry.is_volatile()
     }
 
-    fn candidates(self, keyspace: &Keyspace) -> &crate::census::Column {
+    #[inline(always)]
+    fn allows(self, entry: &Entry) -> bool {
+        self.covers(entry) && !entry.is_pinned()
+    }
+
+    /// The slot may have grown since the run was drawn, so it is cut afresh.
+    #[inline]
+    fn hashes_of(self, keyspace: &Keyspace, run: Run) -> RangeInclusive<KeyHash> {
+        let runs = self.runs_in(keyspace, run.slot).max(1);
+        let (number, width) = ((u128::from(run.within) * u128::from(runs)) >> 64, u64::MAX / runs);
+        let first = number as u64 * width;
+        KeyHash(first)..=KeyHash(first + width)
+    }
+
+    fn candidates(self, keyspace: &Keyspace) -> &Column {
         if self.volatile_only { &keyspace.census.volatile } else { &keyspace.census.keys }
     }
 

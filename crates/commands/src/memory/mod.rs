@@ -9,7 +9,7 @@ mod evictor;
 mod tests;
 
 use std::ops::RangeInclusive;
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
 
 use crossbeam_utils::CachePadded;
 pub use evictor::Evictor;
@@ -21,6 +21,8 @@ use crate::journal::Effects;
 use crate::{Host, Server};
 
 const NO_LIMIT: i64 = i64::MAX;
+/// A change this large, if a correction may or may not have seen it, is worth another.
+const NOTABLE_BYTES: i64 = 1 << 20;
 
 /// What to do at the limit.
 #[derive(Clone, Copy, Default)]
@@ -38,6 +40,7 @@ pub struct Memory {
     used: CachePadded<AtomicI64>,
     /// How far above the limit writes may run while eviction is catching up. It only comes down.
     ceiling: AtomicI64,
+    /// Goes up when a correction begins and when it ends, so it is odd during one.
     corrections: AtomicU64,
     /// When a refusal last had the estimate checked.
     checked_at_ms: AtomicU64,
@@ -79,23 +82,17 @@ impl Memory {
             .map(|limit| limit as usize)
     }
 
-    /// Whether a new value of this size would fit: beside the data or, under a policy that may evict
-    /// any key, in its place. Replay has no limit, so a handler may refuse what does not.
-    pub fn could_hold(&self, bytes: usize) -> bool {
-        let evicts_any = self.eviction.lock().policy.is_some_and(|policy| !policy.volatile_only);
-        let staying = if evicts_any { 0 } else { self.used.load(Relaxed) };
-        signed(bytes).saturating_add(staying) <= self.limit.load(Relaxed)
-    }
-
     /// Brings the estimate within what [`Host::measure_memory`] finds. Returns whether it had moved
     /// or had to.
     pub fn correct(&self, host: &dyn Host) -> bool {
         let _alone = self.correcting.lock();
-        let estimate = self.used.load(Relaxed);
+        self.corrections.fetch_add(1, SeqCst);
+        let estimate = self.used.load(SeqCst);
         let (least, most) = RangeInclusive::into_inner(host.measure_memory());
-        self.corrections.fetch_add(1, Relaxed);
         let error = estimate.clamp(signed(least), signed(most)) - estimate;
-        self.used.fetch_add(error, Relaxed) != estimate || error != 0
+        let has_moved = self.used.fetch_add(error, SeqCst) != estimate;
+        self.corrections.fetch_add(1, SeqCst);
+        has_moved || error != 0
     }
 
     /// Makes writes that add data wait, or lets them go on.
@@ -122,7 +119,7 @@ pub(crate) struct Meter {
 impl Meter {
     #[inline]
     pub fn start(server: &Server, effects: &Effects) -> Self {
-        let corrections = server.limits.memory.corrections.load(Relaxed);
+        let corrections = server.limits.memory.corrections.load(SeqCst) & !1;
         Self { start: Self::read(server, effects), corrections }
     }
 
@@ -135,11 +132,13 @@ impl Meter {
     #[inline]
     pub fn finish(self, server: &Server, effects: &Effects) {
         let (memory, growth) = (&server.limits.memory, self.growth(server, effects));
-        if memory.corrections.load(Relaxed) != self.corrections {
-            // A measurement may have seen it already, and to count it twice would evict too much.
-            memory.checked_at_ms.store(0, Relaxed);
-        } else if growth != 0 {
-            memory.used.fetch_add(growth, Relaxed);
+        // A measurement may have seen it already, and to count growth twice would evict too much.
+        let is_in_doubt = memory.corrections.load(SeqCst) != self.corrections;
+        if growth < 0 || growth > 0 && !is_in_doubt {
+            memory.used.fetch_add(growth, SeqCst);
+        }
+        if is_in_doubt && growth.abs() >= NOTABLE_BYTES {
+            memory.correct(&*server.host);
         }
     }
 

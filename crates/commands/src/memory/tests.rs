@@ -142,14 +142,13 @@ fn lfu_counts_uses_and_evicts_the_least_used() {
 }
 
 #[test]
-fn a_value_fits_beside_the_data_or_in_its_place() {
-    let client = TestClient::new();
-    let memory = &client.server.limits.memory;
-    assert!(memory.could_hold(usize::MAX));
-    for (policy, most) in
-        [(None, 100), (policy(Order::Random, true), 100), (policy(Order::Random, false), LIMIT)]
-    {
-        client.exceed_limit_by(-100, policy);
-        assert!(memory.could_hold(most) && !memory.could_hold(most + 1), "{policy:?}");
-    }
+fn a_filter_larger_than_the_limit_is_refused() {
+    let mut client = TestClient::new();
+    client.exceed_limit_by(-500, None);
+    client.check(
+        "BF.RESERVE large 0.01 10000 => -ERR Insufficient memory to create filter
+         BF.RESERVE small 0.01 100 => +OK",
+    );
+    client.replay(&["BF.RESERVE large 0.01 10000"]);
+    client.check("EXISTS large => :1");
 }

@@ -12,6 +12,8 @@ use mortise_store::{Compaction, Keyspace, Mover};
 use crate::allocator::{self, Relocator, Totals};
 
 const TURN: Duration = Duration::from_millis(1);
+/// Gaps that a pass could not close are tried again after this: a snapshot may have shared their values.
+const RETRY_PERIOD: Duration = Duration::from_secs(60);
 
 /// The shares below are of the limit, but of no less than this...
 const LEAST_BASE_BYTES: usize = 256 << 20;
@@ -29,6 +31,7 @@ pub struct Compactor {
     pass: Option<Pass>,
     /// Gaps that the last pass could not close. They start no other, and hold up no write.
     stubborn_bytes: usize,
+    retry_at: Instant,
     is_urgent: bool,
 }
 
@@ -44,6 +47,7 @@ impl Compactor {
             relocator: Relocator::for_this_thread(),
             pass: None,
             stubborn_bytes: 0,
+            retry_at: Instant::now(),
             is_urgent: false,
         }
     }
@@ -67,6 +71,9 @@ impl Compactor {
             // Gaps that were opened behind a busy pass are not stubborn, and the next will tell.
             let was_busy = self.relocator.take_moved_bytes() > gaps;
             self.stubborn_bytes = if was_busy { 0 } else { gaps };
+            self.retry_at = Instant::now() + RETRY_PERIOD;
+        } else if Instant::now() >= self.retry_at && !self.is_running() {
+            self.stubborn_bytes = 0;
         }
         self.stubborn_bytes = self.stubborn_bytes.min(gaps);
         let fresh_gaps = gaps - self.stubborn_bytes;

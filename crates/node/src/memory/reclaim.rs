@@ -13,6 +13,8 @@ use crate::allocator;
 /// that writers cannot outrun the thread.
 const CROWDED_BYTES: usize = 64 << 20;
 const QUICK_BYTES: usize = 8 << 20;
+#[cfg(target_os = "linux")]
+const NICENESS: i32 = 10;
 
 static PENDING_BYTES: AtomicUsize = AtomicUsize::new(0);
 static QUEUE: OnceLock<mpsc::Sender<(Garbage, Pending)>> = OnceLock::new();
@@ -51,7 +53,15 @@ pub fn thread_bytes() -> i64 {
 
 pub(super) fn start() -> io::Result<()> {
     let (queue, queued) = mpsc::channel();
-    thread::Builder::new().name("reclaim".into()).spawn(|| queued.into_iter().for_each(drop))?;
+    thread::Builder::new().name("reclaim".into()).spawn(|| {
+        // Or, on being woken, it would take the core from the thread that has yet to reply. Only on
+        // Linux does a thread have a priority of its own.
+        #[cfg(target_os = "linux")]
+        if let Err(error) = rustix::process::nice(NICENESS) {
+            tracing::debug!(%error, "freeing keeps its priority");
+        }
+        queued.into_iter().for_each(drop);
+    })?;
     QUEUE.get_or_init(|| queue);
     mortise_store::dispose_with(dispose);
     Ok(())

@@ -214,6 +214,7 @@ impl Entry {
         self.block.label() & KIND_MASK == kind as u8
     }
 
+    #[inline]
     pub fn is_pinned(&self) -> bool {
         self.block.label() & PINNED != 0
     }
