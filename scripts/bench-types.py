@@ -12,7 +12,6 @@ The peers come from REDIS_BIN and VALKEY_BIN, or are installed as for the intero
 import argparse
 import itertools
 import math
-import os
 import random
 import re
 import subprocess
@@ -20,12 +19,10 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
-from pathlib import Path
 
-from bench_support import Client, serving, take_slots
+from bench_support import PEERS, Client, peer_command, serving, take_slots
 from bench_workloads import FAMILIES, Family
 
-PEERS = {"redis": "8.8.0", "valkey": "9.1.0"}
 CONNECTIONS = 4
 # Small values are spread over as many keys as it takes to hold this many elements.
 LEAST_ELEMENTS = 200_000
@@ -110,10 +107,6 @@ class Server:
         if errors:
             raise RefusedError(errors[0].decode().strip())
 
-    def cpu_seconds(self) -> float:
-        fields = self.control.info("cpu")
-        return float(fields["used_cpu_sys"]) + float(fields["used_cpu_user"])
-
     def settled_memory(self) -> int:
         """Waits for what is freed or rehashed in the background."""
         before = math.inf
@@ -133,7 +126,7 @@ class Server:
     def speed(self, requests: list[bytes], pipeline: int, seconds: float, ordered: bool) -> float:
         """Requests per CPU-second. Slow ones go in shorter pipelines, to end on time."""
         number, at = str(next(self.passes)).encode(), 0
-        depth, done, cpu, end = 1, 0, self.cpu_seconds(), time.monotonic() + seconds
+        depth, done, cpu, end = 1, 0, self.control.cpu_seconds(), time.monotonic() + seconds
         connections = 1 if ordered else CONNECTIONS
         while (began := time.monotonic()) < end:
             count = depth * connections
@@ -144,15 +137,7 @@ class Server:
             at, done = at + count, done + count
             if time.monotonic() - began < seconds / 8:
                 depth = min(depth * 4, pipeline)
-        return done / (self.cpu_seconds() - cpu)
-
-
-def peer_command(name: str) -> list[str]:
-    script = f"source tools.sh && conda_package {name}-server {PEERS[name]}"
-    directory = os.environ.get(f"{name.upper()}_BIN") or subprocess.check_output(
-        ["bash", "-c", script], cwd=Path(__file__).parent, text=True
-    )
-    return [f"{directory.strip()}/{name}-server", "--cluster-enabled", "yes"]
+        return done / (self.control.cpu_seconds() - cpu)
 
 
 def measure(

@@ -1,11 +1,14 @@
 """What the benchmarks share: a server's process, and a client for it."""
 
+import os
 import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
+PEERS = {"redis": "8.8.0", "valkey": "9.1.0"}
 PATIENCE_SECONDS = 300
 
 
@@ -45,6 +48,10 @@ class Client:
         lines = self.call(f"INFO {section}").splitlines()
         return dict(line.split(":", 1) for line in lines if ":" in line)
 
+    def cpu_seconds(self) -> float:
+        fields = self.info("cpu")
+        return float(fields["used_cpu_sys"]) + float(fields["used_cpu_user"])
+
 
 def answers(port: int) -> bool:
     with suppress(ConnectionError):
@@ -70,3 +77,11 @@ def take_slots(server: subprocess.Popen[bytes], port: int) -> Client:
     client.call("CLUSTER ADDSLOTSRANGE 0 16383")
     wait_until(server, lambda: "cluster_state:ok" in client.call("CLUSTER INFO"))
     return client
+
+
+def peer_command(name: str) -> list[str]:
+    script = f"source tools.sh && conda_package {name}-server {PEERS[name]}"
+    directory = os.environ.get(f"{name.upper()}_BIN") or subprocess.check_output(
+        ["bash", "-c", script], cwd=Path(__file__).parent, text=True
+    )
+    return [f"{directory.strip()}/{name}-server", "--cluster-enabled", "yes"]
