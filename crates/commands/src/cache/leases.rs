@@ -28,6 +28,8 @@ struct Deadlines {
     /// By time and id.
     keys: BTreeMap<(u64, u64), Box<[u8]>>,
     bytes: usize,
+    /// Where the round of lapsed leases goes on from, past any whose slot a long script holds.
+    next: (u64, u64),
 }
 
 pub struct Leases {
@@ -90,15 +92,17 @@ impl Server {
     /// whether there are more.
     pub fn pass_on_lapsed_leases(&self, now_ms: u64) -> bool {
         const STEP_LEASES: usize = 256;
-        let deadlines = self.observers.leases.deadlines.lock();
-        let lapsed = deadlines.keys.range(..(now_ms + 1, 0)).take(STEP_LEASES);
-        let lapsed: Vec<_> = lapsed.map(|(&(_, id), key)| (id, key.clone())).collect();
+        let mut deadlines = self.observers.leases.deadlines.lock();
+        let lapsed = deadlines.keys.range(deadlines.next..).take(STEP_LEASES);
+        let lapsed = lapsed.take_while(|&(&(until_ms, _), _)| until_ms <= now_ms);
+        let lapsed: Vec<_> = lapsed.map(|(&deadline, key)| (deadline, key.clone())).collect();
+        let last = lapsed.get(STEP_LEASES - 1).map(|&(deadline, _)| deadline);
+        deadlines.next = last.unwrap_or_default();
         drop(deadlines);
-        let (mut activity, mut effects, mut ended) = (Activity::default(), Effects::default(), 0);
-        for (id, key) in lapsed {
+        let (mut activity, mut effects) = (Activity::default(), Effects::default());
+        for ((_, id), key) in lapsed {
             let number = key_slot(&key);
             let Ok(mut slot) = self.lock_soon(number) else { continue };
-            ended += 1;
             if self.observers.with_lease(number, &key, |lease| lease.id) != Some(id) {
                 continue;
             }
@@ -114,6 +118,6 @@ impl Server {
             scope.serve_waiters(&mut slot);
             scope.finish_alone(&mut slot);
         }
-        ended == STEP_LEASES
+        last.is_some()
     }
 }

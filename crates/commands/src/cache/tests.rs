@@ -204,3 +204,15 @@ fn hot_keys_are_counted_only_while_somebody_asks() {
     client.now_ms += 3000;
     assert_eq!(client.send("CACHE.HOTKEYS"), "*0");
 }
+
+#[test]
+fn lapsed_leases_in_a_busy_slot_do_not_hold_up_others() {
+    let mut client = TestClient::new();
+    (0..300).for_each(|key| _ = client.send(&format!("CACHE.GET {{busy}}{key} 1")));
+    take_lease(&mut client);
+    let (mut next, server) = (waiter(&client), &client.server);
+    let _held = server.keyspace.lock(key_slot(b"busy"));
+    server.long_work.begin().lock().slots.insert(key_slot(b"busy"));
+    while server.pass_on_lapsed_leases(client.now_ms + 100) {}
+    lease_in(&next.receive());
+}

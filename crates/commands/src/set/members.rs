@@ -171,8 +171,16 @@ pub fn spop(call: &mut SlotCall, args: Args) -> Outcome {
         _ => {
             count.inspect(|&count| call.out.set(count));
             let count = count.unwrap_or(1);
+            // A replica's readers see all of the parts or none.
+            let has_parts = count > LOGGED_BATCH;
+            if has_parts {
+                call.log(&[b"MULTI"]);
+            }
             for popped in (0..count).step_by(LOGGED_BATCH) {
                 pop(call, key, LOGGED_BATCH.min(count - popped))?;
+            }
+            if has_parts {
+                call.log(&[b"EXEC"]);
             }
             notify_popped(call, key);
         }
