@@ -124,7 +124,7 @@ def limit_for(name: str, options: argparse.Namespace) -> int:
             while server.figure("stats", "evicted_keys") < enough:
                 server.set(range(first, first := first + 20_000), SMALL_BYTES)
             limit += (target - server.resident()) * 9 // 10
-    return limit
+    return int(limit)
 
 
 def traces(options: argparse.Namespace) -> None:

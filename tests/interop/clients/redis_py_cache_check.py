@@ -6,11 +6,11 @@ Usage: redis_py_cache_check.py PORT
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from redis.cache import CacheConfig
 from redis.cluster import RedisCluster
-
 from redis_py_check import expect
 
 PATIENCE_SECONDS = 60
@@ -40,7 +40,7 @@ def check_cache(port: int) -> None:
 
     for value in (b"old", b"new"):
         writer.mset_nonatomic(dict.fromkeys(KEYS, value))
-        wait_for(lambda: all_read(value))
+        wait_for(partial(all_read, value))
         served = reads_served()
         expect(all_read(value), True)
         expect(reads_served(), served)
