@@ -1,9 +1,11 @@
 #!/usr/bin/env bash
 # Tests Mortise against real servers, tools and client libraries, installing them on first use.
-# It needs micromamba and Python 3. Arguments go to the test runner:
+# It needs micromamba, Python 3, Go, Node.js with npm, and a JDK with Maven. Arguments go to the
+# test runner:
 #
-#   scripts/interop.sh               everything
-#   scripts/interop.sh differential  the tests whose names contain "differential"
+#   scripts/interop.sh                   everything
+#   scripts/interop.sh --skip drivers::  all but the failovers under clients; no Go, Node.js or Java
+#   scripts/interop.sh differential      the tests whose names contain "differential"
 set -euo pipefail
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
@@ -18,5 +20,18 @@ target=${CARGO_TARGET_DIR:-target}/redis-rs
 cargo build --locked --manifest-path tests/interop/clients/redis-rs/Cargo.toml --target-dir "$target"
 REDIS_RS_CHECK=$(realpath "$target/debug/redis-rs-check")
 
-export REDIS_7_BIN REDIS_BIN VALKEY_BIN PYTHON_BIN REDIS_RS_CHECK
+REDIS_RS_DRIVER=$(realpath "$target/debug/redis-rs-driver")
+
+if [[ $* != "--skip drivers::" ]]; then
+    clients=tests/interop/clients
+    built=$(realpath -m "${CARGO_TARGET_DIR:-target}/drivers")
+    GO_DRIVER=$built/go-redis
+    go build -C "$clients/go" -o "$GO_DRIVER"
+    NODE_MODULES=$(node_packages "$clients/node")
+    JAVA_CLASSES=$built:$(java_packages "$clients/java/pom.xml")
+    javac -Xlint -Werror -proc:none -cp "$JAVA_CLASSES" -d "$built" "$clients"/java/*.java
+    export GO_DRIVER NODE_MODULES JAVA_CLASSES
+fi
+
+export REDIS_7_BIN REDIS_BIN VALKEY_BIN PYTHON_BIN REDIS_RS_CHECK REDIS_RS_DRIVER
 cargo test --locked --workspace --test interop -- "$@"

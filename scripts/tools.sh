@@ -29,6 +29,28 @@ python_packages() {
         create_python_environment "$requirements"
 }
 
+# node_packages DIR: prints a node_modules directory that meets DIR's lock file.
+node_packages() {
+    local bin
+    bin=$(installed "node-$(cksum <"$1/package-lock.json" | cut -d ' ' -f 1)" copy_node_packages "$1") || return
+    echo "${bin%/bin}/node_modules"
+}
+
+# java_packages POM: prints a class path with the dependencies that POM names.
+java_packages() {
+    local bin
+    bin=$(installed "java-$(cksum <"$1" | cut -d ' ' -f 1)" copy_java_packages "$1") || return
+    echo "${bin%/bin}/*"
+}
+
+copy_node_packages() {
+    mkdir "$2" && cp "$1"/package{,-lock}.json "$2" && npm ci --silent --ignore-scripts --prefix "$2"
+}
+
+copy_java_packages() {
+    mvn --batch-mode --quiet --file "$1" dependency:copy-dependencies -DoutputDirectory="$2"
+}
+
 create_conda_environment() {
     if ! command -v micromamba >/dev/null; then
         echo "micromamba is needed to install $1 from conda-forge, and is not on PATH"

@@ -8,6 +8,7 @@ mod caching;
 mod clients;
 mod compatibility;
 pub mod differential;
+mod drivers;
 mod field_expiry;
 mod full_disk;
 mod functions;
