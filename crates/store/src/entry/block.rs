@@ -217,9 +217,28 @@ impl Block {
 
     #[inline]
     pub fn key(&self) -> &[u8] {
+        if let Some((key, _)) = self.short() {
+            return key;
+        }
         let shape = self.shape();
         // SAFETY: the invariant puts the key there.
         unsafe { self.read(shape.key_at(), shape.key_len) }
+    }
+
+    /// The key and the value, if the block has the short form. Most do, and this is much less work.
+    #[inline(always)]
+    pub fn short(&self) -> Option<(&[u8], &[u8])> {
+        // SAFETY: every shape starts with three bytes of header, and the invariant puts a short
+        // block's key and value after that and any expiry.
+        unsafe {
+            let [_, flags, value_len] = self.address().cast::<[u8; 3]>().read();
+            if flags & LONG != 0 {
+                return None;
+            }
+            let key_at = SHORT_HEADER_BYTES + usize::from(flags / EXPIRES) * EXPIRY_BYTES;
+            let key_len = usize::from(flags & MAX_SHORT_KEY_BYTES);
+            Some((self.read(key_at, key_len), self.read(key_at + key_len, value_len.into())))
+        }
     }
 
     #[inline]
@@ -477,6 +496,7 @@ mod tests {
                     Contents::Shared(Outside::String(shared)) => shared.as_ref(),
                     Contents::Shared(Outside::Large(_)) => panic!("it was a string"),
                 };
+                assert!(block.short().is_none_or(|parts| parts == (&key[..], held)), "seed {seed}");
                 let owners_bits = (block.marks(), block.note(), block.label(), block.stamp());
                 assert_eq!(owners_bits, (marks, note, label, stamp), "seed {seed}");
                 let expected = (tag, &key[..], &value[..], expiry);

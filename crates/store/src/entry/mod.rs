@@ -166,7 +166,7 @@ impl Entry {
     /// Reads the block only if there is an expiry.
     #[inline]
     pub fn is_absence(&self) -> bool {
-        self.is_volatile() && self.is(Kind::Absence)
+        self.is_volatile() && self.block.short().is_none() && self.is(Kind::Absence)
     }
 
     #[inline]
@@ -222,6 +222,9 @@ impl Entry {
     /// The value, if it is a string.
     #[inline(always)]
     pub fn as_string(&self) -> Option<&[u8]> {
+        if let Some((_, value)) = self.block.short() {
+            return Some(value);
+        }
         match self.block.contents() {
             Contents::Inline(bytes) => self.is(Kind::String).then_some(bytes),
             Contents::Shared(Outside::String(shared)) => Some(shared.as_ref()),
@@ -248,6 +251,9 @@ impl Entry {
     /// The value, if it is a string large enough to be worth passing on without a copy.
     #[inline]
     pub fn shared_string(&self) -> Option<&SharedString> {
+        if self.block.short().is_some() {
+            return None;
+        }
         match self.block.contents() {
             Contents::Shared(Outside::String(shared)) => Some(shared),
             _ => None,
