@@ -108,8 +108,20 @@ FAMILIES = {
             "ZADD {key} {index} {new}; ZREM {key} {new}",
             "ZADD {key} -1 {new}; ZPOPMIN {key}",
             "ZINCRBY {key} {index} {member}",
+            "ZINTERCARD 2 {key} {other} LIMIT 50",
         ],
-        ["ZRANGE {key} 0 -1", "ZUNIONSTORE {{t}}to 2 {key} {other}", "ZINTER 2 {key} {other}"],
+        [
+            "ZRANGE {key} 0 -1",
+            "ZUNIONSTORE {{t}}to 2 {key} {other}",
+            "ZINTER 2 {key} {other}",
+            "ZDIFF 2 {key} {other}",
+            "ZINTERCARD 2 {key} {other}",
+        ],
+    ),
+    "lexical-set": Family(
+        ("ZADD {key}", "0 {member}"),
+        ["ZRANGEBYLEX {key} [{member} + LIMIT 0 10", "ZLEXCOUNT {key} [{member} +"],
+        [],
     ),
     "bitmap": Family(
         ("BITFIELD {key}", "SET u8 #{index} 85"),
