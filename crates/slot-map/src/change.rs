@@ -8,12 +8,14 @@
 //! [`Change::SetInSync`] and [`Change::Promote`] are strict compare-and-sets instead: a repeat is
 //! stale, and the map that comes with the refusal tells its proposer what happened.
 
+mod moves;
 mod roles;
 
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::moves::{MAX_MOVES, Move, MoveId};
 use crate::{Address, Council, Node, NodeId, Seat, Shard, ShardId, SlotSet, Topology};
 
 /// Keeps a slot map within one bus frame.
@@ -73,6 +75,14 @@ pub enum Change {
         shard: ShardId,
         seen_epoch: u64,
     },
+    BeginMove {
+        id: MoveId,
+        planned: Move,
+        seen_epoch: u64,
+    },
+    /// Gives the move's slots to its target. It is stale if the move has ended, either way.
+    FinishMove(MoveId),
+    AbortMove(MoveId),
 }
 
 /// What a lone node brings to the cluster that it joins.
@@ -116,11 +126,25 @@ pub enum Refusal {
     HasReplicas(NodeId),
     #[error("A node that has granted locks cannot join another cluster before CLUSTER RESET")]
     HasGrantedLocks,
+    #[error("Slot {0} is already being migrated")]
+    SlotMoving(u16),
+    #[error("Slot {0} is not served by this node")]
+    NotOwner(u16),
+    #[error("Slots cannot be migrated to their own shard")]
+    MoveToSelf,
+    #[error("At most {MAX_MOVES} slot migrations run at once")]
+    TooManyMoves,
 }
 
 impl Topology {
     /// Makes `change` and raises the epoch, or leaves the map exactly as it was.
     pub fn apply(&mut self, change: &Change) -> Result<(), Refusal> {
+        self.make(change)?;
+        self.abort_broken_moves();
+        Ok(())
+    }
+
+    fn make(&mut self, change: &Change) -> Result<(), Refusal> {
         match change {
             Change::Join { newcomer, seen_epoch } => self.join(newcomer, *seen_epoch),
             Change::Forget { seat } => self.forget(*seat),
@@ -138,6 +162,14 @@ impl Topology {
             Change::Promote { shard, epoch, node } => self.promote(*shard, *epoch, *node),
             Change::Replicate { seat, shard, seen_epoch } => {
                 self.replicate(*seat, *shard, *seen_epoch)
+            }
+            Change::BeginMove { id, planned, seen_epoch } => {
+                self.begin_move(*id, planned, *seen_epoch)
+            }
+            Change::FinishMove(id) => self.finish_move(*id),
+            Change::AbortMove(id) => {
+                self.abort_move(*id);
+                Ok(())
             }
         }
     }

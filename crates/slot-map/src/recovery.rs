@@ -30,6 +30,7 @@ impl Topology {
                 shard.in_sync.clear();
             }
         }
+        map.moves.clear();
         map.freed_at = map.epoch;
         map.council = Council { leader: founder, voters: [founder].into(), ..Council::default() };
         map

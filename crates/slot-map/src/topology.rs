@@ -1,12 +1,14 @@
 //! The slot map: which nodes form a cluster, how they group into shards, and who owns each slot.
 
+mod format;
+
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fmt;
 use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{NodeId, Route, Routes, SLOT_COUNT, SlotSet};
+use crate::{Move, MoveId, NodeId, Route, Routes, SLOT_COUNT, SlotSet};
 
 /// Where a node's bus listens, counted from its client port.
 pub const BUS_PORT_OFFSET: u16 = 10000;
@@ -73,6 +75,7 @@ pub struct Council {
 
 /// One version of the slot map. Of two maps of a cluster, the one with the higher epoch is newer.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "format::Written", into = "format::Written")]
 pub struct Topology {
     pub(crate) cluster: ClusterId,
     pub(crate) epoch: u64,
@@ -84,6 +87,7 @@ pub struct Topology {
     pub(crate) council: Council,
     /// The latest nodes to be forgotten, oldest first.
     pub(crate) forgotten: VecDeque<NodeId>,
+    pub(crate) moves: BTreeMap<MoveId, Move>,
 }
 
 impl Topology {
@@ -97,14 +101,24 @@ impl Topology {
     ) -> Self {
         let node = Node { address, shard, seat_number: 0, leaving: false };
         Self {
+            nodes: [(founder, node)].into(),
+            shards: [(shard, Shard::new(0, founder, slots))].into(),
+            council: Council { leader: founder, voters: [founder].into(), ..Council::default() },
+            ..Self::empty(cluster)
+        }
+    }
+
+    fn empty(cluster: ClusterId) -> Self {
+        Self {
             cluster,
             epoch: 0,
             freed_at: 0,
             founded_at: 0,
-            nodes: [(founder, node)].into(),
-            shards: [(shard, Shard::new(0, founder, slots))].into(),
-            council: Council { leader: founder, voters: [founder].into(), ..Council::default() },
+            nodes: BTreeMap::new(),
+            shards: BTreeMap::new(),
+            council: Council::default(),
             forgotten: VecDeque::new(),
+            moves: BTreeMap::new(),
         }
     }
 
@@ -172,7 +186,8 @@ impl Topology {
 
     /// The slots in which `node`'s keys are current. Any others that it holds are stale.
     pub fn current_slots(&self, node: NodeId) -> SlotSet {
-        self.shard_of(node).map(|shard| shard.slots.union(&shard.released)).unwrap_or_default()
+        let own = self.shard_of(node).map(|shard| shard.slots.union(&shard.released));
+        own.unwrap_or_default().union(&self.incoming_slots(node))
     }
 
     /// Where `me` sends each slot. It does not serve the `withheld` ones even if they are its own.

@@ -7,6 +7,7 @@ mod load;
 mod saver;
 mod stream;
 mod tail;
+mod tap;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock, Weak};
@@ -23,6 +24,7 @@ use mortise_store::{AllSlots, Keyspace};
 use parking_lot::Mutex;
 pub use saver::{SaveError, Saver};
 pub use stream::{CommitRule, Stream};
+pub use tap::Tap;
 
 use crate::config::Config;
 use crate::machine::Machine;
@@ -58,6 +60,10 @@ pub struct Dataset {
     applied: Mutex<Option<u64>>,
     /// Its latest value, for readers, as whoever holds it may be waiting for a script.
     last_applied: Mutex<Option<u64>>,
+    /// Its shard has other members. Changes only while every slot is locked.
+    has_replicas: AtomicBool,
+    /// The log is on, or about to be. Changes likewise.
+    feeds_log: AtomicBool,
     /// It has everything that it ever acknowledged.
     intact: AtomicBool,
     /// Held while the log is cut back or replaced, which goes on even if its caller is cancelled.
@@ -85,6 +91,8 @@ impl Dataset {
             lineage: Mutex::default(),
             applied: Mutex::new(None),
             last_applied: Mutex::new(None),
+            has_replicas: true.into(),
+            feeds_log: config.appendonly.into(),
             intact: false.into(),
             surgery: Arc::default(),
             load_threads: config.threads,
@@ -209,8 +217,10 @@ impl Dataset {
 
     /// Switches the log on or off, which waits for the disk.
     pub fn set_appendonly(&self, on: bool) -> mortise_persistence::Result<()> {
-        let set_log =
-            |log| self.set_readers(&mut self.keyspace.lock_all(), log, self.stream.has_backlog());
+        let set_log = |log| {
+            let mut all = self.keyspace.lock_all();
+            self.set_readers(&mut all, log, self.has_replicas.load(SeqCst));
+        };
         if on {
             // The snapshot that the log continues must not be cut before effects are being appended.
             set_log(true);
@@ -222,11 +232,18 @@ impl Dataset {
     }
 
     /// With nobody to read them, effects are not even encoded, and the stream stops describing the keys.
-    fn set_readers(&self, _stopped: &mut AllSlots<'_>, log: bool, replicas: bool) {
-        if replicas != self.stream.has_backlog() {
-            self.stream.set_backlog(replicas.then(|| Backlog::starting_at(self.stream.end())));
+    fn set_readers(&self, stopped: &mut AllSlots<'_>, log: bool, replicas: bool) {
+        self.has_replicas.store(replicas, SeqCst);
+        self.feeds_log.store(log, SeqCst);
+        self.review_readers(stopped);
+    }
+
+    fn review_readers(&self, _stopped: &mut AllSlots<'_>) {
+        let is_read = self.has_replicas.load(SeqCst) || self.stream.is_tapped();
+        if is_read != self.stream.has_backlog() {
+            self.stream.set_backlog(is_read.then(|| Backlog::starting_at(self.stream.end())));
         }
-        self.stream.set_logged(log || replicas);
+        self.stream.set_logged(is_read || self.feeds_log.load(SeqCst));
         if !self.stream.is_logged() {
             *self.lineage.lock() = Lineage::default();
         }

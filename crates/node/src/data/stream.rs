@@ -55,6 +55,9 @@ pub struct Stream {
     backlog_size: AtomicUsize,
     /// The backlog keeps everything from here on.
     needed_from: AtomicU64,
+    /// The position of each [`super::Tap`], and the lowest of them.
+    taps: Mutex<Vec<Arc<AtomicU64>>>,
+    tapped_from: AtomicU64,
     rule: Mutex<(CommitRule, AppendFsync)>,
     flushed: AtomicU64,
     /// Set while a snapshot for shutting down is written.
@@ -77,6 +80,8 @@ impl Stream {
             backlog: Mutex::new(None),
             backlog_size: config.repl_backlog_size.into(),
             needed_from: u64::MAX.into(),
+            taps: Mutex::default(),
+            tapped_from: u64::MAX.into(),
             rule: Mutex::new((CommitRule::REPLICA, config.appendfsync)),
             flushed: 0.into(),
             frozen: false.into(),
@@ -136,6 +141,17 @@ impl Stream {
     /// To lower it safely, hold [`Self::backlog`].
     pub fn set_needed_from(&self, offset: u64) {
         self.needed_from.store(offset, SeqCst);
+    }
+
+    pub(super) fn edit_taps(&self, edit: impl FnOnce(&mut Vec<Arc<AtomicU64>>)) {
+        let mut taps = self.taps.lock();
+        edit(&mut taps);
+        let lowest = taps.iter().map(|tap| tap.load(SeqCst)).min();
+        self.tapped_from.store(lowest.unwrap_or(u64::MAX), SeqCst);
+    }
+
+    pub(super) fn is_tapped(&self) -> bool {
+        self.tapped_from.load(SeqCst) != u64::MAX
     }
 
     pub fn configure(&self, config: &Config) {
@@ -205,7 +221,11 @@ impl Stream {
 
     fn is_crowded(&self) -> bool {
         let lag = self.end().saturating_sub(self.needed_from.load(Relaxed));
-        lag > MAX_REPLICA_LAG_BYTES.saturating_add(self.backlog_size() as u64)
+        lag > self.max_lag()
+    }
+
+    fn max_lag(&self) -> u64 {
+        MAX_REPLICA_LAG_BYTES.saturating_add(self.backlog_size() as u64)
     }
 }
 
@@ -223,7 +243,9 @@ impl Journal for Stream {
         let mut backlog = self.has_backlog().then(|| self.backlog.lock());
         if let Some(Some(backlog)) = backlog.as_deref_mut() {
             backlog.push(effects);
-            backlog.trim(self.backlog_size(), self.needed_from.load(SeqCst));
+            let tapped_from =
+                self.tapped_from.load(SeqCst).max(self.end().saturating_sub(self.max_lag()));
+            backlog.trim(self.backlog_size(), self.needed_from.load(SeqCst).min(tapped_from));
         }
         self.log().stage(&[effects])
     }
