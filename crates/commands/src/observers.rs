@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 
 use crate::block::Waiter;
 use crate::cache::{HotKeys, Lease, Leases};
+use crate::cluster::farewell::Farewells;
 
 #[derive(Default)]
 struct KeyObservers {
@@ -44,13 +45,14 @@ pub struct Observers {
     last_ticket: AtomicU64,
     pub(crate) leases: Leases,
     pub(crate) hot_keys: HotKeys,
+    pub(crate) farewells: Farewells,
 }
 
 impl Default for Observers {
     fn default() -> Self {
         let slots = (0..SLOT_COUNT).map(|_| Mutex::new(None)).collect();
-        let (blocked, last_ticket, leases, hot_keys) = Default::default();
-        Self { slots, blocked, last_ticket, leases, hot_keys }
+        let (blocked, last_ticket, leases, hot_keys, farewells) = Default::default();
+        Self { slots, blocked, last_ticket, leases, hot_keys, farewells }
     }
 }
 

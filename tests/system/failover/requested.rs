@@ -1,5 +1,6 @@
 use std::net::SocketAddr;
 use std::thread;
+use std::time::{Duration, Instant};
 
 use super::*;
 
@@ -89,4 +90,29 @@ fn a_replica_that_is_out_of_sync_waits_for_a_takeover() {
     wait_until_in_sync([&master, &replica, &witness], 1);
     wait_until_equal(&replica, &master);
     assert_eq!(replica.run("GET forfeited"), Value::Null);
+}
+
+#[test]
+fn node_redis_is_told_to_leave_a_former_master_and_gets_the_map_once_it_has() {
+    let [old, new, _witness] = switch_under_load(|_, replica| replica.ok("CLUSTER FAILOVER"));
+    let connect = |library| {
+        let mut connection = old.connect();
+        connection.run("HELLO 3");
+        assert_eq!(connection.run(&format!("CLIENT SETINFO LIB-NAME {library}")), Value::ok());
+        connection
+    };
+    let moved = format!("MOVED 7629 {}", new.address());
+    assert_eq!(connect("ioredis").run("GET k").error(), moved);
+
+    let mut leaver = connect("node-redis");
+    let asked = Instant::now();
+    let Value::Push(notice) = leaver.run("GET k") else { panic!("no push came first") };
+    assert_eq!(notice[0].text(), "SMIGRATED");
+    let entry = [old.address().to_string(), new.address().to_string(), "0-16383".into()];
+    assert_eq!(notice[2].items(), [Value::Array(entry.map(Value::bulk).into())]);
+    assert_eq!(leaver.reply().error(), moved);
+
+    // This one never leaves, so the map comes when the node's patience ends.
+    assert_eq!(connect("node-redis").run("CLUSTER SLOTS").items().len(), 1);
+    assert!(asked.elapsed() >= Duration::from_millis(990));
 }

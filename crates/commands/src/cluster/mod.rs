@@ -2,6 +2,7 @@
 
 mod changes;
 mod control;
+pub(crate) mod farewell;
 mod reports;
 mod slot_keys;
 mod stale_keys;

@@ -16,6 +16,7 @@ use super::scope::Scope;
 use super::window::{Member, Window};
 use super::{BATCH_REQUESTS, Progress, Status};
 use crate::block::Unserved;
+use crate::cluster::farewell;
 use crate::command::{Command, Flags, NodeHandler};
 use crate::error::Outcome;
 use crate::journal::Effects;
@@ -121,7 +122,7 @@ impl<'a> Run<'a> {
             Step::Refused(error) => {
                 let args = self.batch.args(self.done, self.input);
                 let error = transaction::refusal(self.session, args, error);
-                self.session.fail(&error, out);
+                self.fail(&error, out);
             }
             Step::Blank => {}
         }
@@ -136,7 +137,7 @@ impl<'a> Run<'a> {
         match transaction::queue(self.server, self.session, args, refusal, is_full) {
             Ok(Queued::Yes) => out.simple("QUEUED"),
             Ok(Queued::No) => return false,
-            Err(error) => self.session.fail(&error, out),
+            Err(error) => self.fail(&error, out),
         }
         true
     }
@@ -303,7 +304,7 @@ impl<'a> Run<'a> {
                 written_guards |= u64::from(self.effects.len() > logged_before) << guard;
             }
             if let Err(error) = outcome {
-                self.session.fail(&error, out);
+                self.fail(&error, out);
             }
             self.done += 1;
         }
@@ -340,6 +341,12 @@ impl<'a> Run<'a> {
             Routing::Hold => self.hold(),
             Routing::Refuse(error) => Some(Err(error)),
         }
+    }
+
+    #[cold]
+    fn fail(&self, error: &Error, out: &mut Replies) {
+        farewell::precede(error, self.server, self.session, out, self.now_ms);
+        self.session.fail(error, out);
     }
 
     /// Waits for a failover, unless this connection has done so for long enough.
@@ -392,7 +399,10 @@ impl<'a> Run<'a> {
         let must_wait = uses_keys && (duty.role == Role::Changing || duty.gate.is_stalled());
         let clearance = if must_wait {
             self.hold()
-        } else if command.flags.contains(Flags::WRITE) && server.admit(0) == Admission::Backlogged {
+        } else if command.flags.contains(Flags::WRITE) && server.admit(0) == Admission::Backlogged
+            || command.name == "cluster|slots"
+                && server.observers.farewells.delay_map(&self.session.client, self.now_ms)
+        {
             self.wait()
         } else if command.flags.contains(Flags::DENYOOM) {
             self.make_room().map(|is_full| if is_full { Err(Error::OUT_OF_MEMORY) } else { Ok(()) })
@@ -433,7 +443,7 @@ impl<'a> Run<'a> {
     fn conclude(&mut self, command: &Command, outcome: Option<Outcome>, out: &mut Replies) {
         let Some(outcome) = outcome else { return };
         if let Err(error) = outcome {
-            self.session.fail(&error, out);
+            self.fail(&error, out);
             if command.name == "exec" && self.session.transaction.is_some() {
                 self.session.discard_transaction();
             }
