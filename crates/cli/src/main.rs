@@ -1,5 +1,6 @@
 //! The `mortise` command.
 
+mod access;
 mod check;
 mod cluster;
 mod local;
@@ -12,7 +13,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use mortise_client::Address;
 
 /// A sharded key-value store that speaks the Redis Cluster protocol.
@@ -84,7 +85,13 @@ struct ClusterFile {
 }
 
 fn main() -> ExitCode {
-    let outcome = match Command::parse() {
+    let matches = access::with_flags(Command::command()).get_matches();
+    let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    if let Err(error) = access::configure(&matches) {
+        complain(&error);
+        return if matches!(command, Command::Lock(_)) { lock::FAILED } else { 1 }.into();
+    }
+    let outcome = match command {
         Command::Serve(options) => serve::run(&options),
         Command::Cluster(command) => administer(command),
         Command::Check { dir } => check::run(&dir),
@@ -102,7 +109,8 @@ fn main() -> ExitCode {
 
 #[tokio::main(flavor = "current_thread")]
 async fn administer(command: ClusterCommand) -> Result<()> {
-    let plan = |ClusterFile { file }| local::Plan::load(file.as_deref());
+    let plan =
+        |ClusterFile { file }| local::Plan::load(file.as_deref()).inspect(local::Plan::lend_access);
     match command {
         ClusterCommand::Up(file) => local::run_in_foreground(&plan(file)?).await,
         ClusterCommand::Local { file, action } => local::act(&plan(file)?, action).await,

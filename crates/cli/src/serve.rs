@@ -56,7 +56,13 @@ struct Flags(Vec<(String, String)>);
 
 impl clap::Args for Flags {
     fn augment_args(command: Command) -> Command {
-        command.args_override_self(true).args(Setting::all().map(|setting| {
+        let files = Setting::secrets().map(|secret| {
+            let [name, file] = secret.secret_names();
+            let file = &*file.leak();
+            let help = format!("A file that holds {name}, which other users could read in a flag.");
+            Arg::new(file).long(file).value_name("FILE").help_heading("Secrets").help(help)
+        });
+        command.args_override_self(true).args(files).args(Setting::all().map(|setting| {
             let (help, allowed, default) = (setting.help, (setting.allowed)(), setting.default);
             Arg::new(setting.name)
                 .long(setting.name)
@@ -77,7 +83,9 @@ impl clap::Args for Flags {
 impl FromArgMatches for Flags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let given = |name: &str| Some((name.into(), matches.get_one::<String>(name)?.clone()));
-        Ok(Self(Setting::all().filter_map(|setting| given(setting.name)).collect()))
+        let values = Setting::all().filter_map(|setting| given(setting.name));
+        let files = Setting::secrets().filter_map(|secret| given(&secret.secret_names()[1]));
+        Ok(Self(values.chain(files).collect()))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

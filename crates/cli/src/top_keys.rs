@@ -9,6 +9,7 @@ use mortise_client::{Address, Connection, Member};
 use mortise_resp::Value;
 use tokio::time::sleep;
 
+use crate::access::connect;
 use crate::cluster::REPLY_TIMEOUT;
 use crate::say;
 
@@ -96,7 +97,7 @@ async fn list(
     find: impl AsyncFn(&mut Connection) -> Result<Vec<Finding>>,
 ) -> Result<()> {
     let Options { address, count } = options;
-    let members = async { Connection::open(address, REPLY_TIMEOUT).await?.members().await };
+    let members = async { connect(address, REPLY_TIMEOUT).await?.members().await };
     let members = members.await.with_context(|| format!("cannot ask {address} for its cluster"))?;
     let is_needed = |member: &&Member| {
         member.health != mortise_client::Health::Failed || !member.slots.is_empty()
@@ -104,7 +105,7 @@ async fn list(
     let asking =
         members.iter().filter(|member| picks(member)).filter(is_needed).map(async |member| {
             let findings =
-                async { find(&mut Connection::open(&member.address, REPLY_TIMEOUT).await?).await };
+                async { find(&mut connect(&member.address, REPLY_TIMEOUT).await?).await };
             let findings =
                 findings.await.with_context(|| format!("cannot ask {}", member.address))?;
             anyhow::Ok(findings.into_iter().map(|finding| (finding, member.address.to_string())))

@@ -7,7 +7,7 @@ use mortise_resp::{Value, encode_command};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::{Address, Error, Info, Member};
+use crate::{Address, Error, Info, Member, Options};
 
 const MAX_REPLY_BYTES: usize = 64 << 20;
 
@@ -22,10 +22,23 @@ pub struct Connection {
 impl Connection {
     /// `timeout` bounds connecting, and each later call.
     pub async fn open(address: &Address, timeout: Duration) -> Result<Self, Error> {
+        Self::open_with(address, timeout, &Options::default()).await
+    }
+
+    /// Also authenticates, if `options` has credentials.
+    pub async fn open_with(
+        address: &Address,
+        timeout: Duration,
+        options: &Options,
+    ) -> Result<Self, Error> {
         let connecting = TcpStream::connect((address.host.as_str(), address.port));
         let stream = within(timeout, connecting).await??;
         stream.set_nodelay(true)?;
-        Ok(Self { peer: stream.peer_addr()?, stream: Some(stream), timeout })
+        let mut connection = Self { peer: stream.peer_addr()?, stream: Some(stream), timeout };
+        if let Some(credentials) = &options.credentials {
+            connection.call(&credentials.request()).await?;
+        }
+        Ok(connection)
     }
 
     /// The address that the node's name resolved to.

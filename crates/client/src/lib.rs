@@ -8,6 +8,7 @@ mod connection;
 mod info;
 mod locks;
 mod members;
+mod options;
 
 use std::io;
 use std::time::Duration;
@@ -17,6 +18,7 @@ pub use connection::Connection;
 pub use info::Info;
 pub use locks::{DEFAULT_LEASE, Guard, Locks, Lost, Request};
 pub use members::{Health, Member};
+pub use options::{Credentials, Options};
 
 /// Text from the node is quoted, so these are safe to print.
 #[derive(Debug, thiserror::Error)]

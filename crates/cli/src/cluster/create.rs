@@ -8,6 +8,7 @@ use mortise_client::{Address, Connection, Member};
 use mortise_slot_map::{NodeId, SLOT_COUNT};
 
 use super::{CHANGE_TIMEOUT, Survey, eventually, settled};
+use crate::access::connect;
 
 struct Candidate<'a> {
     address: &'a Address,
@@ -81,7 +82,7 @@ fn share(index: usize, count: usize) -> RangeInclusive<u16> {
 
 impl<'a> Candidate<'a> {
     async fn inspect(address: &'a Address, share: Option<RangeInclusive<u16>>) -> Result<Self> {
-        let mut connection = Connection::open(address, CHANGE_TIMEOUT).await?;
+        let mut connection = connect(address, CHANGE_TIMEOUT).await?;
         let mut others = connection.members().await?;
         let me = others.iter().position(|member| member.myself);
         let me = others.remove(me.context("it is missing from its own CLUSTER NODES")?);

@@ -1,9 +1,10 @@
 //! Promotes a replica on request.
 
 use anyhow::{Context, Result, ensure};
-use mortise_client::{Address, Connection};
+use mortise_client::Address;
 
 use super::{CHANGE_TIMEOUT, eventually};
+use crate::access::connect;
 use crate::say;
 
 #[derive(clap::Args)]
@@ -22,10 +23,10 @@ pub struct Failover {
 pub async fn fail_over(Failover { address, force, takeover }: Failover) -> Result<()> {
     let mut words = vec!["CLUSTER", "FAILOVER"];
     words.extend(force.then_some("FORCE").or(takeover.then_some("TAKEOVER")));
-    let begin = async { Connection::open(&address, CHANGE_TIMEOUT).await?.call(&words).await };
+    let begin = async { connect(&address, CHANGE_TIMEOUT).await?.call(&words).await };
     begin.await.with_context(|| format!("cannot fail over to {address}"))?;
     eventually("the failover did not finish", async || {
-        let info = Connection::open(&address, CHANGE_TIMEOUT).await?.info("replication").await?;
+        let info = connect(&address, CHANGE_TIMEOUT).await?.info("replication").await?;
         ensure!(info.get("role") == Some("master"), "{address} is still a replica; see its log");
         Ok(())
     })

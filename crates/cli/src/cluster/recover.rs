@@ -3,10 +3,11 @@
 use std::slice;
 
 use anyhow::{Context, Result, ensure};
-use mortise_client::{Address, Connection};
+use mortise_client::Address;
 
 use super::survey::Surveyed;
 use super::{CHANGE_TIMEOUT, Survey, eventually};
+use crate::access::connect;
 use crate::say;
 
 #[derive(clap::Args)]
@@ -29,7 +30,7 @@ pub async fn recover(Recovery { address, confirm }: Recovery) -> Result<()> {
          cut off, they carry on as a second cluster whose writes will be lost"
     );
     let found = async {
-        let mut connection = Connection::open(&address, CHANGE_TIMEOUT).await?;
+        let mut connection = connect(&address, CHANGE_TIMEOUT).await?;
         connection.call(&["CLUSTER", "RECOVER"]).await?;
         connection.cluster_info().await
     };

@@ -5,10 +5,11 @@ use std::ops::RangeInclusive;
 
 use anyhow::{Result, bail};
 use futures_util::{StreamExt, stream};
-use mortise_client::{Address, Connection, Error, Health, Info, Member};
+use mortise_client::{Address, Error, Health, Info, Member};
 use mortise_slot_map::{NodeId, SLOT_COUNT};
 
 use super::REPLY_TIMEOUT;
+use crate::access::connect;
 
 /// Well within the usual limit on open files.
 const NODES_ASKED_AT_ONCE: usize = 128;
@@ -102,7 +103,7 @@ impl Answer {
 async fn first_view(entries: &[Address]) -> Result<Vec<Member>> {
     let mut failures = Vec::new();
     for entry in entries {
-        match async { Connection::open(entry, REPLY_TIMEOUT).await?.members().await }.await {
+        match async { connect(entry, REPLY_TIMEOUT).await?.members().await }.await {
             Ok(members) => return Ok(members),
             Err(error) => failures.push(format!("{entry}: {error}")),
         }
@@ -111,7 +112,7 @@ async fn first_view(entries: &[Address]) -> Result<Vec<Member>> {
 }
 
 async fn ask(member: &Member) -> Result<Answer, Error> {
-    let mut connection = Connection::open(&member.address, REPLY_TIMEOUT).await?;
+    let mut connection = connect(&member.address, REPLY_TIMEOUT).await?;
     let members = connection.members().await?;
     if !members.iter().any(|found| found.myself && found.id == member.id) {
         return Err(Error::Unexpected("another node has taken its address".into()));

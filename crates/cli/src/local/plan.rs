@@ -5,10 +5,12 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use mortise_client::Address;
-use mortise_node::config::{Config, SettingsTable, read_toml};
+use mortise_client::{Address, Credentials};
+use mortise_node::config::{Config, Setting, SettingsTable, read_toml};
 use mortise_slot_map::BUS_PORT_OFFSET;
 use serde::Deserialize;
+
+use crate::access;
 
 const DEFAULT_FILE: &str = "cluster.toml";
 const MAX_NODES: u16 = 100;
@@ -45,8 +47,10 @@ pub struct Plan {
     /// For each master.
     pub replicas: u16,
     pub dir: PathBuf,
-    /// For every node.
+    /// The flags for every node. Secrets are not among them.
     pub settings: Vec<(String, String)>,
+    /// What the nodes have in common, secrets included.
+    pub config: Config,
 }
 
 impl Plan {
@@ -68,8 +72,12 @@ impl Plan {
         let nodes = masters * (replicas + 1);
         let port = bounded("port", file.port, 1, u16::MAX - BUS_PORT_OFFSET - (nodes - 1))?;
 
-        let settings = file.settings.into_pairs();
-        for (name, _) in &settings {
+        let base = path.parent().unwrap_or(path);
+        let mut settings = file.settings.into_pairs();
+        for (name, value) in &mut settings {
+            if Setting::of_file(name).is_some() {
+                *value = base.join(&value).display().to_string();
+            }
             if RESERVED_SETTINGS.contains(&&*name.to_ascii_lowercase()) {
                 bail!(
                     "{path:?}: {name} cannot be in [settings]: the cluster sets it for each node"
@@ -79,8 +87,17 @@ impl Plan {
         let mut config = Config::default();
         config.apply(Some(path), &[("dir".into(), file.dir)])?;
         config.apply(Some(path), &settings)?;
-        let dir = path.parent().unwrap_or(path).join(config.dir);
-        Ok(Self { host: config.bind, ports: port..=port + nodes - 1, replicas, dir, settings })
+        config.apply_environment()?;
+        settings.retain(|(name, _)| Setting::named(name).is_some_and(|it| !(it.is_secret)()));
+        let (dir, ports) = (base.join(&config.dir), port..=port + nodes - 1);
+        Ok(Self { host: config.bind, ports, replicas, dir, settings, config })
+    }
+
+    /// Has this process connect as the nodes require, unless it was told how.
+    pub fn lend_access(&self) {
+        let password = self.config.requirepass.as_ref().map(|secret| secret.expose().into());
+        let credentials = password.map(|password| Credentials { user: None, password });
+        access::amend(|options| options.credentials = options.credentials.take().or(credentials));
     }
 
     pub fn address(&self, port: u16) -> Address {

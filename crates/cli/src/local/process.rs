@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use std::{env, io};
 
 use anyhow::{Context, Result, bail, ensure};
-use mortise_client::{Connection, Error};
+use mortise_client::Error;
 use mortise_slot_map::BUS_PORT_OFFSET;
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process};
@@ -21,6 +21,7 @@ use tokio::process::{Child, Command};
 use tokio::time::sleep;
 
 use super::Plan;
+use crate::access::connect;
 use crate::cluster::{POLL_INTERVAL, REPLY_TIMEOUT};
 use crate::serve::STOP_WITH_STDIN;
 
@@ -85,7 +86,7 @@ impl<'a> LocalNode<'a> {
     }
 
     pub async fn start(self, lifetime: Lifetime) -> Result<Started<'a>> {
-        let Plan { dir, settings, .. } = self.plan;
+        let Plan { dir, settings, config, .. } = self.plan;
         ensure!(!self.is_running(), "{:?} is in use by a node that is running", self.path(""));
         self.require_free(self.port).await?;
         self.require_free(self.port + BUS_PORT_OFFSET).await?;
@@ -104,6 +105,12 @@ impl<'a> LocalNode<'a> {
         command.arg(std::path::absolute(self.path(""))?);
         for (name, value) in settings {
             command.arg(format!("--{}={value}", name.to_ascii_lowercase()));
+        }
+        for (variable, secret) in config.secret_variables() {
+            match secret {
+                Some(secret) => command.env(variable, secret),
+                None => command.env_remove(variable),
+            };
         }
         match lifetime {
             Lifetime::Attached => command.env(STOP_WITH_STDIN, "1").stdin(Stdio::piped()),
@@ -156,7 +163,7 @@ impl Started<'_> {
     /// The process id shows that the answer is not from a server that took the port first.
     async fn is_serving(&self) -> Result<bool, Error> {
         let address = self.node.plan.address(self.node.port);
-        let mut connection = Connection::open(&address, REPLY_TIMEOUT).await?;
+        let mut connection = connect(&address, REPLY_TIMEOUT).await?;
         let pid = connection.info("server").await?.get("process_id").map(str::parse);
         Ok(pid == self.child.id().map(Ok) && connection.call(&["PING"]).await.is_ok())
     }

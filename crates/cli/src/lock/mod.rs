@@ -20,7 +20,7 @@ use mortise_client::{Address, DEFAULT_LEASE, Guard, Locks, Lost, Request};
 use rustix::process::Signal;
 use tokio::process::Command;
 
-use crate::complain;
+use crate::{access, complain};
 use family::Family;
 pub use keeper::Helper;
 use orders::Order;
@@ -29,7 +29,7 @@ use signals::Signals;
 // The last four are those of `timeout`.
 const LOST: u8 = 123;
 const NOT_GRANTED: u8 = 124;
-const FAILED: u8 = 125;
+pub const FAILED: u8 = 125;
 const CANNOT_RUN: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
@@ -82,7 +82,8 @@ async fn hold(options: &Options) -> Result<u8> {
     let name = &options.name;
     // Looked up before the wait, during which an upgrade may replace the file.
     let keeper = Command::new(env::current_exe()?);
-    let granted = Locks::new(options.addresses.clone()).acquire(&options.request()).await;
+    let locks = Locks::with_options(options.addresses.clone(), access::options());
+    let granted = locks.acquire(&options.request()).await;
     let Some(guard) = granted.with_context(|| format!("cannot take the lock {name:?}"))? else {
         complain(&anyhow!("the lock {name:?} was not granted in time"));
         return Ok(NOT_GRANTED);

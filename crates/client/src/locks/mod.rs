@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use mortise_resp::Value;
 
-use crate::{Address, Error};
+use crate::{Address, Error, Options};
 use guard::Grant;
 pub use guard::{Guard, Lost};
 use request::Claim;
@@ -31,7 +31,12 @@ pub struct Locks(Sender);
 impl Locks {
     /// Any one node will do: the others are learned from it. Nothing is sent yet.
     pub fn new(addresses: impl IntoIterator<Item = Address>) -> Self {
-        Self(Sender::new(addresses.into_iter().collect()))
+        Self::with_options(addresses, Options::default())
+    }
+
+    /// For a cluster that needs credentials.
+    pub fn with_options(addresses: impl IntoIterator<Item = Address>, options: Options) -> Self {
+        Self(Sender::new(addresses.into_iter().collect(), options))
     }
 
     /// Returns `None` if the lock was not granted within the request's wait.

@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 
 use super::nodes::Nodes;
 use super::request::Words;
-use crate::{Address, Connection, Error};
+use crate::{Address, Connection, Error, Options};
 
 /// A node that is well answers within 3 seconds of the end of a wait, if only with an error.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(5);
@@ -24,7 +24,10 @@ const PASSING_ERRORS: [&str; 4] =
     ["CLUSTERDOWN ", "UNKNOWN ", "LOADING ", "ERR max number of clients"];
 
 #[derive(Clone)]
-pub(super) struct Sender(Arc<Mutex<Nodes>>);
+pub(super) struct Sender {
+    nodes: Arc<Mutex<Nodes>>,
+    options: Arc<Options>,
+}
 
 pub(super) struct Answer {
     pub value: Value,
@@ -43,8 +46,8 @@ pub(super) struct Pace {
 }
 
 impl Sender {
-    pub fn new(seeds: Vec<Address>) -> Self {
-        Self(Arc::new(Mutex::new(Nodes::new(seeds))))
+    pub fn new(seeds: Vec<Address>, options: Options) -> Self {
+        Self { nodes: Arc::new(Mutex::new(Nodes::new(seeds))), options: Arc::new(options) }
     }
 
     /// Sends copies of a command that is safe to repeat, and takes the first answer. A slow node
@@ -64,7 +67,7 @@ impl Sender {
         let mut latest = None;
         loop {
             let unasked = |address: &&Address| !asking.contains(*address);
-            let next = self.0.lock().addresses().iter().find(unasked).cloned();
+            let next = self.nodes.lock().addresses().iter().find(unasked).cloned();
             if let (None, Some(address)) = (&latest, next) {
                 latest = Some(address.clone());
                 let pause = failed.contains(&address).then_some(RETRY_PAUSE);
@@ -87,7 +90,7 @@ impl Sender {
                     continue;
                 }
             };
-            let mut nodes = self.0.lock();
+            let mut nodes = self.nodes.lock();
             match outcome {
                 Ok(answer) => {
                     nodes.prefer(&address);
@@ -113,20 +116,20 @@ impl Sender {
         let mut connection = self.connection(to).await?;
         let sent_at = Instant::now();
         let value = connection.call_within(wait.saturating_add(REPLY_TIMEOUT), words).await?;
-        self.0.lock().keep_idle(to, connection);
+        self.nodes.lock().keep_idle(to, connection);
         Ok(Answer { value, sent_at })
     }
 
     /// A new connection must first show that it leads to the cluster.
     async fn connection(&self, to: &Address) -> Result<Connection, Error> {
-        let idle = self.0.lock().take_idle(to);
+        let idle = self.nodes.lock().take_idle(to);
         let mut connection = match idle {
-            Some(connection) if !self.0.lock().is_stale() => return Ok(connection),
+            Some(connection) if !self.nodes.lock().is_stale() => return Ok(connection),
             Some(connection) => connection,
-            None => Connection::open(to, REPLY_TIMEOUT).await?,
+            None => Connection::open_with(to, REPLY_TIMEOUT, &self.options).await?,
         };
         let members = connection.members().await?;
-        self.0.lock().learn(to, members)?;
+        self.nodes.lock().learn(to, members)?;
         Ok(connection)
     }
 

@@ -7,7 +7,7 @@ use std::{fmt, fs};
 use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer};
 
-use super::{ConfigError, printable};
+use super::{ConfigError, Setting, printable};
 
 /// Reads a TOML file, naming the line of any fault in its syntax or shape.
 pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T, ConfigError> {
@@ -16,12 +16,21 @@ pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T, ConfigError> {
     toml::from_str(&text).map_err(|error| {
         let offset = error.span().map_or(0, |span| span.start);
         let index = text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
-        let source: String = text.lines().nth(index).unwrap_or("").chars().take(100).collect();
-        ConfigError::Malformed {
-            path: path.into(),
-            line: index + 1,
-            problem: format!("{source:?}: {}", printable(error.message())),
-        }
+        let source = text.lines().nth(index).unwrap_or("");
+        let names_secret = |text: &str| {
+            let text = text.to_ascii_lowercase();
+            Setting::secrets().any(|secret| text.contains(secret.name))
+        };
+        // The parser's message may repeat a value, and a value may take several lines.
+        let problem = if names_secret(source) {
+            "a secret is given once, as a quoted string".into()
+        } else if names_secret(&text) {
+            printable(error.message())
+        } else {
+            let source: String = source.chars().take(100).collect();
+            format!("{source:?}: {}", printable(error.message()))
+        };
+        ConfigError::Malformed { path: path.into(), line: index + 1, problem }
     })
 }
 

@@ -18,6 +18,7 @@ macro_rules! inert {
             change: Change::AnyTime,
             help: "Has no effect.",
             allowed: || $kind.allowed(),
+            is_secret: || false,
             get: |config| config.inert.get($stored_as).cloned().unwrap_or_else(|| $default.into()),
             set: |config, text| {
                 config.inert.insert($stored_as, $kind.show(&$kind.parse(text)?));

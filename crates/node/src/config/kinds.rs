@@ -24,6 +24,11 @@ pub trait Kind {
     fn update(&self, value: &mut Self::Value, text: &str) -> Result<(), String> {
         self.parse(text).map(|parsed| *value = parsed)
     }
+
+    /// Whether the value is kept out of `CONFIG GET` and of messages.
+    fn is_secret(&self) -> bool {
+        false
+    }
 }
 
 const NOT_AN_INTEGER: &str = "argument couldn't be parsed into an integer";

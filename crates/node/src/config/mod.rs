@@ -5,17 +5,20 @@ mod eviction;
 mod file;
 mod inert;
 mod kinds;
+mod secret;
 mod settings;
 #[cfg(test)]
 mod tests;
 
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{env, io};
 
 pub use durability::{AppendFsync, ReplicationAck};
 pub use file::{SettingsTable, read_toml};
 pub use inert::INERT_SETTINGS;
 use mortise_slot_map::BUS_PORT_OFFSET;
+pub use secret::Concealed;
+use secret::variable_for;
 pub use settings::{Change, Config, SETTINGS, Setting};
 
 #[derive(Debug, thiserror::Error)]
@@ -34,17 +37,25 @@ pub enum ConfigError {
         reason: String,
         allowed: String,
     },
+    #[error("{name} {problem}")]
+    Secret { name: String, problem: String },
 }
 
 impl Config {
-    /// The defaults, overridden by `file`, overridden by `flags` (names without their dashes).
+    /// The defaults, overridden by `file`, the environment, and `flags` (names without their dashes).
     pub fn load(file: Option<&Path>, flags: &[(String, String)]) -> Result<Self, ConfigError> {
         let mut config = Self::default();
         if let Some(path) = file {
             config.apply(file, &read_toml::<SettingsTable>(path)?.into_pairs())?;
         }
+        config.apply_environment()?;
         config.apply(None, flags)?;
         Ok(config)
+    }
+
+    /// Takes the secrets that the process's environment has.
+    pub fn apply_environment(&mut self) -> Result<(), ConfigError> {
+        self.apply(None, &secret::from_environment(|name| env::var_os(name))?)
     }
 
     /// Takes start-up settings that came from `file`, or from the command line.
@@ -55,12 +66,22 @@ impl Config {
     ) -> Result<(), ConfigError> {
         let file = || file.map(Path::to_owned);
         for (name, value) in settings {
-            let setting = Setting::named(name)
-                .ok_or_else(|| ConfigError::Unknown { file: file(), name: name.clone() })?;
+            let in_file;
+            let (setting, value) = if let Some(secret) = Setting::of_file(name) {
+                if settings.iter().any(|(other, _)| other.eq_ignore_ascii_case(secret.name)) {
+                    let problem = "is given both as a value and as a file".into();
+                    return Err(ConfigError::Secret { name: secret.name.into(), problem });
+                }
+                in_file = Concealed::read(value.as_ref())?;
+                (secret, in_file.expose())
+            } else {
+                let unknown = || ConfigError::Unknown { file: file(), name: name.clone() };
+                (Setting::named(name).ok_or_else(unknown)?, &**value)
+            };
             (setting.set)(self, value).map_err(|reason| ConfigError::Invalid {
                 file: file(),
                 name: setting.name,
-                value: value.clone(),
+                value: if (setting.is_secret)() { "(secret)" } else { value }.into(),
                 reason,
                 allowed: (setting.allowed)(),
             })?;
@@ -68,9 +89,19 @@ impl Config {
         Ok(())
     }
 
-    /// Every setting as `CONFIG GET` shows it.
+    /// Every setting but the secrets, as `CONFIG GET` shows it.
     pub fn settings(&self) -> Vec<(&'static str, String)> {
-        Setting::all().map(|setting| (setting.name, (setting.get)(self))).collect()
+        let shown = Setting::all().filter(|setting| !(setting.is_secret)());
+        shown.map(|setting| (setting.name, (setting.get)(self))).collect()
+    }
+
+    /// The environment that gives another process the same secrets. `None` unsets a variable.
+    pub fn secret_variables(&self) -> Vec<(String, Option<String>)> {
+        let variables = Setting::secrets().flat_map(|setting| {
+            let [value, file] = setting.secret_names().map(|name| variable_for(&name));
+            [(value, Some((setting.get)(self)).filter(|text| !text.is_empty())), (file, None)]
+        });
+        variables.collect()
     }
 
     /// `CONFIG SET`: makes all of the changes or none. The error is Redis's, without `ERR `.

@@ -17,6 +17,7 @@ use super::kinds::{
     Directory, EventClasses, Integer, Kind, Limit, Loopback, Millis, OneOf, Only, OutputLimit,
     OutputLimits, Seconds, Size, Threads, YesNo,
 };
+use super::secret::{Concealed, Secret};
 
 /// When a setting may be given a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +34,7 @@ pub struct Setting {
     pub help: &'static str,
     /// Describes the values that it takes.
     pub allowed: fn() -> String,
+    pub is_secret: fn() -> bool,
     pub(super) get: fn(&Config) -> String,
     pub(super) set: fn(&mut Config, &str) -> Result<(), String>,
 }
@@ -81,6 +83,7 @@ macro_rules! settings {
             change: Change::$change,
             help: $help.trim_ascii(),
             allowed: || $kind.allowed(),
+            is_secret: || $kind.is_secret(),
             get: |config| $kind.show(&config.$field),
             set: |config, text| $kind.update(&mut config.$field, text),
         }
@@ -108,6 +111,8 @@ settings! {
     "dir" => dir: PathBuf = "data", AtStart, Directory;
     /// Whether a new node owns every slot. With no, it owns none and can join a cluster.
     "bootstrap" => bootstrap: bool = "yes", AtStart, YesNo;
+    /// The password of the default user.
+    "requirepass" => requirepass: Option<Concealed> = "", AnyTime, Secret;
     /// Threads that serve clients. With auto, one for each CPU that the process may use.
     "threads" => threads: usize = "auto", AtStart, Threads;
     /// How much to log.
