@@ -84,6 +84,8 @@ pub struct Client {
     pub output_bytes: AtomicUsize,
     /// It is spared when clients are disconnected to free memory.
     pub no_evict: AtomicBool,
+    /// It came through the TLS port.
+    pub uses_tls: AtomicBool,
     pub counters: Counters,
     pub inbox: Inbox,
     /// How many commands its transaction has, or -1.
@@ -111,6 +113,10 @@ impl Client {
     pub fn disconnect(&self) {
         self.disconnected.store(true, Relaxed);
         self.line.get().inspect(|line| line.disconnect());
+    }
+
+    pub fn is_tls(&self) -> bool {
+        self.uses_tls.load(Relaxed)
     }
 
     pub fn is_subscriber(&self) -> bool {
@@ -177,6 +183,7 @@ impl Clients {
             input_bytes: 0.into(),
             output_bytes: 0.into(),
             no_evict: false.into(),
+            uses_tls: false.into(),
             counters: Counters::default(),
             inbox: Inbox::default(),
             queued_commands: (-1).into(),

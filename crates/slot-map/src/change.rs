@@ -16,7 +16,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 pub use self::moves::{MAX_MOVES, Move, MoveId};
-use crate::{Address, Council, Node, NodeId, Seat, Shard, ShardId, SlotSet, Topology};
+use crate::{Address, Council, Listing, Node, NodeId, Seat, Shard, ShardId, SlotSet, Topology};
 
 /// Keeps a slot map within one bus frame.
 pub const MAX_NODES: usize = 4096;
@@ -83,6 +83,10 @@ pub enum Change {
     /// Gives the move's slots to its target. It is stale if the move has ended, either way.
     FinishMove(MoveId),
     AbortMove(MoveId),
+    SetListing {
+        seat: Seat,
+        listing: Listing,
+    },
 }
 
 /// What a lone node brings to the cluster that it joins.
@@ -149,6 +153,7 @@ impl Topology {
             Change::Join { newcomer, seen_epoch } => self.join(newcomer, *seen_epoch),
             Change::Forget { seat } => self.forget(*seat),
             Change::SetAddress { seat, address } => self.set_address(*seat, *address),
+            Change::SetListing { seat, listing } => self.set_listing(*seat, listing),
             Change::AddSlots { node, slots, seen_epoch } => {
                 self.add_slots(*node, slots, *seen_epoch)
             }
@@ -330,6 +335,7 @@ impl Topology {
         self.nodes.retain(|id, node| !node.leaving || voters.contains(id) || learners.contains(id));
         if self.nodes.len() < before {
             self.freed_at = self.epoch;
+            self.listings.retain(|id, _| self.nodes.contains_key(id));
         }
     }
 }

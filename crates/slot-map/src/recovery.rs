@@ -18,6 +18,7 @@ impl Topology {
         map.founded_at = (self.epoch + EPOCH_LEAP).max(unix_ms * 1000);
         map.epoch = map.founded_at;
         map.nodes.retain(|_, node| !node.leaving);
+        map.listings.retain(|id, _| map.nodes.contains_key(id));
         for (&id, node) in &mut map.nodes {
             map.epoch += 1;
             node.seat_number = if id == founder { map.founded_at } else { map.epoch };

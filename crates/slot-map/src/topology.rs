@@ -8,7 +8,7 @@ use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Move, MoveId, NodeId, Route, Routes, SLOT_COUNT, SlotSet};
+use crate::{Listing, Move, MoveId, NodeId, Route, Routes, SLOT_COUNT, SlotSet};
 
 /// Where a node's bus listens, counted from its client port.
 pub const BUS_PORT_OFFSET: u16 = 10000;
@@ -88,6 +88,7 @@ pub struct Topology {
     /// The latest nodes to be forgotten, oldest first.
     pub(crate) forgotten: VecDeque<NodeId>,
     pub(crate) moves: BTreeMap<MoveId, Move>,
+    pub(crate) listings: BTreeMap<NodeId, Listing>,
 }
 
 impl Topology {
@@ -119,6 +120,7 @@ impl Topology {
             council: Council::default(),
             forgotten: VecDeque::new(),
             moves: BTreeMap::new(),
+            listings: BTreeMap::new(),
         }
     }
 
@@ -199,11 +201,10 @@ impl Topology {
     ) -> Routes {
         let mut routes = vec![Route::Unassigned; SLOT_COUNT];
         for shard in self.shards.values() {
-            let route = match self.nodes.get(&shard.master) {
+            let route = match self.endpoint(me, shard.master) {
                 Some(_) if shard.master == me => Route::Here,
-                Some(Node { address: Address { client, .. }, .. }) if !has_failed(shard.master) => {
-                    // Clients split at the last colon, and expect no brackets around IPv6.
-                    Route::Moved(format!("{}:{}", client.ip(), client.port()).into())
+                Some(at) if !has_failed(shard.master) => {
+                    Route::Moved(at.host_and_port(false).into())
                 }
                 _ => Route::Down,
             };
@@ -215,6 +216,7 @@ impl Topology {
             route => route.clone(),
         })
         .with_my_shard(&own.unwrap_or_default())
+        .with_tls_ports(self.listings.keys().filter_map(|&node| self.endpoint(me, node)))
     }
 }
 

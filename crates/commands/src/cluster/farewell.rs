@@ -75,7 +75,7 @@ pub(crate) fn precede(
     {
         return;
     }
-    if let Some(push) = notice(&server.cluster.map())
+    if let Some(push) = notice(&server.cluster.map(), session.client.is_tls())
         && server.observers.farewells.note(&session.client, now_ms)
     {
         out.value(&push);
@@ -87,11 +87,8 @@ fn is_node_redis(client: &Client) -> bool {
 }
 
 /// Which slots the client thinks are here is unknown, so it is told the owner of every one.
-fn notice(LocalMap { me, topology }: &LocalMap) -> Option<Value> {
-    let endpoint = |id| {
-        let address = topology.nodes().get(id)?.address.client;
-        Some(Value::bulk(format!("{}:{}", address.ip(), address.port())))
-    };
+fn notice(LocalMap { me, topology }: &LocalMap, is_tls: bool) -> Option<Value> {
+    let endpoint = |&id| Some(Value::bulk(topology.endpoint(*me, id)?.host_and_port(is_tls)));
     let owners = || topology.shards().values().filter(|shard| !shard.slots.is_empty());
     if owners().any(|shard| shard.master == *me) {
         return None;

@@ -4,7 +4,9 @@ use std::ops::RangeInclusive;
 
 use mortise_gossip::Health;
 use mortise_resp::{Args, Value};
-use mortise_slot_map::{Node, NodeId, Refusal, SLOT_COUNT, Shard, ShardId, Topology};
+use mortise_slot_map::{
+    Endpoint, EndpointType, Node, NodeId, Refusal, SLOT_COUNT, Shard, ShardId, Topology,
+};
 
 use super::changes::node_id;
 use super::{ClusterView, Failure};
@@ -39,6 +41,7 @@ pub fn info(call: &mut NodeCall, _: Args) -> Outcome {
     let voters: Vec<_> = council.voters.iter().map(NodeId::to_string).collect();
     let replicas = map.members().filter(|&(id, _)| !map.is_master(id)).count();
     let in_sync: usize = map.shards().values().map(|shard| shard.in_sync.len()).sum();
+    let own_bus = map.nodes().get(&view.map.me).map(|node| node.address.bus.to_string());
     let fields = [
         ("state", state.to_owned()),
         ("slots_assigned", (ok + suspected + failed).to_string()),
@@ -55,6 +58,7 @@ pub fn info(call: &mut NodeCall, _: Args) -> Outcome {
         ("raft_leader", leader.map(|id| id.to_string()).unwrap_or_default()),
         ("raft_voters", voters.join(",")),
         ("raft_settled", u8::from(view.voters_are_settled).to_string()),
+        ("my_bus", own_bus.unwrap_or_default()),
     ];
     let text = fields.map(|(name, value)| format!("cluster_{name}:{value}\r\n")).concat();
     call.out.verbatim(text.as_bytes());
@@ -65,7 +69,8 @@ pub fn nodes(call: &mut NodeCall, _: Args) -> Outcome {
     let view = call.server.cluster.view();
     let shown =
         view.map.topology.nodes().iter().filter(|(id, node)| !node.leaving || **id == view.map.me);
-    let text: String = shown.map(|(&id, node)| node_line(&view, id, node) + "\n").collect();
+    let is_tls = call.session.client.is_tls();
+    let text: String = shown.map(|(&id, node)| node_line(&view, id, node, is_tls) + "\n").collect();
     call.out.verbatim(text.as_bytes());
     Ok(())
 }
@@ -79,7 +84,8 @@ pub fn replicas(call: &mut NodeCall, args: Args) -> Outcome {
         return Err(Error::fixed("ERR The specified node is not a master"));
     }
     let replicas = nodes_of(map, shard).filter(|&(id, _)| id != master);
-    let lines = replicas.map(|(id, node)| Value::bulk(node_line(&view, id, node)));
+    let is_tls = call.session.client.is_tls();
+    let lines = replicas.map(|(id, node)| Value::bulk(node_line(&view, id, node, is_tls)));
     call.out.value(&Value::Array(lines.collect()));
     Ok(())
 }
@@ -90,9 +96,14 @@ fn nodes_of(map: &Topology, shard: ShardId) -> impl Iterator<Item = (NodeId, &No
     master.into_iter().chain(map.replicas(shard)).filter_map(|id| Some((id, map.nodes().get(&id)?)))
 }
 
-fn node_line(view: &ClusterView, id: NodeId, node: &Node) -> String {
+fn endpoint(view: &ClusterView, id: NodeId) -> Endpoint<'_> {
+    view.map.topology.endpoint(view.map.me, id).expect("it was found in this map")
+}
+
+fn node_line(view: &ClusterView, id: NodeId, node: &Node, is_tls: bool) -> String {
     let (status, shard) = (view.status(id), view.map.topology.shard_of(id));
-    let (client, bus_port) = (node.address.client, node.address.bus.port());
+    let (client, bus_port) = (endpoint(view, id), node.address.bus.port());
+    let name = client.hostname.map(|name| format!(",{name}")).unwrap_or_default();
     let myself = if id == view.map.me { "myself," } else { "" };
     let (health, link) = match status.health {
         Health::Healthy => ("", "connected"),
@@ -110,9 +121,9 @@ fn node_line(view: &ClusterView, id: NodeId, node: &Node) -> String {
         })
         .collect();
     format!(
-        "{id} {}:{}@{bus_port} {myself}{role}{health} {followed} {} {} {} {link}{slots}",
-        client.ip(),
-        client.port(),
+        "{id} {}:{}@{bus_port}{name} {myself}{role}{health} {followed} {} {} {} {link}{slots}",
+        client.ip,
+        client.port(is_tls),
         status.ping_sent_ms,
         status.pong_received_ms,
         shard.map_or(0, |shard| shard.epoch),
@@ -124,18 +135,12 @@ fn node_line(view: &ClusterView, id: NodeId, node: &Node) -> String {
 pub fn slots(call: &mut NodeCall, _: Args) -> Outcome {
     let view = call.server.cluster.view();
     let map = &view.map.topology;
-    let mut ranges = Vec::new();
+    let (mut ranges, is_tls) = (Vec::new(), call.session.client.is_tls());
     for shard in map.shards().values() {
         let replicas = shard.in_sync.iter().filter(|&&id| view.health(id) != Health::Failed);
-        let listed = [&shard.master].into_iter().chain(replicas).filter_map(|id| {
-            let address = map.nodes().get(id)?.address.client;
-            Some(Value::Array(vec![
-                Value::bulk(address.ip().to_string()),
-                Value::Integer(address.port().into()),
-                Value::bulk(id.to_string()),
-                Value::Map(Vec::new()),
-            ]))
-        });
+        let listed = [&shard.master].into_iter().chain(replicas);
+        let listed =
+            listed.filter_map(|&id| Some(slot_holder(id, map.endpoint(view.map.me, id)?, is_tls)));
         ranges.extend(shard.slots.ranges().map(|range| (range, listed.clone())));
     }
     ranges.sort_by_key(|(range, _)| *range.start());
@@ -146,11 +151,23 @@ pub fn slots(call: &mut NodeCall, _: Args) -> Outcome {
     Ok(())
 }
 
+/// Whichever of its address and name does not come first follows as a detail.
+fn slot_holder(id: NodeId, at: Endpoint, is_tls: bool) -> Value {
+    let ip = (at.shown_as != EndpointType::Ip).then(|| ("ip", Value::bulk(at.ip.to_string())));
+    let name = at.hostname.filter(|_| at.shown_as != EndpointType::Hostname);
+    Value::Array(vec![
+        if at.shown_as == EndpointType::Unknown { Value::Null } else { Value::bulk(at.host()) },
+        Value::Integer(at.port(is_tls).into()),
+        Value::bulk(id.to_string()),
+        Value::fields(ip.into_iter().chain(name.map(|name| ("hostname", Value::bulk(name))))),
+    ])
+}
+
 pub fn shards(call: &mut NodeCall, _: Args) -> Outcome {
     let view = call.server.cluster.view();
     let map = &view.map.topology;
-    let describe_node = |shard: &Shard, id: NodeId, node: &Node| {
-        let (address, is_master) = (node.address.client, id == shard.master);
+    let describe_node = |shard: &Shard, id: NodeId| {
+        let (at, is_master) = (endpoint(&view, id), id == shard.master);
         // Offsets are not gossiped, so a node knows only its own.
         let offset = if id == view.map.me { call.server.replication.status().offset } else { 0 };
         let health = match view.health(id) {
@@ -158,18 +175,22 @@ pub fn shards(call: &mut NodeCall, _: Args) -> Outcome {
             _ if is_master || shard.in_sync.contains(&id) => "online",
             _ => "loading",
         };
-        Value::fields([
-            ("id", Value::bulk(id.to_string())),
-            ("port", Value::Integer(address.port().into())),
-            ("ip", Value::bulk(address.ip().to_string())),
-            ("endpoint", Value::bulk(address.ip().to_string())),
-            ("role", Value::bulk(if is_master { "master" } else { "replica" })),
-            ("replication-offset", Value::Integer(offset as i64)),
-            ("health", Value::bulk(health)),
-        ])
+        let port = |port: Option<u16>| port.map(|port| Value::Integer(port.into()));
+        let fields = [
+            ("id", Some(Value::bulk(id.to_string()))),
+            ("port", port(at.plain_port)),
+            ("tls-port", port(at.tls_port)),
+            ("ip", Some(Value::bulk(at.ip.to_string()))),
+            ("endpoint", Some(Value::bulk(at.host()))),
+            ("hostname", at.hostname.map(Value::bulk)),
+            ("role", Some(Value::bulk(if is_master { "master" } else { "replica" }))),
+            ("replication-offset", Some(Value::Integer(offset as i64))),
+            ("health", Some(Value::bulk(health))),
+        ];
+        Value::fields(fields.into_iter().filter_map(|(name, value)| Some((name, value?))))
     };
     let describe = |(&id, shard): (&ShardId, &Shard)| {
-        let nodes = nodes_of(map, id).map(|(id, node)| describe_node(shard, id, node));
+        let nodes = nodes_of(map, id).map(|(id, _)| describe_node(shard, id));
         Value::fields([
             ("slots", Value::Array(shard.slots.ranges().flat_map(bounds).collect())),
             ("nodes", Value::Array(nodes.collect())),

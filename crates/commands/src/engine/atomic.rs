@@ -183,7 +183,13 @@ impl<'a> Atomic<'a> {
         if term.is_serving && routes.is_here(slot) {
             return Ok(());
         }
-        match routing::route(slot, self.session.readonly && !writes, &routes, &term.duty) {
+        match routing::route(
+            slot,
+            self.session.readonly && !writes,
+            &routes,
+            &term.duty,
+            &self.session.client,
+        ) {
             Routing::Read => Ok(()),
             Routing::Hold if self.locks.may_retry => Err(self.locks.give_up(Retry::AfterFailover)),
             Routing::Refuse(error) if self.script.is_none() => Err(error),

@@ -2,7 +2,7 @@
 
 use mortise_slot_map::{Route, Routes};
 
-use crate::{Duty, Error, Role};
+use crate::{Client, Duty, Error, Role};
 
 pub enum Routing {
     /// A read on a replica, which removes no expired key.
@@ -16,26 +16,34 @@ pub enum Routing {
 pub const CLUSTER_DOWN: Error = Error::fixed("CLUSTERDOWN The cluster is down");
 
 /// The error for a slot of another shard, for a request that does not wait.
-pub fn redirection(slot: u16, routes: &Routes) -> Error {
+pub fn redirection(slot: u16, routes: &Routes, client: &Client) -> Error {
     match routes.route(slot) {
         Route::Unassigned => Error::fixed("CLUSTERDOWN Hash slot not served"),
-        Route::Moved(endpoint) => Error::new(format!("MOVED {slot} {endpoint}")),
+        Route::Moved(endpoint) => {
+            Error::new(format!("MOVED {slot} {}", routes.for_client(endpoint, client.is_tls())))
+        }
         Route::Here | Route::Down => CLUSTER_DOWN,
     }
 }
 
 /// For a slot that this node is not serving as its master.
 #[cold]
-pub fn route(slot: u16, may_read_replica: bool, routes: &Routes, duty: &Duty) -> Routing {
+pub fn route(
+    slot: u16,
+    may_read_replica: bool,
+    routes: &Routes,
+    duty: &Duty,
+    client: &Client,
+) -> Routing {
     match (routes.route(slot), duty.role) {
-        (Route::Unassigned, _) => Routing::Refuse(redirection(slot, routes)),
+        (Route::Unassigned, _) => Routing::Refuse(redirection(slot, routes, client)),
         (Route::Moved(_) | Route::Down, Role::Replica { readable: true })
             if may_read_replica && routes.is_in_my_shard(slot) =>
         {
             Routing::Read
         }
         (_, Role::Changing) if routes.is_in_my_shard(slot) => Routing::Hold,
-        (Route::Moved(_), _) => Routing::Refuse(redirection(slot, routes)),
+        (Route::Moved(_), _) => Routing::Refuse(redirection(slot, routes, client)),
         (Route::Here | Route::Down, _) => Routing::Hold,
     }
 }

@@ -336,7 +336,13 @@ impl<'a> Run<'a> {
         routes: &Routes,
         duty: &Duty,
     ) -> Option<Outcome> {
-        match routing::route(slot, self.session.readonly && !writes, routes, duty) {
+        match routing::route(
+            slot,
+            self.session.readonly && !writes,
+            routes,
+            duty,
+            &self.session.client,
+        ) {
             Routing::Read => Some(Ok(())),
             Routing::Hold => self.hold(),
             Routing::Refuse(error) => Some(Err(error)),

@@ -10,7 +10,7 @@ use crate::error::Outcome;
 
 pub fn publish(call: &mut NodeCall, args: Args, reach: Reach) -> Outcome {
     if reach == Reach::Shard {
-        shard_slot(call.server, args.from(1).take(1))?;
+        shard_slot(call, args.from(1).take(1))?;
     }
     let (hub, channel) = (&call.server.hub, &args[1]);
     let receivers = hub.subscriptions().count_receivers(reach, channel);

@@ -6,14 +6,14 @@ use mortise_slot_map::key_slot;
 use super::hub::{Name, Topic};
 use super::inbox::Push;
 use super::listener::Confirmation;
+use crate::Error;
 use crate::call::NodeCall;
 use crate::engine::redirection;
 use crate::error::Outcome;
-use crate::{Error, Server};
 
 /// The slot that `channels` share, if there are any. Any node of its shard serves them.
 pub(super) fn shard_slot<'a>(
-    server: &Server,
+    call: &NodeCall,
     channels: impl Iterator<Item = &'a [u8]>,
 ) -> Result<Option<u16>, Error> {
     let mut slots = channels.map(key_slot);
@@ -21,14 +21,18 @@ pub(super) fn shard_slot<'a>(
     if slots.any(|other| other != slot) {
         return Err(Error::CROSS_SLOT);
     }
-    let routes = server.routes.load();
-    if routes.is_in_my_shard(slot) { Ok(Some(slot)) } else { Err(redirection(slot, &routes)) }
+    let routes = call.server.routes.load();
+    if routes.is_in_my_shard(slot) {
+        Ok(Some(slot))
+    } else {
+        Err(redirection(slot, &routes, &call.session.client))
+    }
 }
 
 pub fn subscribe(call: &mut NodeCall, args: Args, topic: Topic) -> Outcome {
     let mut slot = None;
     if topic == Topic::ShardChannel {
-        slot = shard_slot(call.server, args.from(1))?;
+        slot = shard_slot(call, args.from(1))?;
         if call.locks.is_nested {
             return Err(Error::fixed("ERR SSUBSCRIBE isn't allowed for a DENY BLOCKING client"));
         }
@@ -47,7 +51,7 @@ pub fn subscribe(call: &mut NodeCall, args: Args, topic: Topic) -> Outcome {
 
 pub fn unsubscribe(call: &mut NodeCall, args: Args, topic: Topic) -> Outcome {
     if topic == Topic::ShardChannel {
-        shard_slot(call.server, args.from(1))?;
+        shard_slot(call, args.from(1))?;
     }
     let mut names: Vec<_> = match args.len() {
         1 => call.session.listener.names(topic).iter().cloned().map(Some).collect(),

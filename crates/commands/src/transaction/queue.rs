@@ -8,7 +8,7 @@ use mortise_slot_map::key_slot;
 use crate::command::{Command, Flags, Handler};
 use crate::engine::{Needs, Routing, first_key, route};
 use crate::error::Outcome;
-use crate::{Error, Role, Server, Session, lock, table};
+use crate::{Client, Error, Role, Server, Session, lock, table};
 
 #[derive(Default)]
 pub struct Transaction {
@@ -55,7 +55,7 @@ pub fn queue(
         let slot = first_key(command, args)?.map(key_slot);
         let may_read_replica = session.readonly && !command.flags.contains(Flags::WRITE);
         transaction.admits(command)?;
-        slot.map_or(Ok(()), |slot| check_route(server, slot, may_read_replica))?;
+        slot.map_or(Ok(()), |slot| check_route(server, &session.client, slot, may_read_replica))?;
         // Whatever is queued takes memory.
         if is_out_of_memory {
             return Err(Error::OUT_OF_MEMORY);
@@ -87,12 +87,12 @@ fn is_exec(name: &[u8]) -> bool {
 }
 
 /// Redirects a client as early as it can. `EXEC` checks again, under the slot's lock.
-fn check_route(server: &Server, slot: u16, may_read_replica: bool) -> Outcome {
+fn check_route(server: &Server, client: &Client, slot: u16, may_read_replica: bool) -> Outcome {
     let (routes, duty) = (server.routes.load(), server.duty.load());
     if duty.role == Role::Master && routes.is_here(slot) {
         return Ok(());
     }
-    match route(slot, may_read_replica, &routes, &duty) {
+    match route(slot, may_read_replica, &routes, &duty, client) {
         Routing::Refuse(error) => Err(error),
         Routing::Read | Routing::Hold => Ok(()),
     }

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ClusterId, Council, Move, MoveId, Node, NodeId, Shard, ShardId, Topology};
+use crate::{ClusterId, Council, Listing, Move, MoveId, Node, NodeId, Shard, ShardId, Topology};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Written {
@@ -35,6 +35,7 @@ enum Tail {
 #[derive(Serialize, Deserialize)]
 enum Addition {
     Moves(BTreeMap<MoveId, Move>),
+    Listings(BTreeMap<NodeId, Listing>),
 }
 
 impl From<Topology> for Written {
@@ -42,6 +43,9 @@ impl From<Topology> for Written {
         let mut additions = Vec::new();
         if !map.moves.is_empty() {
             additions.push(Addition::Moves(map.moves));
+        }
+        if !map.listings.is_empty() {
+            additions.push(Addition::Listings(map.listings));
         }
         let Topology { cluster, epoch, freed_at, founded_at, nodes, shards, forgotten, .. } = map;
         let Council { leader, voters, learners, joint } = map.council;
@@ -75,6 +79,7 @@ impl From<Written> for Topology {
         for addition in additions {
             match addition {
                 Addition::Moves(moves) => map.moves = moves,
+                Addition::Listings(listings) => map.listings = listings,
             }
         }
         map
