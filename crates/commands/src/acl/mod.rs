@@ -1,0 +1,5 @@
+//! Users, passwords and permissions.
+
+mod redact;
+
+pub use redact::redacted;
