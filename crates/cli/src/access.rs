@@ -6,8 +6,9 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use clap::builder::FalseyValueParser;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
-use mortise_client::{Address, Connection, Credentials, Error, Options};
+use mortise_client::{Address, Connection, Credentials, Error, Options, Tls, TlsFiles};
 use mortise_node::config::Concealed;
 
 /// The commands that connect to no node as a client.
@@ -27,6 +28,21 @@ struct Flags {
     /// A file that holds the password [env: MORTISE_PASSWORD_FILE]
     #[arg(long, global = true, value_name = "FILE")]
     password_file: Option<PathBuf>,
+    /// Use TLS, and trust the system's authorities. Each of the next flags implies it
+    #[arg(long, global = true, env = "MORTISE_TLS", value_parser = FalseyValueParser::new())]
+    tls: bool,
+    /// Trust the authorities in this file instead
+    #[arg(long, global = true, value_name = "FILE", env = "MORTISE_CACERT")]
+    cacert: Option<PathBuf>,
+    /// The certificate to show to nodes
+    #[arg(long, global = true, value_name = "FILE", env = "MORTISE_CERT", requires = "key")]
+    cert: Option<PathBuf>,
+    /// Its private key
+    #[arg(long, global = true, value_name = "FILE", env = "MORTISE_KEY", requires = "cert")]
+    key: Option<PathBuf>,
+    /// The name that nodes' certificates have [default: each node's host]
+    #[arg(long, global = true, value_name = "NAME", env = "MORTISE_SNI")]
+    sni: Option<String>,
 }
 
 impl Flags {
@@ -42,7 +58,12 @@ impl Flags {
         let user = self.user.or(variable("MORTISE_USER")?);
         // A user with `nopass` takes any password.
         let password = self.password.or(user.as_ref().map(|_| String::new()));
-        Ok(Options { credentials: password.map(|password| Credentials { user, password }) })
+        let uses_tls =
+            self.tls || self.cacert.is_some() || self.cert.is_some() || self.sni.is_some();
+        let files =
+            TlsFiles { ca: self.cacert, identity: self.cert.zip(self.key), server_name: self.sni };
+        let tls = uses_tls.then(|| Tls::new(&files)).transpose()?;
+        Ok(Options { credentials: password.map(|password| Credentials { user, password }), tls })
     }
 }
 

@@ -5,16 +5,15 @@ use std::time::Duration;
 
 use mortise_resp::{Value, encode_command};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 
-use crate::{Address, Error, Info, Member, Options};
+use crate::{Address, Error, Info, Member, Options, Stream, dial};
 
 const MAX_REPLY_BYTES: usize = 64 << 20;
 
 pub struct Connection {
     /// Empty during a call, so that one that fails or is cancelled closes the connection. Its
     /// reply could otherwise be taken for the next call's.
-    stream: Option<TcpStream>,
+    stream: Option<Stream>,
     peer: SocketAddr,
     timeout: Duration,
 }
@@ -31,10 +30,8 @@ impl Connection {
         timeout: Duration,
         options: &Options,
     ) -> Result<Self, Error> {
-        let connecting = TcpStream::connect((address.host.as_str(), address.port));
-        let stream = within(timeout, connecting).await??;
-        stream.set_nodelay(true)?;
-        let mut connection = Self { peer: stream.peer_addr()?, stream: Some(stream), timeout };
+        let (stream, peer) = within(timeout, dial(address, options.tls.as_ref())).await??;
+        let mut connection = Self { peer, stream: Some(stream), timeout };
         if let Some(credentials) = &options.credentials {
             connection.call(&credentials.request()).await?;
         }
@@ -114,12 +111,13 @@ async fn within<T>(timeout: Duration, work: impl Future<Output = T>) -> Result<T
 }
 
 async fn exchange<W: AsRef<[u8]>>(
-    stream: &mut TcpStream,
+    stream: &mut Stream,
     requests: &[impl AsRef<[W]>],
 ) -> Result<Vec<Value>, Error> {
     let (mut buffer, mut replies, mut used) = (Vec::with_capacity(4096), Vec::new(), 0);
     requests.iter().for_each(|words| encode_command(&mut buffer, words.as_ref()));
     stream.write_all(&buffer).await?;
+    stream.flush().await?;
     buffer.clear();
     while replies.len() < requests.len() {
         let decoded =
@@ -138,7 +136,7 @@ async fn exchange<W: AsRef<[u8]>>(
 
 #[cfg(test)]
 mod tests {
-    use tokio::net::TcpListener;
+    use tokio::net::{TcpListener, TcpStream};
 
     use super::*;
 

@@ -9,6 +9,8 @@ mod info;
 mod locks;
 mod members;
 mod options;
+mod stream;
+pub mod tls;
 
 use std::io;
 use std::time::Duration;
@@ -19,6 +21,8 @@ pub use info::Info;
 pub use locks::{DEFAULT_LEASE, Guard, Locks, Lost, Request};
 pub use members::{Health, Member};
 pub use options::{Credentials, Options};
+pub use stream::{Duplex, Stream, dial};
+pub use tls::{Tls, TlsError, TlsFiles};
 
 /// Text from the node is quoted, so these are safe to print.
 #[derive(Debug, thiserror::Error)]

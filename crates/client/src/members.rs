@@ -3,13 +3,14 @@
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use mortise_slot_map::{NodeId, SLOT_COUNT};
+use mortise_slot_map::{NodeId, SLOT_COUNT, is_host_name};
 
 use crate::{Address, Error};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Member {
     pub id: NodeId,
+    /// Under its host name if it announces one, which is what its certificate is likely to have.
     pub address: Address,
     pub bus_port: u16,
     /// Whether this is the node that answered.
@@ -39,13 +40,18 @@ fn parse(line: &str) -> Option<Member> {
     let fields: Vec<&str> = line.split(' ').collect();
     let ([id, endpoint, flags, master, _ping, _pong, _epoch, _link], slots) =
         fields.split_first_chunk()?;
-    let (address, bus_port) = endpoint.split(',').next()?.split_once('@')?;
+    let mut details = endpoint.split(',');
+    let (address, bus_port) = details.next()?.split_once('@')?;
+    let mut address: Address = address.parse().ok()?;
+    if let Some(name) = details.next().filter(|name| is_host_name(name)) {
+        address.host = name.into();
+    }
     let flagged = |flag| flags.split(',').any(|found| found == flag);
     // Brackets mark a slot on the move, which its owner also lists.
     let owned = slots.iter().filter(|token| !token.starts_with('['));
     Some(Member {
         id: id.parse().ok()?,
-        address: address.parse().ok()?,
+        address,
         bus_port: bus_port.parse().ok()?,
         myself: flagged("myself"),
         master: if *master == "-" { None } else { Some(master.parse().ok()?) },
@@ -86,7 +92,8 @@ mod tests {
         assert_eq!(line.parse::<Member>().unwrap(), master);
 
         let line = format!("{B} 127.0.0.1:7001@17001,db slave,fail? {A} 5 4 1 disconnected");
-        let Member { master, health, myself, .. } = line.parse().unwrap();
+        let Member { master, health, myself, address, .. } = line.parse().unwrap();
+        assert_eq!(address.to_string(), "db:7001");
         assert_eq!((master, health, myself), (Some(A), Health::Suspected, false));
     }
 

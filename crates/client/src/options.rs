@@ -2,10 +2,13 @@
 
 use std::fmt;
 
-/// How to connect. The default sends no credentials.
+use crate::Tls;
+
+/// How to connect. The default sends no credentials, and uses no TLS.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub credentials: Option<Credentials>,
+    pub tls: Option<Tls>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
