@@ -12,7 +12,6 @@ use crate::support::*;
 /// Names, each of which stands for its subcommands too, and why Mortise lacks them.
 const REASONS: &[(&str, &str)] = &[
     ("acl", "There is one user, without a password."),
-    ("client|pause client|unpause", "Not built. `CLUSTER FAILOVER` holds writes by itself."),
     (
         "cluster|bumpepoch cluster|setslot migrate restore-asking",
         "Slots that hold keys cannot be moved between shards.",
@@ -21,7 +20,6 @@ const REASONS: &[(&str, &str)] = &[
         "cluster|count-failure-reports cluster|links",
         "They describe Redis's own gossip. Mortise's is [different](failure-detection.md).",
     ),
-    ("config|rewrite latency monitor slowlog", "Not built."),
     (
         "debug memory|malloc-stats pfdebug pfselftest",
         "They expose Redis's internals to its developers.",

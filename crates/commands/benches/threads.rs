@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use arc_swap::ArcSwap;
 use mortise_commands::replication::ReplicationStatus;
 use mortise_commands::{
-    Counter, Duty, Executor, Host, InfoFields, NoJournal, Role, Server, Session, cluster,
+    Duty, Executor, Host, InfoFields, NoJournal, Role, Server, Session, cluster,
 };
 use mortise_resp::{Replies, encode_command};
 use mortise_slot_map::{Route, Routes};
@@ -75,16 +75,17 @@ fn run<'a>(server: &Arc<Server>, pipelines: impl Iterator<Item = &'a Vec<u8>>) -
     let address = ([127, 0, 0, 1], 1).into();
     let client = server.clients.admit(address, address, 0, usize::MAX).expect("no limit is set");
     let (mut session, mut executor) = (Session::new(client.clone()), Executor::default());
-    let mut replies = Replies::default();
+    let (mut replies, mut requests) = (Replies::default(), 0);
     for pipeline in pipelines {
+        requests += PIPELINE;
         let mut input = &pipeline[..];
         while !input.is_empty() {
             input = &input[executor.run(server, &mut session, input, &mut replies, 1).consumed..];
         }
         replies.advance(replies.len());
     }
-    assert_eq!(client.counters.get(Counter::Errors), 0);
-    client.counters.get(Counter::Commands) as usize
+    assert!(server.clients.statistics.errors().is_empty());
+    requests
 }
 
 fn requests_per_second(server: &Arc<Server>, loads: &[Vec<Vec<u8>>]) -> f64 {

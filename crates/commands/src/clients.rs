@@ -5,17 +5,19 @@ use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use mortise_resp::Protocol;
+use crossbeam_utils::CachePadded;
+use mortise_resp::{Protocol, Replies};
 use parking_lot::Mutex;
 
+use crate::Error;
 use crate::command::Command;
+use crate::connection::Pause;
 use crate::pubsub::Inbox;
+use crate::statistics::{Statistics, Trends};
 use crate::tracking::Summary;
 
 #[derive(Clone, Copy)]
 pub enum Counter {
-    Commands,
-    Errors,
     Hits,
     Misses,
     Writes,
@@ -23,6 +25,7 @@ pub enum Counter {
     EvictedKeys,
     BytesIn,
     BytesOut,
+    EvictedClients,
     Connections,
     RejectedConnections,
 }
@@ -88,6 +91,9 @@ pub struct Client {
     pub uses_tls: AtomicBool,
     pub counters: Counters,
     pub inbox: Inbox,
+    pub(crate) is_monitor: AtomicBool,
+    /// The node's.
+    pub(crate) statistics: Arc<Statistics>,
     /// How many commands its transaction has, or -1.
     pub(crate) queued_commands: AtomicI64,
     pub(crate) profile: Mutex<Profile>,
@@ -123,6 +129,17 @@ impl Client {
         self.profile.lock().subscriptions != [0; 3]
     }
 
+    /// Whether it waits for what others do, and so is never idle.
+    pub fn is_audience(&self) -> bool {
+        self.is_subscriber() || self.is_monitor.load(Relaxed)
+    }
+
+    /// Replies with `error` to its last command, which had been waiting, and counts that.
+    pub fn fail_late(&self, error: &Error, out: &mut Replies) {
+        self.statistics.count_failure(*self.last_command.lock(), error);
+        out.error(error.message());
+    }
+
     pub fn is_disconnected(&self) -> bool {
         self.disconnected.load(Relaxed)
     }
@@ -153,7 +170,12 @@ impl Registry {
 }
 
 #[derive(Default)]
-pub struct Clients(Mutex<Registry>);
+pub struct Clients {
+    registry: CachePadded<Mutex<Registry>>,
+    pub statistics: Arc<Statistics>,
+    pub(crate) pause: Pause,
+    pub(crate) trends: Mutex<Trends>,
+}
 
 impl Clients {
     /// Registers a client, unless `most` are connected already.
@@ -164,7 +186,7 @@ impl Clients {
         now_ms: u64,
         most: usize,
     ) -> Option<Arc<Client>> {
-        let mut registry = self.0.lock();
+        let mut registry = self.registry.lock();
         if registry.connected.len() >= most {
             registry.counters.add(Counter::RejectedConnections, 1);
             return None;
@@ -186,6 +208,8 @@ impl Clients {
             uses_tls: false.into(),
             counters: Counters::default(),
             inbox: Inbox::default(),
+            is_monitor: false.into(),
+            statistics: self.statistics.clone(),
             queued_commands: (-1).into(),
             profile: Mutex::default(),
             last_command: Mutex::new(None),
@@ -197,39 +221,41 @@ impl Clients {
     }
 
     pub fn remove(&self, client: &Client) {
-        let mut registry = self.0.lock();
+        let mut registry = self.registry.lock();
         registry.connected.remove(&client.id);
         registry.counters.absorb(&client.counters);
     }
 
     pub(crate) fn find(&self, id: u64) -> Option<Arc<Client>> {
-        self.0.lock().connected.get(&id).filter(|client| !client.is_disconnected()).cloned()
+        self.registry.lock().connected.get(&id).filter(|client| !client.is_disconnected()).cloned()
     }
 
     /// The connected clients, in order of id.
     pub fn list(&self) -> Vec<Arc<Client>> {
         let is_open = |client: &&Arc<Client>| !client.is_disconnected();
-        self.0.lock().connected.values().filter(is_open).cloned().collect()
+        self.registry.lock().connected.values().filter(is_open).cloned().collect()
     }
 
     /// Counts work that the node did by itself.
     pub fn count(&self, counter: Counter, amount: u64) {
-        self.0.lock().counters.add(counter, amount);
+        self.registry.lock().counters.add(counter, amount);
     }
 
     /// The sum over the node and every client, past or present.
     pub fn total(&self, counter: Counter) -> u64 {
-        self.0.lock().total(counter as usize)
+        self.registry.lock().total(counter as usize)
     }
 
-    /// The part of [`Self::total`] that came after the last [`Self::reset_statistics`].
-    pub(crate) fn statistic(&self, counter: Counter) -> u64 {
-        let registry = self.0.lock();
+    /// The part of [`Self::total`] that came after the last `CONFIG RESETSTAT`.
+    pub fn statistic(&self, counter: Counter) -> u64 {
+        let registry = self.registry.lock();
         registry.total(counter as usize) - registry.totals_at_reset[counter as usize]
     }
 
     pub(crate) fn reset_statistics(&self) {
-        let mut registry = self.0.lock();
+        self.statistics.reset();
+        *self.trends.lock() = Trends::default();
+        let mut registry = self.registry.lock();
         registry.totals_at_reset = std::array::from_fn(|index| registry.total(index));
     }
 }

@@ -27,7 +27,7 @@ pub enum Handler {
 
 bitflags! {
     /// `COMMAND` lists them by these names, in this order.
-    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
     pub struct Flags: u32 {
         const WRITE = 1;
         const READONLY = 1 << 1;
@@ -59,6 +59,11 @@ bitflags! {
         const UNQUEUED = 1 << 28;
         /// It names no key, but may lock any slot.
         const ANY_SLOT = 1 << 27;
+        /// Under load only a sample of its calls is timed: a small request cannot make it slow, or
+        /// it is a script, which notices by itself. `FAST` implies it.
+        const UNTIMED = 1 << 22;
+        /// Though it is `FAST`, its optional arguments can ask for any amount of work.
+        const SCALES = 1 << 23;
     }
 
     /// ACL categories. `COMMAND` lists them by these names, in this order.
@@ -90,7 +95,7 @@ bitflags! {
 
 impl Flags {
     /// Those that clients are shown.
-    pub const SHOWN: Self = Self::from_bits_retain((1 << 24) - 1);
+    pub const SHOWN: Self = Self::from_bits_retain((1 << 22) - 1);
 }
 
 /// Advice to cluster clients on where to send a command and how to join the replies.
@@ -212,6 +217,9 @@ impl Command {
     pub const fn flags(mut self, mut flags: &[Flags]) -> Self {
         while let [first, rest @ ..] = flags {
             (self.flags, flags) = (self.flags.union(*first), rest);
+        }
+        if self.flags.contains(Flags::FAST) {
+            self.flags = self.flags.union(Flags::UNTIMED);
         }
         self
     }

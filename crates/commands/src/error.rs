@@ -32,6 +32,8 @@ impl Error {
         Self::fixed("ERR string exceeds maximum allowed size (proto-max-bulk-len)");
     pub const OUT_OF_MEMORY: Self =
         Self::fixed("OOM command not allowed when used memory > 'maxmemory'.");
+    pub const NO_SETTINGS_FILE: Self =
+        Self::fixed("ERR The server is running without a config file");
     pub const LOADING: Self = Self::fixed("LOADING Redis is loading the dataset in memory");
 
     pub const fn fixed(message: &'static str) -> Self {

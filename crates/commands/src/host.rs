@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use mortise_store::Flushed;
 
-use crate::{Deferred, InfoFields};
+use crate::{Deferred, Error, InfoFields};
 
 pub trait Host: Send + Sync {
     /// Every setting with its value, as `CONFIG GET` shows it.
@@ -12,6 +12,11 @@ pub trait Host: Send + Sync {
 
     /// Makes all of the changes or none.
     fn configure(&self, changes: &[(String, String)]) -> Result<(), String>;
+
+    /// Writes the changes so far to the file that the node was started with.
+    fn rewrite_settings(&self) -> Result<(), Error> {
+        Err(Error::NO_SETTINGS_FILE)
+    }
 
     /// Adds to the section of `INFO` whose name in lower case is `section`.
     fn info(&self, section: &str, fields: &mut InfoFields);

@@ -5,11 +5,12 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use mortise_resp::{Replies, encode_command};
-use mortise_store::{Activity, Entry, ExpiryMode};
+use mortise_store::{Activity, Entry};
 
 use crate::Error;
 use crate::block::{Block, Waiter};
 use crate::outbox::Outbox;
+use crate::statistics::Recorder;
 
 /// Whether writes may run now.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,16 +19,9 @@ pub enum Admission {
     Unlogged,
     /// Yes; append their effects.
     Open,
-    /// Not until the log has caught up.
+    /// Not until the log has caught up, or a pause has ended.
     Backlogged,
     Refused(Error),
-}
-
-impl Admission {
-    /// A key that expires is a write too, but so small a one that it does not wait for a backlog.
-    pub(crate) fn expiry_mode(&self) -> ExpiryMode {
-        if matches!(self, Self::Refused(_)) { ExpiryMode::Hide } else { ExpiryMode::Remove }
-    }
 }
 
 pub type Wait = Pin<Box<dyn Future<Output = ()> + Send>>;
@@ -84,6 +78,7 @@ pub(crate) struct Effects {
     rewritten: bool,
     pub expired_keys: u64,
     pub outbox: Outbox,
+    pub recorder: Recorder,
     /// What the running command has asked to wait for.
     pub block: Option<Block>,
     /// Keys that have changed and have waiters, with their slots.

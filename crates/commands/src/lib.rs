@@ -44,6 +44,7 @@ mod set;
 mod simd;
 mod sort;
 mod sorted_set;
+pub mod statistics;
 mod stream;
 mod string;
 mod table;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use mortise_scripting::{DEFAULT_MEMORY_LIMIT, Scripts};
 use mortise_slot_map::Routes;
-use mortise_store::Keyspace;
+use mortise_store::{ExpiryMode, Keyspace};
 
 use crate::cluster::ClusterControl;
 use crate::long_work::LongWork;
@@ -44,10 +44,21 @@ impl Server {
         self.admit_as(&self.duty.load(), bytes)
     }
 
+    /// A key that expires is a write too, but so small a one that it does not wait for a backlog.
+    #[inline]
+    pub(crate) fn expiry_mode(&self, admission: &Admission) -> ExpiryMode {
+        match admission {
+            Admission::Refused(_) => ExpiryMode::Hide,
+            Admission::Backlogged if self.clients.pause.is_on() => ExpiryMode::Hide,
+            _ => ExpiryMode::Remove,
+        }
+    }
+
     #[inline]
     pub(crate) fn admit_as(&self, duty: &Duty, bytes: usize) -> Admission {
         let refused = |message| Admission::Refused(Error::fixed(message));
         match duty.role {
+            Role::Master if self.clients.pause.is_on() => Admission::Backlogged,
             Role::Master => self.journal.admit(bytes),
             Role::Replica { .. } => {
                 refused("READONLY You can't write against a read only replica.")

@@ -9,7 +9,7 @@ use mortise_resp::{OwnedRequest, Replies, RequestParser};
 use crate::block::Place;
 use crate::pubsub::{Condition, Listener};
 use crate::transaction::{Transaction, Watch};
-use crate::{Client, Counter, Error, Gate};
+use crate::{Client, Gate};
 
 /// Set by `CLIENT REPLY`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -93,13 +93,6 @@ impl Session {
     pub fn held_bytes(&self) -> usize {
         self.transaction.as_ref().map_or(0, |transaction| transaction.memory_bytes)
             + self.watch.as_ref().map_or(0, |watch| watch.memory_bytes)
-    }
-
-    /// Replies with `error`, and counts it.
-    #[cold]
-    pub(crate) fn fail(&self, error: &Error, out: &mut Replies) {
-        self.client.counters.add(Counter::Errors, 1);
-        out.error(error.message());
     }
 
     pub(crate) fn discard_transaction(&mut self) {

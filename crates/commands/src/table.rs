@@ -7,8 +7,8 @@ use mortise_resp::Args;
 use crate::command::{Categories, Command, Flags, Handler};
 use crate::{
     Error, admin, bitmap, bloom, cache, cluster, connection, geo, hash, hyperloglog, introspection,
-    keys, list, lock, persistence, pubsub, replication, script, set, sort, sorted_set, stream,
-    string, transaction,
+    keys, list, lock, persistence, pubsub, replication, script, set, sort, sorted_set, statistics,
+    stream, string, transaction,
 };
 
 pub struct Family {
@@ -53,6 +53,7 @@ pub static FAMILIES: &[Family] = &[
     },
     Family { group: "server", categories: Categories::empty(), commands: admin::COMMANDS },
     Family { group: "server", categories: Categories::empty(), commands: persistence::COMMANDS },
+    Family { group: "server", categories: Categories::empty(), commands: statistics::COMMANDS },
     Family {
         group: "server",
         categories: Categories::CONNECTION,
@@ -157,6 +158,13 @@ pub fn find_by_full_name(name: &[u8]) -> Option<&'static Command> {
     let mut parts = name.splitn(2, |&byte| byte == b'|');
     let command = find(parts.next()?)?;
     parts.next().map_or(Some(command), |child| find_subcommand(command, child))
+}
+
+/// The command or subcommand that `args` name, however many they are.
+pub fn named_by(args: Args<'_>) -> Option<&'static Command> {
+    let command = find(args.get(0)?)?;
+    let child = args.get(1).filter(|_| !command.subcommands.is_empty());
+    child.map_or(Some(command), |child| find_subcommand(command, child))
 }
 
 /// The command or subcommand that `args` call, if they are the right number for it.

@@ -27,6 +27,15 @@ pub struct PeerStatus {
     pub round_trip: Option<Duration>,
 }
 
+impl PeerStatus {
+    /// How far the clocks differ at least, in either direction. `None` unless the peer answers.
+    pub fn certain_skew_ms(&self) -> Option<u64> {
+        let doubt_ms = self.round_trip?.as_millis().div_ceil(2) as u64;
+        let skew_ms = self.clock_skew_ms.filter(|_| self.health == Health::Healthy)?;
+        Some(skew_ms.unsigned_abs().saturating_sub(doubt_ms))
+    }
+}
+
 /// Every member but this node.
 pub(crate) struct Peers {
     me: NodeId,

@@ -38,6 +38,13 @@ pub fn set(call: &mut NodeCall, args: Args) -> Outcome {
     Ok(())
 }
 
+pub fn rewrite(call: &mut NodeCall, _: Args) -> Outcome {
+    call.server.host.hand_over_connections();
+    call.server.host.rewrite_settings()?;
+    call.out.ok();
+    Ok(())
+}
+
 pub fn reset_statistics(call: &mut NodeCall, _: Args) -> Outcome {
     call.server.clients.reset_statistics();
     call.out.ok();

@@ -3,13 +3,15 @@
 use std::fmt::Display;
 use std::sync::atomic::Ordering::Relaxed;
 
+use mortise_gossip::PeerStatus;
 use mortise_resp::Args;
 use mortise_scripting::REDIS_VERSION;
 
-use crate::args::keyword;
+use super::command_reports;
 use crate::call::NodeCall;
+use crate::connection::Paused;
 use crate::error::Outcome;
-use crate::{Counter, pubsub, replication};
+use crate::{Client, Counter, pubsub, replication};
 
 /// The fields of one section, in the order in which they were first set.
 #[derive(Default)]
@@ -25,8 +27,12 @@ impl InfoFields {
         }
     }
 
+    pub fn get(&self, name: &str) -> Option<&str> {
+        Some(&self.0.iter().find(|(known, _)| known == name)?.1)
+    }
+
     pub(super) fn number(&self, name: &str) -> Option<i64> {
-        self.0.iter().find(|(known, _)| known == name)?.1.parse().ok()
+        self.get(name)?.parse().ok()
     }
 
     /// Adds a size in bytes, and `NAME_human` with the same size for people.
@@ -48,23 +54,29 @@ type Section = (&'static str, fn(&NodeCall, &mut InfoFields));
 const SECTIONS: &[Section] = &[
     ("Server", server),
     ("Clients", clients),
-    ("Memory", crate::script::memory_info),
+    ("Memory", memory),
     ("Persistence", |call, fields| {
         fields.set("loading", u8::from(call.server.loading.load(Relaxed)))
     }),
     ("Stats", stats),
     ("Replication", replication::info),
     ("CPU", |_, _| {}),
-    ("Cluster", |_, fields| fields.set("cluster_enabled", 1)),
+    ("Commandstats", command_reports::calls),
+    ("Errorstats", command_reports::errors),
+    ("Latencystats", command_reports::percentiles),
+    ("Cluster", cluster),
     ("Keyspace", keyspace),
 ];
 
+/// These are given only if they are asked for.
+const LONG_SECTIONS: [&str; 2] = ["Commandstats", "Latencystats"];
+
 pub fn info(call: &mut NodeCall, args: Args) -> Outcome {
-    let means_all = |word| matches!(&*keyword(word), b"ALL" | b"DEFAULT" | b"EVERYTHING");
-    let all = args.len() == 1 || args.from(1).any(means_all);
+    let names = |name: &str| args.from(1).any(|word| word.eq_ignore_ascii_case(name.as_bytes()));
+    let (all, default) = (names("all") || names("everything"), args.len() == 1 || names("default"));
     let mut sections = Vec::new();
     for (title, fill) in SECTIONS {
-        if all || args.from(1).any(|word| word.eq_ignore_ascii_case(title.as_bytes())) {
+        if all || default && !LONG_SECTIONS.contains(title) || names(title) {
             let mut fields = InfoFields::default();
             fill(call, &mut fields);
             call.server.host.info(&title.to_lowercase(), &mut fields);
@@ -88,15 +100,41 @@ fn server(call: &NodeCall, fields: &mut InfoFields) {
 fn clients(call: &NodeCall, fields: &mut InfoFields) {
     let clients = call.server.clients.list();
     fields.set("connected_clients", clients.len());
-    fields.set(
-        "blocked_clients",
-        clients.iter().filter(|client| client.is_blocked.load(Relaxed)).count(),
-    );
+    call.server.clients.trends.lock().report_buffers(fields);
+    let paused = call.server.clients.pause.at(call.now.unix_ms);
+    let is_blocked = |client: &Client| {
+        client.is_blocked.load(Relaxed) || paused.is_some() && client.is_waiting.load(Relaxed)
+    };
+    fields.set("blocked_clients", clients.iter().filter(|client| is_blocked(client)).count());
     let (blocking_keys, on_no_key) = call.server.observers.count_blocking_keys();
     fields.set("total_blocking_keys", blocking_keys);
     fields.set("total_blocking_keys_on_nokey", on_no_key);
     fields.set("tracking_clients", call.server.hub.tracker.client_count());
     fields.set("pubsub_clients", clients.iter().filter(|client| client.is_subscriber()).count());
+    let actions = match paused {
+        None => "none",
+        Some(Paused::Writes) => "write",
+        Some(Paused::All) => "all",
+    };
+    fields.set("paused_actions", actions);
+}
+
+fn memory(call: &NodeCall, fields: &mut InfoFields) {
+    crate::script::memory_info(call, fields);
+    let held =
+        |client: &Client| client.input_bytes.load(Relaxed) + client.output_bytes.load(Relaxed);
+    let clients = call.server.clients.list();
+    fields.set("mem_clients_normal", clients.iter().map(|client| held(client)).sum::<usize>());
+    let backlog = call.server.replication.status().backlog;
+    fields.set("mem_replication_backlog", backlog.map_or(0, |held| held.end - held.start));
+}
+
+fn cluster(call: &NodeCall, fields: &mut InfoFields) {
+    fields.set("cluster_enabled", 1);
+    let peers = call.server.cluster.view().peers;
+    if let Some(skew_ms) = peers.values().filter_map(PeerStatus::certain_skew_ms).max() {
+        fields.set("cluster_max_clock_skew_ms", skew_ms);
+    }
 }
 
 fn stats(call: &NodeCall, fields: &mut InfoFields) {
@@ -104,18 +142,21 @@ fn stats(call: &NodeCall, fields: &mut InfoFields) {
     fields.set("evicted_scripts", call.server.scripts.stats().evictions);
     for (name, counter) in [
         ("total_connections_received", Counter::Connections),
-        ("total_commands_processed", Counter::Commands),
         ("total_net_input_bytes", Counter::BytesIn),
         ("total_net_output_bytes", Counter::BytesOut),
         ("rejected_connections", Counter::RejectedConnections),
         ("expired_keys", Counter::ExpiredKeys),
         ("evicted_keys", Counter::EvictedKeys),
+        ("evicted_clients", Counter::EvictedClients),
         ("keyspace_hits", Counter::Hits),
         ("keyspace_misses", Counter::Misses),
-        ("total_error_replies", Counter::Errors),
     ] {
         fields.set(name, call.server.clients.statistic(counter));
     }
+    let statistics = &call.server.clients.statistics;
+    fields.set("total_error_replies", statistics.errors().values().sum::<u64>());
+    fields.set("total_commands_processed", statistics.call_count());
+    call.server.clients.trends.lock().report_rates(fields);
     pubsub::stats(call, fields);
     call.server.hub.tracker.stats(fields);
 }

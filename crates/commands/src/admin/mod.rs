@@ -1,5 +1,6 @@
 //! The commands about the node as a whole.
 
+mod command_reports;
 mod config;
 mod info;
 mod memory;
@@ -17,7 +18,11 @@ use crate::call::NodeCall;
 use crate::command::{Access, Categories, Command, Flags, KeySpec, NodeHandler, Tip};
 use crate::error::Outcome;
 
-const fn administrative(name: &'static str, arity: i32, handler: NodeHandler) -> Command {
+pub(crate) const fn administrative(
+    name: &'static str,
+    arity: i32,
+    handler: NodeHandler,
+) -> Command {
     Command::node(name, arity, handler).flags(&[
         Flags::ADMIN,
         Flags::NOSCRIPT,
@@ -85,6 +90,9 @@ pub const COMMANDS: &[Command] = &[
             administrative("config|resetstat", 2, config::reset_statistics)
                 .tips(&[Tip::ToAllNodes, Tip::AllSucceeded])
                 .docs("", "Starts the counts in INFO again from zero."),
+            administrative("config|rewrite", 2, config::rewrite)
+                .tips(&[Tip::ToAllNodes, Tip::AllSucceeded])
+                .docs("", "Writes what CONFIG SET has changed to the file of settings."),
             Command::help("config|help"),
         ],
     )

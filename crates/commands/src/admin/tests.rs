@@ -23,7 +23,8 @@ fn info_gives_the_sections_asked_for_with_the_host_s_fields() {
     let replication = client.send("INFO replication");
     assert!(replication.contains(" connected_slaves:2 master_replid:"), "{replication}");
     assert!(replication.ends_with(" note:one  line"), "{replication}");
-    assert_eq!(client.send("INFO cpu all").matches("# ").count(), 9);
+    assert_eq!(client.send("INFO cpu all").matches("# ").count(), 12);
+    assert_eq!(client.send("INFO").matches("# ").count(), 10);
 }
 
 #[test]

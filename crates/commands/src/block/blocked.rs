@@ -60,6 +60,7 @@ impl Block {
             client: session.client.clone(),
             slot: step.slot,
             request: self.retry.unwrap_or_else(|| args.into()),
+            command: step.command,
             handler: step.handler,
             key_positions: self.keys,
             kind: self.kind,
@@ -105,7 +106,7 @@ impl Blocked {
                 }
             }
             Answer::TimedOut => (self.on_timeout)(out),
-            Answer::Failed(error) => out.error(error.message()),
+            Answer::Failed(error) => session.client.fail_late(&error, out),
             Answer::Again => {
                 session.blocked_place = Some(self.place);
                 session.unfinished_is_muted = self.muted;

@@ -9,7 +9,7 @@ use mortise_resp::{OwnedRequest, Protocol, Replies};
 use mortise_store::Kind;
 use parking_lot::Mutex;
 
-use crate::command::SlotHandler;
+use crate::command::{Command, SlotHandler};
 use crate::observers::Observers;
 use crate::{Client, Error, Gate};
 
@@ -34,6 +34,7 @@ pub struct Waiter {
     pub client: Arc<Client>,
     pub slot: u16,
     pub request: OwnedRequest,
+    pub command: &'static Command,
     pub handler: SlotHandler,
     pub key_positions: Range<usize>,
     pub kind: Kind,

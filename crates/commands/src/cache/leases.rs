@@ -111,7 +111,7 @@ impl Server {
             if self.observers.note_change(number, &key, Change::AlreadyGone) {
                 effects.ready_keys.push_back((number, key));
             }
-            let now = Now { unix_ms: now_ms, expiry_mode: admission.expiry_mode() };
+            let now = Now { unix_ms: now_ms, expiry_mode: self.expiry_mode(&admission) };
             let mut scope =
                 Scope { server: self, now, activity: &mut activity, effects: &mut effects };
             scope.listen();

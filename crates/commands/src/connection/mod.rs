@@ -3,10 +3,12 @@
 mod handshake;
 mod others;
 mod own;
+mod pause;
 #[cfg(test)]
 mod tests;
 
 use mortise_resp::Args;
+pub use pause::{Pause, Paused};
 
 use crate::Error;
 use crate::args::database;
@@ -69,12 +71,18 @@ pub const COMMANDS: &[Command] = &[
                 .tips(&[Tip::Nondeterministic])
                 .docs("[TYPE type | ID id ...]", "Describes connections, one to a line."),
             client("client|kill", -3, others::kill).flags(&[Flags::ADMIN]).docs(
-                "<address | <ID id | TYPE type | USER user | ADDR address | LADDR address | SKIPME <YES | NO>> ...>",
+                "<address | <ID id | TYPE type | USER user | ADDR address | LADDR address | MAXAGE seconds | SKIPME <YES | NO>> ...>",
                 "Closes the connections that pass every filter.",
             ),
             client("client|unblock", -3, others::unblock)
                 .flags(&[Flags::ADMIN])
                 .docs("id [TIMEOUT | ERROR]", "Ends the wait of a connection that is blocked on keys."),
+            client("client|pause", -3, pause::pause)
+                .flags(&[Flags::ADMIN])
+                .docs("milliseconds [WRITE | ALL]", "Makes all commands wait, or those that write."),
+            client("client|unpause", 2, pause::unpause)
+                .flags(&[Flags::ADMIN])
+                .docs("", "Ends a pause."),
             client("client|tracking", -3, tracking::tracking).docs(
                 "<ON | OFF> [REDIRECT id] [<PREFIX prefix> ...] [BCAST] [OPTIN] [OPTOUT] [NOLOOP]",
                 "Asks to be told when keys that this connection may cache change.",

@@ -23,6 +23,7 @@ fn describe(client: &Client, now_ms: u64) -> String {
     let (tracking, [channels, patterns, shard_channels]) =
         (profile.tracking, profile.subscriptions);
     let modes = [
+        (client.is_monitor.load(Relaxed), 'O'),
         (profile.subscriptions != [0; 3], 'P'),
         (queued >= 0, 'x'),
         (client.is_blocked.load(Relaxed), 'b'),
@@ -96,6 +97,7 @@ struct KillFilter<'a> {
     address: Option<&'a [u8]>,
     local_address: Option<&'a [u8]>,
     is_of_type: Option<fn(&Client) -> bool>,
+    older_than_ms: u64,
     spare_caller: bool,
 }
 
@@ -108,6 +110,14 @@ impl<'a> KillFilter<'a> {
                     let id = parse_integer(value).filter(|&id| id > 0);
                     filter.id =
                         Some(id.ok_or(Error::fixed("ERR client-id should be greater than 0"))?);
+                }
+                (b"MAXAGE", _) => {
+                    let seconds = parse_integer(value)
+                        .ok_or(Error::fixed("ERR maxage is not an integer or out of range"))?;
+                    let seconds = u64::try_from(seconds).ok().filter(|&seconds| seconds > 0);
+                    let seconds =
+                        seconds.ok_or(Error::fixed("ERR maxage should be greater than 0"))?;
+                    filter.older_than_ms = seconds.saturating_mul(1000);
                 }
                 (b"ADDR", _) => filter.address = Some(value),
                 (b"LADDR", _) => filter.local_address = Some(value),
@@ -129,6 +139,7 @@ impl<'a> KillFilter<'a> {
         let (caller, mut victims) = (call.session.client.id, call.server.clients.list());
         victims.retain(|client| {
             self.id.is_none_or(|id| id == client.id as i64)
+                && call.now.unix_ms.saturating_sub(client.connected_at_ms) >= self.older_than_ms
                 && is(self.address, client.address)
                 && is(self.local_address, client.local_address)
                 && self.is_of_type.is_none_or(|is_of_type| is_of_type(client))

@@ -120,7 +120,7 @@ impl<'a> Atomic<'a> {
             return Err(self.locks.give_up(Retry::InNewTerm));
         }
         let admission = self.server.admit_as(&duty, 0);
-        self.scope.now.expiry_mode = admission.expiry_mode();
+        self.scope.now.expiry_mode = self.server.expiry_mode(&admission);
         self.scope.effects.begin(&admission);
         self.scope.activity.no_touch = self.session.no_touch;
         let is_serving = duty.role == Role::Master && !duty.gate.is_stalled();

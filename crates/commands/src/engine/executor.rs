@@ -114,6 +114,9 @@ impl Executor {
                 }
             }
         }
+        if server.clients.pause.is_on() && !keep_unpaused(steps, server, session, now_ms) {
+            return Progress { consumed: 0, status: Status::Waiting(server.journal.next_change()) };
+        }
         if has_script && steps.len() > 1 {
             lookahead.prefetch_batch(&server.keyspace, steps, batch, input);
         }
@@ -155,6 +158,14 @@ impl Executor {
         }
         status
     }
+}
+
+/// Under `CLIENT PAUSE` requests run one at a time. Returns whether the first may.
+#[cold]
+fn keep_unpaused(steps: &mut Vec<Step>, server: &Server, session: &Session, now_ms: u64) -> bool {
+    steps.truncate(1);
+    let paused = server.clients.pause.at(now_ms).zip(steps[0].command());
+    !paused.is_some_and(|(paused, command)| paused.holds(command, session))
 }
 
 #[inline]

@@ -25,7 +25,7 @@ impl Expirer {
         now_ms: u64,
         mut has_time: impl FnMut() -> bool,
     ) -> bool {
-        if server.loading.load(Acquire) {
+        if server.loading.load(Acquire) || server.clients.pause.at(now_ms).is_some() {
             return false;
         }
         let mut due = server.keyspace.slots_to_sweep(mem::take(&mut self.next_slot), now_ms);

@@ -8,6 +8,7 @@ mod keyless;
 mod locks;
 mod lookahead;
 mod plan;
+mod recording;
 mod replay;
 mod routing;
 mod run;

@@ -77,6 +77,11 @@ impl<'a> Run<'a> {
     #[inline(always)]
     pub fn run(mut self, steps: &'a [Step], out: &mut Replies) -> Progress {
         self.session.client.active_at_ms.store(self.now_ms, Relaxed);
+        self.effects.recorder.begin_batch(
+            &self.server.clients.statistics,
+            steps.len(),
+            self.now_ms,
+        );
         while self.done < steps.len() && !self.interrupted && matches!(self.status, Status::Ready) {
             let steps = &steps[self.done..];
             match self.session.reply_mode {
@@ -113,7 +118,7 @@ impl<'a> Run<'a> {
             &Step::Atomic(command, handler) => {
                 let args = self.batch.args(self.done, self.input);
                 let Some(is_full) = self.make_room() else { return };
-                let outcome = self.run_atomic(|atomic| {
+                let outcome = self.run_atomic(command, |atomic| {
                     atomic.is_out_of_memory = is_full;
                     handler(atomic, args, out)
                 });
@@ -149,7 +154,7 @@ impl<'a> Run<'a> {
         if let Some(command) = command
             && let Err(error) = self.session.check_allowed(command, out.protocol)
         {
-            self.session.fail(&error, out);
+            self.fail(&error, out);
             return self.done += 1;
         }
         match self.session.reply_mode {
@@ -171,11 +176,11 @@ impl<'a> Run<'a> {
         }
         let scratch = (&mut *self.activity, &mut *self.effects);
         let mut atomic = Atomic::new(self.server, self.session, scratch, self.now_ms, false);
-        for handler in steps.iter().map_while(Step::publisher) {
-            if let Err(error) =
-                atomic.run_node(handler, self.batch.args(self.done, self.input), out)
-            {
-                atomic.session.fail(&error, out);
+        for (command, handler) in steps.iter().map_while(|it| it.command().zip(it.publisher())) {
+            let args = self.batch.args(self.done, self.input);
+            let publish = |atomic: &mut Atomic| atomic.run_node(handler, args, out).map(drop);
+            if let Err(error) = atomic.run_request(command, args, publish) {
+                atomic.fail(args, error, out);
             }
             self.done += 1;
         }
@@ -257,7 +262,7 @@ impl<'a> Run<'a> {
         }
         let is_serving = duty.role == Role::Master && !duty.gate.is_stalled();
         let admission = server.admit_as(&duty, window.request_bytes);
-        let now = Now { unix_ms: self.now_ms, expiry_mode: admission.expiry_mode() };
+        let now = Now { unix_ms: self.now_ms, expiry_mode: server.expiry_mode(&admission) };
         self.effects.begin(&admission);
         self.effects.outbox.listen(&server.hub, self.activity);
         self.activity.no_touch = self.session.no_touch;
@@ -289,7 +294,8 @@ impl<'a> Run<'a> {
                 self.session.depend_on(slot.last_write());
                 let mut scope =
                     Scope { server, now, activity: self.activity, effects: self.effects };
-                outcome = scope.call(slot, likely, step.handler, args, out);
+                outcome =
+                    scope.call_recorded((slot, likely), step, args, &self.session.client, out);
                 if outcome.is_err()
                     && let Some(block) = scope.effects.block.take()
                 {
@@ -349,10 +355,12 @@ impl<'a> Run<'a> {
         }
     }
 
+    /// Replies to the next request with `error`, and counts that.
     #[cold]
-    fn fail(&self, error: &Error, out: &mut Replies) {
+    fn fail(&mut self, error: &Error, out: &mut Replies) {
         farewell::precede(error, self.server, self.session, out, self.now_ms);
-        self.session.fail(error, out);
+        let args = self.batch.args(self.done, self.input);
+        self.effects.recorder.fail(&self.session.client, args, error, out);
     }
 
     /// Waits for a failover, unless this connection has done so for long enough.
@@ -373,13 +381,17 @@ impl<'a> Run<'a> {
 
     /// Runs a request that takes its own locks, again if it needs more. `None` if it must wait.
     #[inline]
-    fn run_atomic(&mut self, mut request: impl FnMut(&mut Atomic) -> Outcome) -> Option<Outcome> {
-        let mut must_span = false;
+    fn run_atomic(
+        &mut self,
+        command: &'static Command,
+        mut request: impl FnMut(&mut Atomic) -> Outcome,
+    ) -> Option<Outcome> {
+        let (args, mut must_span) = (self.batch.args(self.done, self.input), false);
         loop {
             let scratch = (&mut *self.activity, &mut *self.effects);
             let mut atomic =
                 Atomic::new(self.server, self.session, scratch, self.now_ms, must_span);
-            let outcome = request(&mut atomic);
+            let outcome = atomic.run_request(command, args, &mut request);
             let finished = atomic.finish();
             self.interrupted |= finished.was_long || finished.retry == Some(Retry::InNewTerm);
             return match finished.retry {
@@ -420,7 +432,7 @@ impl<'a> Run<'a> {
         }
         *self.session.client.last_command.lock() = Some(command);
         let mut deferred = None;
-        let outcome = self.run_atomic(|atomic| {
+        let outcome = self.run_atomic(command, |atomic| {
             if command.flags.contains(Flags::WRITE) {
                 atomic.start_meter();
             }
@@ -474,10 +486,8 @@ impl<'a> Run<'a> {
     #[inline]
     fn count(&mut self, steps: &[Step]) {
         let client = &self.session.client;
-        let mut commands = steps[..self.done].iter().filter_map(Step::command);
-        if let Some(last) = commands.next_back() {
+        if let Some(last) = steps[..self.done].iter().rev().find_map(Step::command) {
             *client.last_command.lock() = Some(last);
-            client.counters.add(Counter::Commands, 1 + commands.count() as u64);
         }
         client.counters.add(Counter::Hits, mem::take(&mut self.activity.hits));
         client.counters.add(Counter::Misses, mem::take(&mut self.activity.misses));

@@ -115,9 +115,7 @@ impl Scope<'_> {
                 waiter.client.disconnect();
                 return Some(reply);
             }
-            let outcome = self.call(slot, None, waiter.handler, waiter.request.args(), &mut reply);
-            outcome.unwrap_or_else(|error| reply.error(error.message()));
-            self.effects.block.take().is_none().then_some(reply)
+            self.call_again(slot, &waiter, &mut reply).then_some(reply)
         });
         self.effects.served.extend(reply.map(|reply| (waiter, reply)));
     }

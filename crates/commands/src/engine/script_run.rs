@@ -9,7 +9,7 @@ use super::atomic::{Atomic, Needs};
 use crate::command::Flags;
 use crate::error::Outcome;
 use crate::long_work::{JobKind, LONG_AFTER};
-use crate::{Counter, Error, Role, table};
+use crate::{Error, Role, table};
 
 /// A script that makes no more calls than this is timed only by its interpreter's ticks.
 const UNTIMED_CALLS: u32 = 3;
@@ -122,14 +122,14 @@ impl Atomic<'_> {
             drop(job);
             self.tick()?;
         }
-        self.session.client.counters.add(Counter::Commands, 1);
-        self.run(command, args, out)
+        self.run_inside(command, args, out)
     }
 
     /// Call at least every millisecond or so while the script computes.
     pub fn tick(&mut self) -> Outcome {
         let script = self.script.as_mut().expect("the script has begun");
         let now = Instant::now();
+        self.scope.effects.recorder.note_busy(now);
         let elapsed = now - *script.started.get_or_insert(now);
         if elapsed >= LONG_AFTER || self.locks.job().is_some() {
             let job = self.locks.become_long();

@@ -52,10 +52,10 @@ pub const COMMANDS: &[Command] = &[
     pusher("rpushx", |call, args| push::push_if_present(call, args, Tail))
         .docs("key element ...", "Adds elements at the tail of a list, if it exists."),
     taker("lpop", -2, |call, args| pop::pop(call, args, Head))
-        .flags(&[Flags::FAST])
+        .flags(&[Flags::FAST, Flags::SCALES])
         .docs("key [count]", "Takes elements from the head of a list."),
     taker("rpop", -2, |call, args| pop::pop(call, args, Tail))
-        .flags(&[Flags::FAST])
+        .flags(&[Flags::FAST, Flags::SCALES])
         .docs("key [count]", "Takes elements from the tail of a list."),
     taker("blpop", -3, |call, args| pop::blocking_pop(call, args, Head))
         .flags(&[Flags::BLOCKING])

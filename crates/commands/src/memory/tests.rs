@@ -152,3 +152,14 @@ fn a_filter_larger_than_the_limit_is_refused() {
     client.replay(&["BF.RESERVE large 0.01 10000"]);
     client.check("EXISTS large => :1");
 }
+
+#[test]
+fn nothing_is_evicted_during_a_pause() {
+    let mut client = TestClient::new();
+    client.send("SET k v\nCLIENT PAUSE 1000 WRITE");
+    client.exceed_limit_by(1000, policy(Order::Random, false));
+    client.evict_all_it_can();
+    client.check("DBSIZE => :1\nCLIENT UNPAUSE => +OK");
+    client.evict_all_it_can();
+    client.check("DBSIZE => :0");
+}

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::listener::Confirmation;
@@ -23,6 +24,8 @@ pub(crate) enum Push {
     Invalidation(Arc<Invalidation>),
     /// Of keys that another connection tracks.
     Redirected(Arc<Invalidation>),
+    /// Whole replies that tell a monitor of commands.
+    Monitored(Bytes),
 }
 
 #[derive(Default)]

@@ -135,7 +135,7 @@ impl Session {
         Confirmation { verb, name, count, is_listening: counts != [0; 3] }
     }
 
-    /// Ends subscriptions and tracking without a word, and forgets what they have left in the inbox.
+    /// Ends subscriptions, tracking and monitoring without a word, and empties the inbox.
     pub(crate) fn stop_listening(&mut self, hub: &Hub) {
         for topic in [Topic::Channel, Topic::Pattern, Topic::ShardChannel] {
             for name in mem::take(&mut self.listener.names[topic as usize]) {
@@ -145,6 +145,7 @@ impl Session {
         self.client.profile.lock().subscriptions = [0; 3];
         self.listener.is_listening = false;
         self.stop_tracking(&hub.tracker);
+        self.client.statistics.monitors.leave(&self.client);
         self.client.inbox.collect(&mut Vec::new());
     }
 
@@ -190,6 +191,10 @@ impl Session {
                 }
                 Push::Confirmation(confirmation) => {
                     self.listener.write_confirmation(&confirmation, out)
+                }
+                Push::Monitored(lines) => {
+                    out.limit_bytes = out.limit_bytes.min(server.hub.buffer_limit());
+                    out.encoded_part(&lines, 0..lines.len());
                 }
                 Push::SlotsLost => self.leave_lost_slots(server),
                 Push::Invalidation(invalidation) => self.pass_on(&invalidation, out),

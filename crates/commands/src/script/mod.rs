@@ -30,6 +30,7 @@ const FCALL_USAGE: &str = "function numkeys [key ...] [arg ...]";
 const fn runner(name: &'static str, handler: AtomicHandler) -> Command {
     Command::atomic(name, -3, handler)
         .flags(&[Flags::NOSCRIPT, Flags::STALE, Flags::SKIP_MONITOR, Flags::NO_MANDATORY_KEYS])
+        .flags(&[Flags::UNTIMED])
         .keys(&const { [KeySpec::counted(2).to(Access::READ_AND_CHANGE)] })
 }
 

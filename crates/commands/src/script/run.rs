@@ -156,7 +156,7 @@ impl Host for EngineHost<'_, '_> {
             };
         match outcome {
             Err(_) if self.atomic.stop_reason().is_some() => return Err(STOP),
-            Err(error) => out.error(error.message()),
+            Err(error) => self.atomic.fail(command, error, out),
             Ok(()) => {}
         }
         Ok(())

@@ -42,6 +42,7 @@ pub const COMMANDS: &[Command] = &[
         .keys(&[KeySpec::at(1).to(Access::TAKE), KeySpec::at(2).to(Access::EXTEND)])
         .docs("source-key destination-key member", "Moves a member from one set to another."),
     changer("spop", -2, members::spop)
+        .flags(&[Flags::SCALES])
         .keys(&[KeySpec::at(1).to(Access::TAKE)])
         .tips(&[Tip::Nondeterministic])
         .docs("key [count]", "Removes members at random and returns them."),

@@ -28,7 +28,7 @@ const fn remover(name: &'static str, arity: i32, handler: SlotHandler) -> Comman
 
 const fn popper(name: &'static str, handler: SlotHandler) -> Command {
     Command::slot(name, -2, handler)
-        .flags(&[Flags::WRITE, Flags::FAST])
+        .flags(&[Flags::WRITE, Flags::FAST, Flags::SCALES])
         .keys(&const { [KeySpec::at(1).to(Access::TAKE)] })
 }
 

@@ -44,7 +44,7 @@ const fn streams_from(first: usize) -> KeySpec {
 const PRUNE: Access = Access::RW.union(Access::DELETE);
 
 pub const COMMANDS: &[Command] = &[
-    changer("xadd", -5, append::xadd).flags(&[Flags::DENYOOM]).tips(&[Tip::Nondeterministic]).docs(
+    changer("xadd", -5, append::xadd).flags(&[Flags::DENYOOM, Flags::SCALES]).tips(&[Tip::Nondeterministic]).docs(
         "key [NOMKSTREAM] [<MAXLEN | MINID> [exactness] threshold [LIMIT count]] id <field value> ...",
         "Adds an entry to the end of a stream. The id * is chosen from the clock.",
     ),
@@ -94,6 +94,7 @@ pub const COMMANDS: &[Command] = &[
         "Hands the given pending entries to a consumer.",
     ),
     changer("xautoclaim", -6, claim::xautoclaim)
+        .flags(&[Flags::SCALES])
         .keys(&[KeySpec::at(1).to(PRUNE)])
         .tips(&[Tip::Nondeterministic])
         .docs(

@@ -33,6 +33,7 @@ pub const COMMANDS: &[Command] = &[
         .flags(&[Flags::FAST])
         .docs("key value", "Stores a string and returns the one that it replaced."),
     Command::writer("set", -3, whole::set)
+        .flags(&[Flags::UNTIMED])
         .keys(&[KeySpec::at(1).to(Access::READ_AND_CHANGE).narrowed_by(whole::access_of_set)])
         .docs(
             "key value [NX | XX] [GET] \
@@ -40,9 +41,11 @@ pub const COMMANDS: &[Command] = &[
             "Stores a string in place of whatever the key held.",
         ),
     Command::writer("setex", 4, whole::setex)
+        .flags(&[Flags::UNTIMED])
         .keys(&[KeySpec::at(1).to(Access::OVERWRITE)])
         .docs("key seconds value", "Stores a string that lasts some seconds."),
     Command::writer("psetex", 4, whole::psetex)
+        .flags(&[Flags::UNTIMED])
         .keys(&[KeySpec::at(1).to(Access::OVERWRITE)])
         .docs("key milliseconds value", "Stores a string that lasts some milliseconds."),
     Command::writer("setnx", 3, whole::msetnx)
@@ -50,6 +53,7 @@ pub const COMMANDS: &[Command] = &[
         .keys(&[KeySpec::at(1).to(Access::CREATE)])
         .docs("key value", "Stores a string unless the key exists."),
     Command::writer("mset", -3, whole::mset)
+        .flags(&[Flags::UNTIMED])
         .keys(&[KeySpec::rest(1, 2).to(Access::OVERWRITE)])
         .tips(&[Tip::SplitBySlot, Tip::AllSucceeded])
         .docs("<key value> ...", "Stores several strings at once."),

@@ -5,11 +5,11 @@ use std::sync::atomic::Ordering::Acquire;
 use mortise_resp::{Args, OwnedRequest, Replies};
 
 use super::Transaction;
+use crate::Error;
 use crate::command::{Command, Flags};
 use crate::engine::{Atomic, Needs};
 use crate::error::Outcome;
 use crate::session::Unfinished;
-use crate::{Counter, Error};
 
 pub fn exec(atomic: &mut Atomic, _: Args, out: &mut Replies) -> Outcome {
     let session = &*atomic.session;
@@ -79,8 +79,7 @@ fn reply(
     request: &OwnedRequest,
     out: &mut Replies,
 ) {
-    if let Err(error) = atomic.run(command, request.args(), out) {
-        atomic.session.client.counters.add(Counter::Errors, 1);
-        out.error(error.message());
+    if let Err(error) = atomic.run_inside(command, request.args(), out) {
+        atomic.fail(request.args(), error, out);
     }
 }

@@ -99,6 +99,11 @@ fn check_route(server: &Server, client: &Client, slot: u16, may_read_replica: bo
 }
 
 impl Transaction {
+    /// Whether a command that is no write would send something to other nodes.
+    pub(crate) fn publishes(&self) -> bool {
+        self.commands.iter().any(|(command, _)| command.flags.contains(Flags::MAY_REPLICATE))
+    }
+
     fn admits(&self, command: &Command) -> Outcome {
         if command.flags.contains(Flags::NO_MULTI) {
             return Err(Error::fixed("ERR Command not allowed inside a transaction"));

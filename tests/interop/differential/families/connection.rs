@@ -4,6 +4,7 @@ use super::*;
 
 pub const FAMILY: Family = Family::new("connection", GENERATORS)
     .exempt(&[
+        ("client|pause", "would hold the requests that follow"),
         ("quit", "ends the connection"),
         ("client|reply", "leaves requests without replies to compare"),
     ])
@@ -45,5 +46,6 @@ const GENERATORS: &[Generator] = &[
     command("client|kill", "ID 999999")
         .options(&["TYPE NORMAL|x", "USER default|x", "SKIPME YES|NO|x", "ADDR|LADDR x"])
         .seldom(),
+    command("client|unpause", "").seldom(),
     command("client|help", "").seldom().compared(Kind),
 ];

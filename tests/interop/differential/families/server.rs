@@ -12,6 +12,7 @@ pub const FAMILY: Family = Family::new("server", GENERATORS).exempt(&[
     ("bgrewriteaof", SNAPSHOTS),
     ("command", "lists another set of commands; its entries have a test of their own"),
     ("command|info", "has a test of its own"),
+    ("monitor", "sends lines unasked"),
 ]);
 
 const SNAPSHOTS: &str = "its reply depends on whether an earlier snapshot has ended";
@@ -42,6 +43,18 @@ const GENERATORS: &[Generator] = &[
         .compared(Unordered),
     command("config|set", "timeout|nope 0|9999|-1").options(&["", "", "timeout 0"]).seldom(),
     command("config|resetstat", "").seldom(),
+    command("config|rewrite", "").seldom(),
+    command("slowlog|get", "").options(&["<index>"]).seldom().compared(Kind),
+    command("slowlog|len", "").seldom().compared(Kind),
+    command("slowlog|reset", "").seldom(),
+    command("slowlog|help", "").seldom().compared(Kind),
+    command("latency|doctor", "").seldom().compared(Kind),
+    command("latency|graph", "command|nope").seldom(),
+    command("latency|histogram", "").options(&["GET|nope"]).seldom().compared(Kind),
+    command("latency|history", "command|nope").seldom(),
+    command("latency|latest", "").seldom(),
+    command("latency|reset", "").options(&["command|nope"]).seldom(),
+    command("latency|help", "").seldom().compared(Kind),
     command("config|help", "").seldom().compared(Kind),
     command("command|count", "").seldom().compared(Kind),
     command("command|docs", "GET|nope").seldom().compared(Kind),
