@@ -9,6 +9,7 @@
 //! stale, and the map that comes with the refusal tells its proposer what happened.
 
 mod moves;
+mod open;
 mod roles;
 
 use std::collections::BTreeSet;
@@ -16,6 +17,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 pub use self::moves::{MAX_MOVES, Move, MoveId};
+pub use self::open::OpenSlot;
 use crate::{Address, Council, Listing, Node, NodeId, Seat, Shard, ShardId, SlotSet, Topology};
 
 /// Keeps a slot map within one bus frame.
@@ -87,6 +89,22 @@ pub enum Change {
         seat: Seat,
         listing: Listing,
     },
+    OpenSlot {
+        slot: u16,
+        source: ShardId,
+        target: ShardId,
+        seen_epoch: u64,
+    },
+    /// Swaps the source and target of an open slot, unless it has been turned or closed since.
+    TurnSlot {
+        slot: u16,
+        turned_at: u64,
+    },
+    /// Gives an open slot to its target, on the same condition.
+    CloseSlot {
+        slot: u16,
+        turned_at: u64,
+    },
 }
 
 /// What a lone node brings to the cluster that it joins.
@@ -138,6 +156,8 @@ pub enum Refusal {
     MoveToSelf,
     #[error("At most {MAX_MOVES} slot migrations run at once")]
     TooManyMoves,
+    #[error("Slot {0} is open: finish its migration first, as redis-cli --cluster fix does")]
+    SlotOpen(u16),
 }
 
 impl Topology {
@@ -145,6 +165,7 @@ impl Topology {
     pub fn apply(&mut self, change: &Change) -> Result<(), Refusal> {
         self.make(change)?;
         self.abort_broken_moves();
+        self.close_abandoned_slots();
         Ok(())
     }
 
@@ -171,6 +192,11 @@ impl Topology {
             Change::BeginMove { id, planned, seen_epoch } => {
                 self.begin_move(*id, planned, *seen_epoch)
             }
+            &Change::OpenSlot { slot, source, target, seen_epoch } => {
+                self.open(slot, (source, target), seen_epoch)
+            }
+            &Change::TurnSlot { slot, turned_at } => self.turn(slot, turned_at),
+            &Change::CloseSlot { slot, turned_at } => self.close(slot, turned_at).map(drop),
             Change::FinishMove(id) => self.finish_move(*id),
             Change::AbortMove(id) => {
                 self.abort_move(*id);
@@ -265,6 +291,7 @@ impl Topology {
             return Ok(());
         }
         self.check_fresh(seen_epoch)?;
+        self.check_closed(&held)?;
         self.edit_shard(node, |shard| {
             shard.slots = shard.slots.without(&held);
             shard.released = shard.released.union(&held);

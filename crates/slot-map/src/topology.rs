@@ -8,7 +8,7 @@ use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Listing, Move, MoveId, NodeId, Route, Routes, SLOT_COUNT, SlotSet};
+use crate::{Listing, Move, MoveId, NodeId, OpenSlot, Opening, Route, Routes, SLOT_COUNT, SlotSet};
 
 /// Where a node's bus listens, counted from its client port.
 pub const BUS_PORT_OFFSET: u16 = 10000;
@@ -88,6 +88,7 @@ pub struct Topology {
     /// The latest nodes to be forgotten, oldest first.
     pub(crate) forgotten: VecDeque<NodeId>,
     pub(crate) moves: BTreeMap<MoveId, Move>,
+    pub(crate) open_slots: BTreeMap<u16, OpenSlot>,
     pub(crate) listings: BTreeMap<NodeId, Listing>,
 }
 
@@ -120,6 +121,7 @@ impl Topology {
             council: Council::default(),
             forgotten: VecDeque::new(),
             moves: BTreeMap::new(),
+            open_slots: BTreeMap::new(),
             listings: BTreeMap::new(),
         }
     }
@@ -189,7 +191,8 @@ impl Topology {
     /// The slots in which `node`'s keys are current. Any others that it holds are stale.
     pub fn current_slots(&self, node: NodeId) -> SlotSet {
         let own = self.shard_of(node).map(|shard| shard.slots.union(&shard.released));
-        own.unwrap_or_default().union(&self.incoming_slots(node))
+        let open = self.open_slots_of(node).map(|(slot, _)| slot..=slot).collect();
+        own.unwrap_or_default().union(&self.incoming_slots(node)).union(&open)
     }
 
     /// Where `me` sends each slot. It does not serve the `withheld` ones even if they are its own.
@@ -199,15 +202,20 @@ impl Topology {
         withheld: &SlotSet,
         has_failed: impl Fn(NodeId) -> bool,
     ) -> Routes {
+        let route_to = |master| match self.endpoint(me, master) {
+            Some(_) if master == me => Route::Here,
+            Some(at) if !has_failed(master) => Route::Moved(at.host_and_port(false).into()),
+            _ => Route::Down,
+        };
+        let opening = |slot, open: &OpenSlot| {
+            let own = self.led_by(me).ok().filter(|_| !withheld.contains(slot))?;
+            let peer = self.shards.get(&open.peer_of(own)?)?.master;
+            let (is_source, OpenSlot { opened_at, turned_at, .. }) = (own == open.source, *open);
+            Some(Opening { is_source, opened_at, turned_at, peer, route: route_to(peer) })
+        };
         let mut routes = vec![Route::Unassigned; SLOT_COUNT];
         for shard in self.shards.values() {
-            let route = match self.endpoint(me, shard.master) {
-                Some(_) if shard.master == me => Route::Here,
-                Some(at) if !has_failed(shard.master) => {
-                    Route::Moved(at.host_and_port(false).into())
-                }
-                _ => Route::Down,
-            };
+            let route = route_to(shard.master);
             shard.slots.iter().for_each(|slot| routes[usize::from(slot)] = route.clone());
         }
         let own = self.shard_of(me).map(|shard| shard.slots.without(withheld));
@@ -216,6 +224,7 @@ impl Topology {
             route => route.clone(),
         })
         .with_my_shard(&own.unwrap_or_default())
+        .with_open_slots(self.open_slots_of(me).map(|(slot, open)| (slot, opening(slot, open))))
         .with_tls_ports(self.listings.keys().filter_map(|&node| self.endpoint(me, node)))
     }
 }

@@ -15,6 +15,7 @@ use crate::census::Census;
 use crate::db::Place;
 use crate::entry::Entry;
 use crate::hash::{KeyHash, KeyHasher};
+use crate::memos::Memos;
 use crate::prefetch::{CACHE_LINE_BYTES, Intent, prefetch};
 use crate::segment::NEVER;
 use crate::snapshot::Capture;
@@ -49,6 +50,7 @@ pub struct Keyspace {
     pub(crate) census: Census,
     pub(crate) hasher: KeyHasher,
     pub usage: Usage,
+    pub memos: Memos,
     /// A snapshot has yet to finish with some slot.
     pub(crate) is_captured: AtomicBool,
 }
@@ -63,6 +65,7 @@ impl Keyspace {
             census: Census::default(),
             hasher: KeyHasher::new(seed),
             usage: Usage::default(),
+            memos: Memos::default(),
             is_captured: false.into(),
         }
     }

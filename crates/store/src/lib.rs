@@ -13,6 +13,7 @@ mod entry;
 mod field_expiry;
 mod hash;
 mod keyspace;
+mod memos;
 mod prefetch;
 mod scan;
 mod segment;
@@ -34,6 +35,7 @@ pub use entry::{Collection, Editor, Entry, Kind, MAX_PACKED_BYTES, SharedString,
 pub use field_expiry::ExpiredFields;
 pub use hash::KeyHash;
 pub use keyspace::{AllSlots, Flushed, Keyspace, SlotGuard, SpanTurn};
+pub use memos::{Memo, Memos};
 pub use prefetch::Intent;
 pub use scan::Cursor;
 pub use snapshot::{Snapshot, SnapshotSink};

@@ -14,6 +14,7 @@ use super::input::{Input, Scratch, Source};
 use super::item::{self, Item};
 use super::libraries::LIBRARY_NOTE;
 use super::writer::Header;
+use super::writer::SLOT_MEMO;
 use crate::error::{Error, Result};
 
 /// Small enough to stay in a core's cache from the read to the decoding.
@@ -272,6 +273,9 @@ impl<R: Read> Reader<R> {
             Item::Library(_) => return Err(Fault::Malformed("a function library follows a key")),
             Item::Aux { name: Packed::Plain(LIBRARY_NOTE), value } if in_header => {
                 self.header.library_notes.push(value.to_vec()?);
+            }
+            Item::Aux { name: Packed::Plain(SLOT_MEMO), value } if in_header => {
+                self.header.slot_memos.push(value.to_vec()?);
             }
             Item::Aux { name, value } if in_header && self.header.aux.len() < MAX_AUX_FIELDS => {
                 let (name, value) = (name.to_vec()?, value.to_vec()?);

@@ -6,6 +6,8 @@ use super::encode::{put_aux, put_length};
 use super::format::{OP_END, OP_KEY_COUNTS, OP_SELECT, new_checksum, written_version};
 use super::libraries::{LIBRARY_NOTE, put_library};
 
+pub(super) const SLOT_MEMO: &[u8] = b"mortise-slot-memo";
+
 /// What a file says before its first key.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Header {
@@ -15,6 +17,8 @@ pub struct Header {
     pub libraries: Vec<Vec<u8>>,
     /// What only Mortise knows about libraries. Redis and Valkey skip these too.
     pub library_notes: Vec<Vec<u8>>,
+    /// The memos of open slots, which they also skip.
+    pub slot_memos: Vec<Vec<u8>>,
     /// A hint for sizing tables. In a file that was read it is only a claim: bound it by the
     /// file's size before allocating.
     pub key_counts: Option<KeyCounts>,
@@ -51,6 +55,7 @@ impl<W: Write> Writer<W> {
         let mut bytes = format!("REDIS{version:04}").into_bytes();
         header.aux.iter().for_each(|(name, value)| put_aux(&mut bytes, name, value));
         header.library_notes.iter().for_each(|note| put_aux(&mut bytes, LIBRARY_NOTE, note));
+        header.slot_memos.iter().for_each(|memo| put_aux(&mut bytes, SLOT_MEMO, memo));
         header.libraries.iter().for_each(|code| put_library(&mut bytes, code));
         bytes.extend_from_slice(&[OP_SELECT, 0]);
         if let Some(counts) = header.key_counts {

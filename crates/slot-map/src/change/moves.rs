@@ -72,6 +72,7 @@ impl Topology {
 
     /// Refuses if any of `slots` is changing hands.
     pub(super) fn check_at_rest(&self, slots: &SlotSet) -> Result<(), Refusal> {
+        self.check_closed(slots)?;
         let mut moving = self.moves.values().map(|under_way| under_way.slots.intersection(slots));
         moving.find_map(|both| both.first()).map_or(Ok(()), |slot| Err(Refusal::SlotMoving(slot)))
     }
@@ -103,7 +104,7 @@ impl Topology {
         }
     }
 
-    fn led_by(&self, master: NodeId) -> Result<ShardId, Refusal> {
+    pub(crate) fn led_by(&self, master: NodeId) -> Result<ShardId, Refusal> {
         let node = self.nodes.get(&master).filter(|node| !node.leaving);
         let shard = node.ok_or(Refusal::UnknownNode(master))?.shard;
         if self.is_master(master) { Ok(shard) } else { Err(Refusal::NotMaster) }

@@ -40,7 +40,8 @@ impl Topology {
         if own.epoch > seen_epoch || !self.shards.contains_key(&to) {
             return Err(Refusal::Stale);
         }
-        if own.master == seat.node && !own.slots.is_empty() {
+        let has_slots = !own.slots.is_empty() || self.open_slots_of(seat.node).next().is_some();
+        if own.master == seat.node && has_slots {
             return Err(Refusal::NotEmpty);
         }
         self.leave_shard(seat.node, from)?;

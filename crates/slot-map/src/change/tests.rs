@@ -1,3 +1,5 @@
+mod open;
+
 use std::net::SocketAddr;
 
 use super::*;

@@ -7,7 +7,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ClusterId, Council, Listing, Move, MoveId, Node, NodeId, Shard, ShardId, Topology};
+use crate::{
+    ClusterId, Council, Listing, Move, MoveId, Node, NodeId, OpenSlot, Shard, ShardId, Topology,
+};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Written {
@@ -36,6 +38,7 @@ enum Tail {
 enum Addition {
     Moves(BTreeMap<MoveId, Move>),
     Listings(BTreeMap<NodeId, Listing>),
+    OpenSlots(BTreeMap<u16, OpenSlot>),
 }
 
 impl From<Topology> for Written {
@@ -46,6 +49,9 @@ impl From<Topology> for Written {
         }
         if !map.listings.is_empty() {
             additions.push(Addition::Listings(map.listings));
+        }
+        if !map.open_slots.is_empty() {
+            additions.push(Addition::OpenSlots(map.open_slots));
         }
         let Topology { cluster, epoch, freed_at, founded_at, nodes, shards, forgotten, .. } = map;
         let Council { leader, voters, learners, joint } = map.council;
@@ -78,6 +84,10 @@ impl From<Written> for Topology {
         };
         for addition in additions {
             match addition {
+                Addition::OpenSlots(mut open) => {
+                    open.retain(|&slot, _| usize::from(slot) < crate::SLOT_COUNT);
+                    map.open_slots = open;
+                }
                 Addition::Moves(moves) => map.moves = moves,
                 Addition::Listings(listings) => map.listings = listings,
             }
