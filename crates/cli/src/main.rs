@@ -3,6 +3,7 @@
 mod access;
 mod check;
 mod cluster;
+mod interrupts;
 mod local;
 mod lock;
 mod serve;
@@ -66,6 +67,18 @@ enum ClusterCommand {
         #[arg(required = true)]
         addresses: Vec<Address>,
     },
+    /// Add nodes started with `--bootstrap no`
+    ///
+    /// New masters get equal shares of the slots. The other nodes become replicas of the shards that
+    /// have the fewest, on other hosts than their masters where possible.
+    Add(cluster::Add),
+    /// Drain nodes, take them out of the cluster and reset them
+    ///
+    /// A master hands over to one of its replicas, and no slot moves. If none of its replicas stays,
+    /// or with --shrink, its slots move to the other masters instead. The nodes keep running, empty.
+    Remove(cluster::Remove),
+    /// Even out the masters' slots and replicas, and move replicas off their masters' hosts
+    Rebalance(cluster::Rebalance),
     /// Make a replica the master of its shard
     Failover(cluster::Failover),
     /// Found Raft anew after the permanent loss of most of its voters
@@ -117,6 +130,9 @@ async fn administer(command: ClusterCommand) -> Result<()> {
         ClusterCommand::Create { addresses, replicas } => {
             cluster::create(&addresses, replicas).await.map(say)
         }
+        ClusterCommand::Add(add) => cluster::add(add).await,
+        ClusterCommand::Remove(remove) => cluster::remove(remove).await,
+        ClusterCommand::Rebalance(rebalance) => cluster::rebalance(rebalance).await,
         ClusterCommand::Failover(failover) => cluster::fail_over(failover).await,
         ClusterCommand::Recover(recovery) => cluster::recover(recovery).await,
         ClusterCommand::Status { address } => cluster::status(&[address]).await,

@@ -3,17 +3,19 @@
 mod create;
 mod failover;
 mod recover;
+mod reshape;
 mod survey;
 mod table;
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use mortise_client::Address;
+use mortise_client::{Address, Connection};
 
 pub use create::create;
 pub use failover::{Failover, fail_over};
 pub use recover::{Recovery, recover};
+pub use reshape::{Add, Rebalance, Remove, add, rebalance, remove};
 pub use survey::Survey;
 
 use crate::say;
@@ -54,4 +56,11 @@ async fn eventually<T>(failure: &str, mut check: impl AsyncFnMut() -> Result<T>)
             last => return last.with_context(|| format!("{failure} within {SETTLE_TIMEOUT:?}")),
         }
     }
+}
+
+/// Sends a `CLUSTER` subcommand that waits for Raft.
+async fn change(connection: &mut Connection, subcommand: &str) -> Result<()> {
+    let words: Vec<&str> = ["CLUSTER"].into_iter().chain(subcommand.split(' ')).collect();
+    let reply = connection.call_within(CHANGE_TIMEOUT, &words).await;
+    reply.map(drop).with_context(|| format!("CLUSTER {subcommand} failed on {}", connection.peer()))
 }

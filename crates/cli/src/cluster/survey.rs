@@ -43,6 +43,11 @@ impl Survey {
         Ok(Self { nodes: asking.buffered(NODES_ASKED_AT_ONCE).collect().await })
     }
 
+    /// Whether a node knows the same members, roles and slots as the one that was asked first.
+    pub fn agrees_with(&self, answer: &Answer) -> bool {
+        slot_map(&answer.members) == slot_map(self.nodes.iter().map(|node| &node.member))
+    }
+
     /// Empty for a healthy cluster.
     pub fn problems(&self) -> Vec<String> {
         let map = slot_map(self.nodes.iter().map(|node| &node.member));

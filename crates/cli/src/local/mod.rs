@@ -10,11 +10,11 @@ use anyhow::{Context, Result, bail, ensure};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use rustix::process::Signal;
-use tokio::signal::unix::{self, SignalKind};
 
 pub use plan::Plan;
 use process::{Lifetime, LocalNode, Started};
 
+use crate::interrupts::Interrupts;
 use crate::{cluster, say};
 
 #[derive(clap::Subcommand)]
@@ -155,29 +155,5 @@ async fn stop<'a>(
     tokio::select! {
         outcome = end_with(Signal::TERM) => outcome,
         () = interrupts.next() => end_with(Signal::KILL).await,
-    }
-}
-
-/// Ctrl-C and SIGTERM.
-struct Interrupts([unix::Signal; 2]);
-
-impl Interrupts {
-    fn listen() -> Result<Self> {
-        Ok(Self([unix::signal(SignalKind::interrupt())?, unix::signal(SignalKind::terminate())?]))
-    }
-
-    async fn next(&mut self) {
-        let [interrupt, terminate] = &mut self.0;
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    }
-
-    async fn guard(&mut self, work: impl Future<Output = Result<()>>) -> Result<()> {
-        tokio::select! {
-            outcome = work => outcome,
-            () = self.next() => bail!("interrupted"),
-        }
     }
 }
