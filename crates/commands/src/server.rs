@@ -73,6 +73,7 @@ pub struct Limits {
     pub memory: Memory,
     bulk_bytes: AtomicUsize,
     hold_ms: AtomicU64,
+    expiry_held_until_ms: AtomicU64,
     sparse_hll_bytes: AtomicUsize,
     stream_node_entries: AtomicUsize,
     busy_threshold_ms: AtomicU64,
@@ -85,6 +86,7 @@ impl Default for Limits {
             memory: Memory::default(),
             bulk_bytes: mortise_resp::Limits::default().bulk_bytes.into(),
             hold_ms: 0.into(),
+            expiry_held_until_ms: 0.into(),
             sparse_hll_bytes: 3000.into(),
             stream_node_entries: 100.into(),
             busy_threshold_ms: 5000.into(),
@@ -103,6 +105,16 @@ impl Limits {
     /// How long a request may wait for a failover.
     pub fn hold_ms(&self) -> u64 {
         self.hold_ms.load(Relaxed)
+    }
+
+    /// Whether an import's source decides when keys expire: a renewal may still be on its way.
+    #[inline]
+    pub(crate) fn is_expiry_held(&self, now_ms: u64) -> bool {
+        now_ms < self.expiry_held_until_ms.load(Relaxed)
+    }
+
+    pub(crate) fn hold_expiry_until(&self, unix_ms: u64) {
+        self.expiry_held_until_ms.store(unix_ms, Relaxed);
     }
 
     /// The most entries in one node of a stream; 0 is no limit.

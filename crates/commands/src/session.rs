@@ -43,6 +43,8 @@ pub struct Session {
     pub(crate) reply_mode: ReplyMode,
     /// Its commands do not count as uses of their keys.
     pub(crate) no_touch: bool,
+    /// While expiry is held, its commands see expired keys as live.
+    pub(crate) is_importing: bool,
     /// Close the connection once the replies so far are sent.
     pub(crate) closing: bool,
     pub(crate) transaction: Option<Box<Transaction>>,
@@ -70,6 +72,7 @@ impl Session {
             parser: RequestParser::default(),
             reply_mode: ReplyMode::On,
             no_touch: false,
+            is_importing: false,
             closing: false,
             transaction: None,
             watch: None,

@@ -87,6 +87,9 @@ pub enum Op {
     },
     /// Takes a waiter out of its queue, if it is still there. It has no outcome of its own.
     Withdraw { ticket: u64 },
+    /// Makes later tokens higher than `token`. With `waits`, nothing is granted for the longest
+    /// lease, since the locks of another cluster may still be held.
+    Advance { token: u64, waits: bool },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -129,7 +132,7 @@ impl Op {
                 Self::Extend { name, owner, .. } => name.len() + owner.len(),
                 Self::Release { name, owner, hold, .. } => name.len() + owner.len() + hold.len(),
                 Self::Break { name, .. } => name.len(),
-                Self::Withdraw { .. } => 0,
+                Self::Withdraw { .. } | Self::Advance { .. } => 0,
             }
     }
 }

@@ -16,3 +16,5 @@ pub const CLAIMS: usize = 2_000_000;
 pub const CLAIM_BYTES: usize = 256 << 20;
 /// The highest point that tokens start from. It leaves 10^15 of them below 2^53.
 pub const TOKEN_FLOOR: u64 = (1 << 53) - (1 << 50);
+/// The highest token to which the counter can be advanced. It leaves 10^14 below 2^53.
+pub const ADVANCED_TOKEN: u64 = (1 << 53) - (1 << 47);

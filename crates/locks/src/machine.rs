@@ -58,6 +58,10 @@ impl Ledger {
     fn raise_tokens(&mut self, floor: u64) {
         self.last_token = self.last_token.max(floor.min(limits::TOKEN_FLOOR));
     }
+
+    fn close_for_longest_lease(&mut self) {
+        (self.closed_until_us, self.has_granted) = (self.after(limits::LEASE_MS), true);
+    }
 }
 
 /// The keyspace as a snapshot holds it. Copying one takes no time in proportion to its locks.
@@ -85,7 +89,7 @@ impl Locks {
     pub fn succeed_lost_group(&mut self, token_floor: u64) {
         let ledger = &mut self.image.ledger;
         ledger.raise_tokens(token_floor);
-        (ledger.closed_until_us, ledger.has_granted) = (ledger.after(limits::LEASE_MS), true);
+        ledger.close_for_longest_lease();
     }
 
     /// Returns the life that [`Action::Open`] began, or else the reign. `members` gives the origins
@@ -177,6 +181,15 @@ impl Locks {
             Op::Break { name, token } => {
                 self.edit(name, |lock| lock.end(|grant| grant.token == *token))
             }
+            &Op::Advance { token, waits } => {
+                let ledger = &mut self.image.ledger;
+                ledger.last_token = ledger.last_token.max(token.min(limits::ADVANCED_TOKEN));
+                ledger.has_granted = true;
+                if waits {
+                    ledger.close_for_longest_lease();
+                }
+                Some(Outcome::Done)
+            }
             &Op::Withdraw { ticket } => {
                 let name = ledger.origins.get(&origin)?.waiting.get(&ticket)?.clone();
                 let is_meant = |waiter: &Waiter| (waiter.origin, waiter.ticket) == (origin, ticket);
@@ -229,7 +242,7 @@ impl Locks {
     }
 
     pub fn report(&self, query: &Query, now_us: u64) -> Report {
-        Report::of(&self.image.table, query, now_us)
+        Report::of(&self.image.table, self.image.ledger.last_token, query, now_us)
     }
 
     /// Every grant's lease, the soonest to end first.

@@ -10,6 +10,7 @@ use crate::{Bytes, Mode};
 pub enum Query {
     Info { name: Bytes },
     Scan { cursor: u64 },
+    Counter,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,6 +25,8 @@ pub enum Report {
         cursor: u64,
         names: Vec<Bytes>,
     },
+    /// No token so far is higher.
+    Counter(u64),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,9 +38,10 @@ pub struct Holder {
 }
 
 impl Report {
-    pub(crate) fn of(table: &Table, query: &Query, now_us: u64) -> Self {
+    pub(crate) fn of(table: &Table, last_token: u64, query: &Query, now_us: u64) -> Self {
         let lock = match query {
             Query::Info { name } => table.get(name),
+            Query::Counter => return Self::Counter(last_token),
             &Query::Scan { cursor } => {
                 let (cursor, names) = table.page(cursor);
                 return Self::Page { cursor, names };

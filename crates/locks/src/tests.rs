@@ -184,6 +184,24 @@ fn a_recovered_group_waits_out_the_longest_lease() {
 }
 
 #[test]
+fn the_counter_advances_but_never_goes_back() {
+    let (mut bench, ann) = (Bench::new(), claim("ann", "", Mode::Exclusive));
+    let advance = |bench: &mut Bench, token, waits| {
+        let batch = bench.batch(0, Op::Advance { token, waits });
+        bench.act(batch).unwrap();
+        bench.locks.report(&Query::Counter, 0)
+    };
+    assert_eq!(advance(&mut bench, 700, false), Report::Counter(700));
+    assert_eq!(bench.acquire("a", ann.clone(), 0), Some(Outcome::Granted(701)));
+    assert_eq!(advance(&mut bench, 5, true), Report::Counter(701));
+    let closed = Outcome::Denied(Denial::Recovering(limits::LEASE_MS.into()));
+    assert_eq!(bench.acquire("b", ann.clone(), 0), Some(closed));
+    bench.now_us = u64::from(limits::LEASE_MS) * 1000;
+    assert_eq!(bench.acquire("b", ann, 0), Some(Outcome::Granted(702)));
+    assert_eq!(advance(&mut bench, u64::MAX, false), Report::Counter(limits::ADVANCED_TOKEN));
+}
+
+#[test]
 fn a_request_past_a_limit_is_denied() {
     let mut bench = Bench::new();
     for hold in 0..=limits::HOLDS_PER_GRANT {

@@ -84,6 +84,7 @@ pub fn auth(call: &mut NodeCall, args: Args) -> Outcome {
 pub fn reset(call: &mut NodeCall, _: Args) -> Outcome {
     set_protocol(call, Protocol::Resp2);
     set_no_touch(call.session, false);
+    call.session.is_importing = false;
     call.session.discard_transaction();
     call.session.stop_listening(&call.server.hub);
     call.session.set_readonly(false);

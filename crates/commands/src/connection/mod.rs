@@ -63,6 +63,10 @@ pub const COMMANDS: &[Command] = &[
                 .docs("<ON | OFF>", "Spares this connection when clients use too much memory."),
             client("client|no-touch", 3, own::no_touch)
                 .docs("<ON | OFF>", "Keeps this connection's commands from marking keys as used."),
+            client("client|import", 3, own::import).flags(&[Flags::ADMIN]).docs(
+                "milliseconds",
+                "Leaves the expiry of keys to this connection for so long.",
+            ),
             client("client|info", 2, others::info)
                 .tips(&[Tip::Nondeterministic])
                 .docs("", "Describes this connection."),

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use mortise_resp::Args;
 
-use crate::args::keyword;
+use crate::args::{integer, keyword};
 use crate::call::NodeCall;
 use crate::error::Outcome;
 use crate::session::ReplyMode;
@@ -96,4 +96,17 @@ pub fn no_touch(call: &mut NodeCall, args: Args) -> Outcome {
 pub fn set_no_touch(session: &mut Session, on: bool) {
     session.no_touch = on;
     session.client.profile.lock().no_touch = on;
+}
+
+/// An import repeats this while it runs, so one that dies holds nothing up for long.
+pub fn import(call: &mut NodeCall, args: Args) -> Outcome {
+    const LONGEST_MS: i64 = 600_000;
+    let duration_ms = integer(&args[2])?;
+    if !(0..=LONGEST_MS).contains(&duration_ms) {
+        return Err(Error::new(format!("ERR the time must be from 0 to {LONGEST_MS} ms")));
+    }
+    call.session.is_importing = duration_ms > 0;
+    call.server.limits.hold_expiry_until(call.now.unix_ms + duration_ms as u64);
+    call.out.ok();
+    Ok(())
 }

@@ -25,7 +25,9 @@ impl Expirer {
         now_ms: u64,
         mut has_time: impl FnMut() -> bool,
     ) -> bool {
-        if server.loading.load(Acquire) || server.clients.pause.at(now_ms).is_some() {
+        let is_held =
+            server.clients.pause.at(now_ms).is_some() || server.limits.is_expiry_held(now_ms);
+        if server.loading.load(Acquire) || is_held {
             return false;
         }
         let mut due = server.keyspace.slots_to_sweep(mem::take(&mut self.next_slot), now_ms);

@@ -262,7 +262,10 @@ impl<'a> Run<'a> {
         }
         let is_serving = duty.role == Role::Master && !duty.gate.is_stalled();
         let admission = server.admit_as(&duty, window.request_bytes);
-        let now = Now { unix_ms: self.now_ms, expiry_mode: server.expiry_mode(&admission) };
+        let mut now = Now { unix_ms: self.now_ms, expiry_mode: server.expiry_mode(&admission) };
+        if server.limits.is_expiry_held(self.now_ms) {
+            now.expiry_mode = window.held_expiry_mode(self.session.is_importing, now.expiry_mode);
+        }
         self.effects.begin(&admission);
         self.effects.outbox.listen(&server.hub, self.activity);
         self.activity.no_touch = self.session.no_touch;

@@ -99,6 +99,24 @@ fn muted_commands_run_without_a_reply() {
 }
 
 #[test]
+fn an_import_renews_a_key_whose_time_has_passed_until_its_hold_ends() {
+    let mut importer = TestClient::new();
+    importer.check(
+        "CLIENT IMPORT 600001 => -ERR the time must be from 0 to 600000 ms
+         CLIENT IMPORT 1000 => +OK
+         SET late 1 PXAT 5 => +OK
+         SET gone 1 PXAT 5 => +OK",
+    );
+    let mut reader = importer.another();
+    reader.check("EXISTS late => :0");
+    Expirer::default().run(&importer.server, importer.now_ms + 999, || true);
+    importer.check("INCR late => :2\nPERSIST late => :1\nDBSIZE => :2");
+    reader.check("GET late => $1 2");
+    Expirer::default().run(&importer.server, importer.now_ms + 1000, || true);
+    importer.check("DBSIZE => :1\nCLIENT IMPORT 0 => +OK\nSET gone 1 PXAT 5 => +OK\nDBSIZE => :1");
+}
+
+#[test]
 fn the_expirer_resumes_where_its_time_ran_out() {
     let mut client = TestClient::new();
     client.send(&(0..200).map(|i| format!("SET k{i} v PX 5\nSET kept{i} v\n")).collect::<String>());

@@ -5,7 +5,7 @@
 //! the first lock is waited for, so windows cannot deadlock: a busy slot just ends the window.
 
 use arrayvec::ArrayVec;
-use mortise_store::{Intent, Keyspace, Place, SlotGuard};
+use mortise_store::{ExpiryMode, Intent, Keyspace, Place, SlotGuard};
 
 use super::BATCH_REQUESTS;
 use super::plan::{SlotStep, Step};
@@ -53,6 +53,16 @@ impl<'a> Window<'a> {
             let intent =
                 if step.flags.contains(Flags::WRITE) { Intent::Write } else { Intent::Read };
             *likely = self.guards[*guard].prefetch_entry(step.hash, intent);
+        }
+    }
+
+    /// While expiry is held for an import, only another client's write removes an expired key.
+    #[cold]
+    pub fn held_expiry_mode(&self, is_importing: bool, usual: ExpiryMode) -> ExpiryMode {
+        match self.members.iter().any(|member| member.step.flags.contains(Flags::WRITE)) {
+            _ if is_importing => ExpiryMode::Ignore,
+            true => usual,
+            false => ExpiryMode::Hide,
         }
     }
 

@@ -44,7 +44,7 @@ fn sketch(entry: Option<&Entry>) -> Result<Option<Sketch<'_>>, Error> {
 /// limit, and [`store`] logs the result when the limit has had an effect.
 fn sparse_limit(call: &SlotCall) -> usize {
     match call.db.now().expiry_mode {
-        ExpiryMode::Ignore => usize::MAX,
+        ExpiryMode::Ignore if call.server.is_none() => usize::MAX,
         _ => call.limits.sparse_hll_bytes(),
     }
 }

@@ -1,4 +1,4 @@
-//! `LOCK.ACQUIRE`, `LOCK.EXTEND`, `LOCK.RELEASE` and `LOCK.BREAK`.
+//! `LOCK.ACQUIRE`, `LOCK.EXTEND`, `LOCK.RELEASE`, `LOCK.BREAK` and `LOCK.ADVANCE`.
 
 use std::future::poll_fn;
 use std::sync::atomic::Ordering::Relaxed;
@@ -54,6 +54,21 @@ pub fn release(call: &mut NodeCall, args: Args) -> Outcome {
 
 pub fn force_release(call: &mut NodeCall, args: Args) -> Outcome {
     submit(call, Op::Break { name: name(&args[1])?, token: token(&args[2])? })
+}
+
+/// The wall clock covers the tokens that another cluster granted after its counter was read.
+pub fn advance(call: &mut NodeCall, args: Args) -> Outcome {
+    let (given, most) = (token(&args[1])?, limits::ADVANCED_TOKEN);
+    if given > most {
+        return Err(Error::new(format!("ERR the token must be from 0 to {most}")));
+    }
+    let waits = match args.len() {
+        2 => true,
+        3 if args[2].eq_ignore_ascii_case(b"NOWAIT") => false,
+        _ => return Err(Error::SYNTAX),
+    };
+    let clock = call.now.unix_ms.saturating_mul(1000).min(limits::TOKEN_FLOOR);
+    submit(call, Op::Advance { token: given.max(clock), waits })
 }
 
 fn submit(call: &mut NodeCall, op: Op) -> Outcome {

@@ -44,6 +44,12 @@ pub(crate) const COMMANDS: &[Command] = &[
     change("lock.break", 3, changes::force_release)
         .flags(&[Flags::ADMIN])
         .docs("key token", "Ends a grant, whoever holds it."),
+    on_any_node("lock.advance", -2, changes::advance)
+        .flags(&[Flags::ADMIN])
+        .categories(Categories::WRITE)
+        .docs("token [NOWAIT]", "Raises the token counter, as a restore needs."),
+    read("lock.counter", 1, reports::counter)
+        .docs("", "Returns a number that no token so far exceeds."),
     Command::slot("lock.fence", 3, fence::fence)
         .flags(&[Flags::WRITE, Flags::DENYOOM, Flags::FAST, Flags::FENCE])
         .keys(&[KeySpec::at(1).to(Access::READ_AND_CHANGE)])

@@ -1,4 +1,4 @@
-//! `LOCK.INFO` and `LOCK.SCAN`.
+//! `LOCK.INFO`, `LOCK.SCAN` and `LOCK.COUNTER`.
 
 use mortise_locks::{Bytes, Holder, Mode, Query, Report};
 use mortise_resp::{Args, Value};
@@ -23,11 +23,16 @@ pub fn scan(call: &mut NodeCall, args: Args) -> Outcome {
     ask(call, Query::Scan { cursor }, pattern)
 }
 
+pub fn counter(call: &mut NodeCall, _: Args) -> Outcome {
+    ask(call, Query::Counter, None)
+}
+
 fn ask(call: &mut NodeCall, query: Query, pattern: Option<Vec<u8>>) -> Outcome {
     let report = call.server.cluster.read_locks(query);
     call.defer(async move {
         Ok(match report.await? {
             Report::Info { mode, holders, waiters } => describe(mode, &holders, &waiters),
+            Report::Counter(token) => Value::Integer(token as i64),
             Report::Page { cursor, mut names } => {
                 names.retain(|name| pattern.as_ref().is_none_or(|it| glob::matches(it, name)));
                 let names = Value::Array(names.iter().map(bulk).collect());

@@ -234,6 +234,12 @@ fn lock_entries_keep_their_bytes() {
 }
 
 #[test]
+fn advancing_the_token_counter_keeps_its_bytes() {
+    let op = mortise_locks::Op::Advance { token: 300, waits: true };
+    assert_eq!(hex::encode(crate::codec::encode(&op)), "05fb2c0101");
+}
+
+#[test]
 fn a_word_that_claims_more_bytes_than_follow_is_refused() {
     let op = mortise_locks::Op::Break { name: [].into(), token: 1 };
     let variant = crate::codec::encode(&op)[0];

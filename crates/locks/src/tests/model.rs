@@ -59,6 +59,7 @@ impl Model {
                 is_held
             }
             Op::Break { name, token } => self.end(|it| it.name == name && it.token == token),
+            Op::Advance { .. } => unreachable!("the random requests leave the counter alone"),
         };
         self.notices.push((origin, ticket, if is_done { Outcome::Done } else { Outcome::Gone }));
     }
