@@ -170,7 +170,7 @@ fn a_bad_file_is_explained_and_nothing_starts() {
         ("dir = \"\"", ["dir", "a path"]),
         ("[settings]\ntimeout = \"soon\"", ["timeout", "seconds"]),
         ("[settings]\nport = 1", ["port", "for each node"]),
-        ("[settings]\nbind = \"192.0.2.1\"", ["bind", "loopback"]),
+        ("[settings]\nbind = \"here\"", ["bind", "IP addresses"]),
     ] {
         site.describe(text);
         run(&mut site.up_command()).fails_with(&[&["cluster.toml"], &phrases[..]].concat());

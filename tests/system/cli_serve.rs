@@ -54,7 +54,7 @@ fn a_bad_setting_is_explained_and_nothing_is_created() {
         (&["--maxclient", "5"], &["--maxclients"]),
         (&["--maxclients"], &["--maxclients", "required"]),
         (&["--threads", "-1"], &["threads", "1 to 1024"]),
-        (&["--bind", "192.0.2.1"], &["bind", "no authentication", "loopback"]),
+        (&["--bind", "192.0.2.1"], &["requirepass", "loopback"]),
     ] {
         run(serve(&ports, &dir).args(arguments)).fails_with(phrases);
     }

@@ -1,5 +1,6 @@
 //! One request at a time to one node, each with a deadline.
 
+use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -91,6 +92,12 @@ impl Connection {
         self.text(&["CLUSTER", "NODES"]).await?.lines().map(str::parse).collect()
     }
 
+    /// Where other nodes reach this one, which is `me`. Clients may reach it elsewhere.
+    pub async fn bus_address(&mut self, me: &Member) -> Result<SocketAddr, Error> {
+        let announced = self.cluster_info().await?.get("cluster_my_bus").map(str::parse);
+        Ok(announced.and_then(Result::ok).unwrap_or((self.peer.ip(), me.bus_port).into()))
+    }
+
     pub async fn key_count(&mut self) -> Result<i64, Error> {
         match self.call(&["DBSIZE"]).await? {
             Value::Integer(count) => Ok(count),
@@ -127,11 +134,16 @@ async fn exchange<W: AsRef<[u8]>>(
             used += len;
         } else if buffer.len() >= MAX_REPLY_BYTES {
             return Err(Error::Unexpected(format!("more than {MAX_REPLY_BYTES} bytes")));
-        } else if stream.read_buf(&mut buffer).await? == 0 {
+        } else if stream.read_buf(&mut buffer).await.or_else(abrupt_end)? == 0 {
             return Err(Error::Closed);
         }
     }
     Ok(replies)
+}
+
+/// TLS reports an end that was not announced, which here is an end like any other.
+fn abrupt_end(error: io::Error) -> io::Result<usize> {
+    if error.kind() == io::ErrorKind::UnexpectedEof { Ok(0) } else { Err(error) }
 }
 
 #[cfg(test)]

@@ -16,6 +16,10 @@ pub enum NodeError {
     DirectoryInUse(PathBuf),
     #[error("cannot use the data directory {path:?}: {cause}")]
     Directory { path: PathBuf, cause: io::Error },
+    #[error("{0}")]
+    Settings(&'static str),
+    #[error(transparent)]
+    Tls(#[from] mortise_client::TlsError),
     #[error("cannot start: {0}")]
     System(#[from] io::Error),
     #[error("cannot load the data: {0}")]

@@ -1,7 +1,6 @@
 //! Starts a node's parts in order, and stops them.
 
 use std::io;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -15,13 +14,14 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::sleep;
 
-use crate::clients::{self, IoThreads, Shared};
+use crate::clients::{self, IoThreads, Ports, Shared};
 use crate::cluster::Cluster;
 use crate::config::Config;
 use crate::data::{Dataset, SaveError, Saver};
 use crate::data_dir::DataDirLock;
 use crate::host::{NodeHost, Shutdown};
 use crate::machine::{Machine, RealMachine};
+use crate::net::Certificates;
 use crate::pubsub::Dispatcher;
 use crate::replication::{Replicator, Requests};
 use crate::{NodeError, cluster, housekeeping, memory};
@@ -101,11 +101,15 @@ impl Parts {
 async fn run(config: Config) -> Result<(), NodeError> {
     let (shutdown, shutdown_requests) = mpsc::unbounded_channel();
     forward_signals(&shutdown)?;
+    config.check_network().map_err(NodeError::Settings)?;
+    let certificates = Certificates::load(&config)?;
+    if let Some(certificates) = certificates.clone() {
+        tokio::spawn(certificates.follow_files(signal(SignalKind::hangup())?));
+    }
     let data_dir = DataDirLock::acquire(&config.dir)?;
-    let address = SocketAddr::new(config.bind, config.port);
-    let listener = clients::listen(address)?;
+    let ports = Ports::open(&config, certificates.clone())?;
     let routes = Arc::new(ArcSwap::default());
-    let cluster = cluster::start(&config, routes.clone())?;
+    let cluster = cluster::start(&config, routes.clone(), certificates)?;
 
     let machine = Arc::new(RealMachine { runtime: Handle::current() });
     let (spool_disk, thread_count) = (Arc::new(RealDisk::new(&config.dir)?), config.threads);
@@ -122,9 +126,10 @@ async fn run(config: Config) -> Result<(), NodeError> {
     let (loaded, failures) = start_loading(&data, &config.load())?;
     replication.spawn(replicator.clone().run(loaded));
 
+    let address = ports.addresses.iter().map(ToString::to_string).collect::<Vec<_>>().join(",");
     tracing::info!(%address, threads = thread_count, "ready to accept connections");
     let outcome = tokio::select! {
-        never = clients::accept(listener, &threads, &shared) => match never {},
+        never = clients::accept(ports, &threads, &shared) => match never {},
         never = housekeeping::remove_dead_keys(&server) => match never {},
         never = housekeeping::close_idle_clients(&server, &config) => match never {},
         never = housekeeping::tend_blocked_clients(&server) => match never {},

@@ -1,6 +1,6 @@
 //! Forms a cluster. Steps already taken are skipped, so an interrupted run can be repeated.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::ops::RangeInclusive;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -13,6 +13,7 @@ use crate::access::connect;
 struct Candidate<'a> {
     address: &'a Address,
     connection: Connection,
+    bus: SocketAddr,
     me: Member,
     others: Vec<Member>,
     /// A replica has none.
@@ -40,8 +41,8 @@ pub async fn create(addresses: &[Address], replicas: u16) -> Result<Survey> {
     }
 
     let host = candidates.iter().find(|candidate| !candidate.is_alone()).unwrap_or(&candidates[0]);
-    let (host_id, host_address) = (host.me.id, host.connection.peer());
-    let meet = format!("MEET {} {} {}", host_address.ip(), host_address.port(), host.me.bus_port);
+    let (host_id, host_address) = (host.me.id, host.address);
+    let meet = format!("MEET {} {} {}", host.bus.ip(), host_address.port, host.bus.port());
     for candidate in candidates.iter_mut().filter(|candidate| candidate.is_blank()) {
         if let Some((first, last)) = candidate.share.clone().map(RangeInclusive::into_inner) {
             candidate.change(&format!("ADDSLOTSRANGE {first} {last}")).await?;
@@ -52,7 +53,7 @@ pub async fn create(addresses: &[Address], replicas: u16) -> Result<Survey> {
             candidate.change(&meet).await?;
         }
     }
-    let hosts: Vec<_> = candidates.iter().map(|it| it.connection.peer().ip()).collect();
+    let hosts: Vec<_> = candidates.iter().map(|it| it.bus.ip()).collect();
     let (first, rest) = candidates.split_at_mut(masters);
     for (replica, master) in rest.iter_mut().zip(pairing(&hosts, masters)) {
         // Roles may have switched since an earlier run.
@@ -61,7 +62,7 @@ pub async fn create(addresses: &[Address], replicas: u16) -> Result<Survey> {
             replica.follow(master.unwrap_or(id)).await?;
         }
     }
-    settled(&host_address.into(), count).await
+    settled(host_address, count).await
 }
 
 /// The index of each replica's master. They are dealt in turn, starting with whichever master
@@ -86,7 +87,8 @@ impl<'a> Candidate<'a> {
         let mut others = connection.members().await?;
         let me = others.iter().position(|member| member.myself);
         let me = others.remove(me.context("it is missing from its own CLUSTER NODES")?);
-        Ok(Self { address, connection, me, others, share })
+        let bus = connection.bus_address(&me).await?;
+        Ok(Self { address, connection, bus, me, others, share })
     }
 
     fn is_alone(&self) -> bool {

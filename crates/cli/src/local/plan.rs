@@ -16,7 +16,7 @@ const DEFAULT_FILE: &str = "cluster.toml";
 const MAX_NODES: u16 = 100;
 
 /// The settings that differ from node to node, or that forming a cluster depends on.
-const RESERVED_SETTINGS: [&str; 3] = ["port", "dir", "bootstrap"];
+const RESERVED_SETTINGS: [&str; 5] = ["port", "tls-port", "cluster-port", "dir", "bootstrap"];
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -90,7 +90,7 @@ impl Plan {
         config.apply_environment()?;
         settings.retain(|(name, _)| Setting::named(name).is_some_and(|it| !(it.is_secret)()));
         let (dir, ports) = (base.join(&config.dir), port..=port + nodes - 1);
-        Ok(Self { host: config.bind, ports, replicas, dir, settings, config })
+        Ok(Self { host: config.bind[0].local_ip(), ports, replicas, dir, settings, config })
     }
 
     /// Has this process connect as the nodes require, unless it was told how.

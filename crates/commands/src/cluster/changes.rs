@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::ops::RangeInclusive;
 
 use mortise_resp::{Args, Value, parse_integer};
-use mortise_slot_map::{BUS_PORT_OFFSET, NodeId, Refusal, SLOT_COUNT, SlotSet};
+use mortise_slot_map::{BUS_PORT_OFFSET, NodeId, Refusal, SLOT_COUNT, SlotSet, is_host_name};
 
 use super::slot_keys::slot_number;
 use super::{Failure, LocalMap, Request, stale_keys};
@@ -135,14 +135,22 @@ pub fn meet(call: &mut NodeCall, args: Args) -> Outcome {
         Some(word) => port("bus", word)?,
         None => client_port.saturating_add(BUS_PORT_OFFSET.into()),
     };
-    let ip = parse::<IpAddr>(&args[2]).filter(|ip| !ip.is_unspecified());
-    let (Some(ip), Ok(1..), Ok(bus_port @ 1..)) =
-        (ip, u16::try_from(client_port), u16::try_from(bus_port))
-    else {
-        let after = format!(":{client_port}");
-        return Err(Error::quoting("ERR Invalid node address specified: ", &args[2], &after));
+    let invalid = || {
+        Error::quoting("ERR Invalid node address specified: ", &args[2], &format!(":{client_port}"))
     };
-    submit(call, Request::Meet { bus: SocketAddr::new(ip.to_canonical(), bus_port) })
+    let (Some(host), Ok(client_port @ 1..), Ok(bus_port @ 1..)) =
+        (parse::<String>(&args[2]), u16::try_from(client_port), u16::try_from(bus_port))
+    else {
+        return Err(invalid());
+    };
+    let request = match host.parse::<IpAddr>() {
+        Ok(ip) if !ip.is_unspecified() => {
+            Request::Meet { bus: SocketAddr::new(ip.to_canonical(), bus_port) }
+        }
+        Err(_) if is_host_name(&host) => Request::MeetByName { host, client_port, bus_port },
+        _ => return Err(invalid()),
+    };
+    submit(call, request)
 }
 
 pub fn set_config_epoch(call: &mut NodeCall, args: Args) -> Outcome {

@@ -70,6 +70,11 @@ pub enum Request {
     Meet {
         bus: SocketAddr,
     },
+    MeetByName {
+        host: String,
+        client_port: u16,
+        bus_port: u16,
+    },
     /// Refused as [`Refusal::Stale`] if a slot may have had another owner since the map `seen`.
     AddSlots {
         slots: SlotSet,
@@ -110,6 +115,10 @@ pub enum Failure {
     OtherBootstrapped,
     #[error("ERR This node listens on loopback, so it can only meet a loopback address")]
     BeyondLoopback,
+    #[error("ERR Invalid node address specified: {0}:{1}")]
+    Unresolved(String, u16),
+    #[error("ERR Cannot authenticate the other node: {0}")]
+    Unauthenticated(String),
     #[error("ERR I can only replicate a master, not a replica.")]
     ReplicaOfReplica,
     #[error("ERR A Raft quorum can be reached, so there is nothing to recover from")]

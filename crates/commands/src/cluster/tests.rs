@@ -74,7 +74,7 @@ fn bad_arguments_get_the_errors_of_redis() {
         ("DELSLOTSRANGE 1 2 3", "wrong number of arguments for 'cluster|delslotsrange' command"),
         ("COUNTKEYSINSLOT -1", "Invalid slot"),
         ("GETKEYSINSLOT 1 -1", "Invalid slot or number of keys"),
-        ("MEET x 1", "Invalid node address specified: x:1"),
+        ("MEET x! 1", "Invalid node address specified: x!:1"),
         ("MEET 127.0.0.1 60000", "Invalid node address specified: 127.0.0.1:60000"),
         ("MEET 127.0.0.1 x", "Invalid base port specified: x"),
         ("MEET 127.0.0.1 1 x", "Invalid bus port specified: x"),

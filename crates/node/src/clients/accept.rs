@@ -1,23 +1,23 @@
 //! Accepts connections and gives each to an I/O thread for life.
 
 use std::convert::Infallible;
-use std::io::{self, Write};
+use std::io::{self, IoSlice};
 use std::net::SocketAddr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use rustix::net::sockopt;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::net::TcpStream;
 
 use super::Shared;
 use super::io_thread::IoThread;
 use super::mailbox::{Letter, Mailbox};
-use crate::NodeError;
+use super::ports::Ports;
+use super::socket::Socket;
+use super::tls::Tls;
 use crate::clock::unix_ms;
 
-const BACKLOG: u32 = 4096;
 /// The pause after a failed accept, which usually means that descriptors have run out.
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
@@ -49,32 +49,11 @@ impl Drop for IoThreads {
     }
 }
 
-pub fn listen(address: SocketAddr) -> Result<TcpListener, NodeError> {
-    let files = getrlimit(Resource::Nofile);
-    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }) {
-        tracing::warn!(%error, limit = files.current, "cannot raise the limit on open files");
-    }
-    let bind = || {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        socket.set_reuseaddr(true)?;
-        socket.bind(address)?;
-        socket.listen(BACKLOG)
-    };
-    bind().map_err(|cause| match cause.kind() {
-        io::ErrorKind::AddrInUse => NodeError::PortInUse(address),
-        _ => NodeError::Listen { address, cause },
-    })
-}
-
-pub async fn accept(
-    listener: TcpListener,
-    threads: &IoThreads,
-    shared: &Arc<Shared>,
-) -> Infallible {
+pub async fn accept(ports: Ports, threads: &IoThreads, shared: &Arc<Shared>) -> Infallible {
     loop {
-        match listener.accept().await {
-            Ok((stream, address)) => {
-                if let Err(error) = admit(stream, address, threads.least_busy(), shared) {
+        match ports.accept().await {
+            Ok((stream, address, tls)) => {
+                if let Err(error) = admit(stream, address, tls, threads.least_busy(), shared) {
                     tracing::debug!(%address, %error, "lost a new connection");
                 }
             }
@@ -89,6 +68,7 @@ pub async fn accept(
 fn admit(
     stream: TcpStream,
     address: SocketAddr,
+    tls: Option<Box<Tls>>,
     thread: &Mailbox,
     shared: &Arc<Shared>,
 ) -> io::Result<()> {
@@ -99,11 +79,12 @@ fn admit(
         sockopt::set_socket_keepalive(&stream, true)?;
         sockopt::set_tcp_keepidle(&stream, config.tcp_keepalive)?;
     }
-    let clients = &shared.server.clients;
-    let Some(client) = clients.admit(address, stream.local_addr()?, unix_ms(), config.maxclients)
-    else {
-        return (&stream).write_all(b"-ERR max number of clients reached\r\n");
+    let (clients, local, is_tls) = (&shared.server.clients, stream.local_addr()?, tls.is_some());
+    let mut socket = Socket::new(mio::net::TcpStream::from_std(stream), tls);
+    let Some(client) = clients.admit(address, local, unix_ms(), config.maxclients) else {
+        return socket.write(&[IoSlice::new(b"-ERR max number of clients reached\r\n")]).map(drop);
     };
-    thread.post(Letter::Adopt(mio::net::TcpStream::from_std(stream), client));
+    client.uses_tls.store(is_tls, Relaxed);
+    thread.post(Letter::Adopt(socket, client));
     Ok(())
 }

@@ -68,11 +68,11 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn new(stream: TcpStream, client: Arc<Client>, waker: Waker) -> Self {
+    pub fn new(socket: Socket, client: Arc<Client>, waker: Waker) -> Self {
         client.inbox.on_mail(waker.clone());
         Self {
             scheduled: false,
-            socket: Socket::new(stream),
+            socket,
             waker,
             session: Session::new(client),
             input: Input::default(),

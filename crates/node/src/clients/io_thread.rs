@@ -14,7 +14,6 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 use std::{io, mem, thread};
 
-use mio::net::TcpStream;
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
 use mortise_commands::{Client, Lookahead};
@@ -24,6 +23,7 @@ use tokio::runtime::Handle;
 use super::Shared;
 use super::connection::{Connection, Next, Scratch};
 use super::mailbox::{Letter, Mailbox, Seat, SeatLine, SeatWaker};
+use super::socket::Socket;
 use crate::clock::unix_ms;
 
 /// Connections in a round. Their buffers and prefetched keys should stay in the CPU's cache.
@@ -116,7 +116,7 @@ impl IoThread {
             mailbox.collect(&mut letters);
             for letter in letters.drain(..) {
                 match letter {
-                    Letter::Adopt(stream, client) => self.adopt(stream, client),
+                    Letter::Adopt(socket, client) => self.adopt(socket, client),
                     Letter::Wake(seat) => self.with_seated(seat, |_| {}),
                     Letter::Disconnect(seat) => self.with_seated(seat, Connection::abort),
                     Letter::Return(place, connection) => self.take_back(place, connection),
@@ -210,12 +210,12 @@ impl IoThread {
         }
     }
 
-    fn adopt(&mut self, stream: TcpStream, client: Arc<Client>) {
+    fn adopt(&mut self, socket: Socket, client: Arc<Client>) {
         let seat = Seat { place: self.connections.vacant_key(), client_id: client.id };
-        let source = &mut SourceFd(&stream.as_raw_fd());
+        let source = &mut SourceFd(&socket.stream().as_raw_fd());
         let registered = self.poll.registry().register(source, Token(seat.place), INTEREST);
         let waker = Arc::new(SeatWaker { mailbox: self.mailbox.clone(), seat }).into();
-        let connection = Connection::new(stream, client, waker);
+        let connection = Connection::new(socket, client, waker);
         let (mailbox, stream) = (self.mailbox.clone(), Arc::downgrade(connection.stream()));
         connection.client().attach(SeatLine { mailbox, seat, stream });
         self.connections.insert(Some(connection.into()));

@@ -13,7 +13,7 @@ use mortise_commands::{Client, Line};
 use parking_lot::Mutex;
 
 use super::connection::Connection;
-use super::socket;
+use super::socket::{self, Socket};
 
 pub const MAILBOX_TOKEN: Token = Token(usize::MAX);
 
@@ -25,7 +25,7 @@ pub struct Seat {
 }
 
 pub enum Letter {
-    Adopt(TcpStream, Arc<Client>),
+    Adopt(Socket, Arc<Client>),
     /// Something that the connection waits for has happened.
     Wake(Seat),
     Disconnect(Seat),

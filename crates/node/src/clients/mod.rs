@@ -7,16 +7,19 @@ mod io_thread;
 mod mailbox;
 mod memory;
 mod output;
+mod ports;
 mod socket;
+mod tls;
 
 use std::sync::Arc;
 
 pub use self::mailbox::HeldBells;
-pub use accept::{IoThreads, accept, listen};
+pub use accept::{IoThreads, accept};
 use arc_swap::ArcSwap;
 pub use io_thread::hand_over;
 use memory::ClientMemory;
 use mortise_commands::Server;
+pub use ports::Ports;
 
 use crate::config::Config;
 

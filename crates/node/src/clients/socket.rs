@@ -1,6 +1,7 @@
 //! A client's socket, with what is known of its readiness. Its events are edge-triggered.
 
 use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
 use std::net::Shutdown;
 use std::sync::Arc;
 
@@ -11,8 +12,12 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr, writev};
 use rustix::net::{RecvFlags, SendFlags, recv, send};
 
+use super::buffers::READ_BYTES;
+use super::tls::Tls;
+
 pub struct Socket {
     stream: Arc<TcpStream>,
+    tls: Option<Box<Tls>>,
     readable: bool,
     /// The end of input is waiting, and no further event will announce it.
     hung_up: bool,
@@ -20,8 +25,9 @@ pub struct Socket {
 }
 
 impl Socket {
-    pub fn new(stream: TcpStream) -> Self {
-        Self { stream: stream.into(), readable: false, hung_up: false, full: false }
+    pub fn new(stream: TcpStream, tls: Option<Box<Tls>>) -> Self {
+        // A request may have come along with the end of the handshake.
+        Self { stream: stream.into(), readable: tls.is_some(), tls, hung_up: false, full: false }
     }
 
     pub fn stream(&self) -> &Arc<TcpStream> {
@@ -55,6 +61,9 @@ impl Socket {
     #[inline]
     pub fn read(&mut self, buffer: &mut Vec<u8>) -> io::Result<Option<usize>> {
         let room = buffer.capacity() - buffer.len();
+        if self.tls.is_some() {
+            return self.read_records(buffer, room.min(READ_BYTES));
+        }
         match retry_on_intr(|| recv(&self.stream, spare_capacity(buffer), RecvFlags::empty())) {
             Ok((count, _)) => {
                 // A short read has drained the socket, which saves the call that would say so.
@@ -69,9 +78,33 @@ impl Socket {
         }
     }
 
-    /// Returns how many bytes the socket took.
+    /// `buffer` grows if a record that began in an earlier read does not fit.
+    #[inline(never)]
+    fn read_records(&mut self, buffer: &mut Vec<u8>, room: usize) -> io::Result<Option<usize>> {
+        let mut space = [MaybeUninit::uninit(); READ_BYTES];
+        let (records, is_at_end) = match recv(&self.stream, &mut space[..room], RecvFlags::empty())
+        {
+            Ok(((records, _), count)) => (&*records, count == 0),
+            Err(Errno::AGAIN) => (&[][..], false),
+            Err(Errno::INTR) => return Ok(None),
+            Err(error) => return Err(error.into()),
+        };
+        let (tls, before) = (self.tls.as_mut().expect("the caller has checked"), buffer.len());
+        tls.open(records, buffer)?;
+        let has_ended = is_at_end || tls.has_ended();
+        self.hung_up |= has_ended;
+        self.readable = records.len() == room || self.hung_up;
+        Ok(Some(buffer.len() - before).filter(|&count| count > 0 || has_ended))
+    }
+
+    /// Returns how many bytes the socket took. What it did not take must come first next time.
     #[inline]
     pub fn write(&mut self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+        if let Some(tls) = &mut self.tls {
+            let written = tls.write(slices, &self.stream)?;
+            self.full = written.is_none();
+            return Ok(written.unwrap_or(0));
+        }
         let written = retry_on_intr(|| match slices {
             [only] => send(&self.stream, only, SendFlags::empty()),
             several => writev(&self.stream, several),
@@ -80,7 +113,10 @@ impl Socket {
         if self.full { Ok(0) } else { Ok(written?) }
     }
 
-    pub fn end_output(&self) -> io::Result<()> {
+    pub fn end_output(&mut self) -> io::Result<()> {
+        if let Some(tls) = &mut self.tls {
+            tls.end_output(&self.stream)?;
+        }
         self.stream.shutdown(Shutdown::Write)
     }
 }

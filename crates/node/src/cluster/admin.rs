@@ -42,6 +42,10 @@ impl Control {
         let turn = self.take_turn(COMMAND_TIME);
         match request {
             Request::Meet { bus } => self.meet(bus).await,
+            Request::MeetByName { host, client_port, bus_port } => {
+                let ip = self.find(&host).await.ok_or(Failure::Unresolved(host, client_port))?;
+                self.meet((ip, bus_port).into()).await
+            }
             Request::AddSlots { slots, seen } => turn.await?.add_slots(slots, &seen).await,
             Request::RemoveSlots(slots) => turn.await?.remove_slots(slots).await,
             Request::SetConfigEpoch(epoch) => turn.await?.set_config_epoch(epoch).await,
@@ -255,7 +259,7 @@ impl Turn<'_> {
         target: Arc<Topology>,
     ) -> Result<Result<Stored, Refusal>, Undecided> {
         // The intent stops new admissions, and this write follows any that were under way.
-        let (seat, address) = (session.seat, self.control.settings.address);
+        let (seat, address) = (session.seat, self.control.settings.address());
         let own = self.propose(Change::SetAddress { seat, address }).await?.map;
         let Some(newcomer @ Newcomer { node, .. }) =
             own.newcomer(seat.node).filter(|_| own.is_lone())

@@ -1,9 +1,9 @@
 //! Calls to the nodes of one cluster.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::{io, mem};
 
 use futures_util::future::BoxFuture;
 use mortise_consensus::{Rpc, RpcReply, Transport};
@@ -18,7 +18,7 @@ const IDLE_CONNECTIONS_KEPT: usize = 16;
 
 pub struct Bus {
     world: Arc<dyn World>,
-    me: Contact,
+    me: Mutex<Contact>,
     directory: Mutex<Directory>,
     /// A call takes a connection for itself, so a slow one delays no other. Oldest first.
     idle: Mutex<Vec<(NodeId, Connection)>>,
@@ -44,7 +44,7 @@ pub async fn exchange(connection: &mut Connection, frame: &[u8]) -> io::Result<R
 impl Bus {
     pub fn new(world: Arc<dyn World>, me: Contact, map: Arc<Topology>) -> Self {
         let directory = Mutex::new(Directory { map, heard: BTreeMap::new() });
-        Self { world, me, directory, idle: Mutex::default() }
+        Self { world, me: me.into(), directory, idle: Mutex::default() }
     }
 
     pub fn map(&self) -> Arc<Topology> {
@@ -71,6 +71,13 @@ impl Bus {
         }
     }
 
+    /// Notes this node's own address. Connections from an earlier one would only time out.
+    pub fn move_to(&self, address: SocketAddr) {
+        if mem::replace(&mut self.me.lock().bus, address) != address {
+            self.idle.lock().clear();
+        }
+    }
+
     pub fn moved(&self) -> Vec<Contact> {
         self.directory.lock().heard.iter().map(|(&node, &bus)| Contact { node, bus }).collect()
     }
@@ -87,7 +94,8 @@ impl Bus {
     }
 
     pub fn letter(&self, to: NodeId, body: Body) -> Vec<u8> {
-        wire::encode(&Frame::Letter { cluster: self.map().cluster(), from: self.me, to, body })
+        let from = *self.me.lock();
+        wire::encode(&Frame::Letter { cluster: self.map().cluster(), from, to, body })
     }
 
     pub async fn connect(&self, to: NodeId) -> io::Result<Connection> {

@@ -8,7 +8,7 @@ use arc_swap::ArcSwap;
 use futures_util::FutureExt;
 use mortise_consensus::Consensus;
 use mortise_slot_map::{
-    Address, ClusterId, MAX_NODES, NodeId, Routes, Seat, ShardId, SlotSet, Topology,
+    Address, ClusterId, Listing, MAX_NODES, NodeId, Routes, Seat, ShardId, SlotSet, Topology,
 };
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
@@ -20,12 +20,15 @@ use super::session::Session;
 use super::stored::Stored;
 use super::world::{Connection, World};
 use super::{admin, libraries, meeting, server};
+use crate::config::Seed;
 
 /// Any more are hung up on, and call again.
 const QUEUED_CALLERS: usize = 16;
 
 pub struct Settings {
-    pub address: Address,
+    pub address: watch::Sender<Address>,
+    pub listing: Listing,
+    pub seeds: Vec<Seed>,
     /// A new node owns every slot, and no node joins or admits another.
     pub bootstrap: bool,
     pub node_timeout: Mutex<Duration>,
@@ -33,6 +36,12 @@ pub struct Settings {
     pub routes: Arc<ArcSwap<Routes>>,
     /// Signals that the map or the routes may have changed.
     pub map_changes: watch::Sender<()>,
+}
+
+impl Settings {
+    pub fn address(&self) -> Address {
+        *self.address.borrow()
+    }
 }
 
 pub struct Control {
@@ -56,13 +65,14 @@ pub struct Control {
 /// A new cluster of one, under a new id unless one is given.
 fn alone(
     world: &dyn World,
-    address: Address,
+    settings: &Settings,
     id: Option<NodeId>,
     slots: SlotSet,
 ) -> io::Result<Stored> {
     let node = id.unwrap_or(NodeId(world.random()?));
     let (cluster, shard) = (ClusterId(world.random()?), ShardId(world.random()?));
-    let map = Arc::new(Topology::found(cluster, node, address, shard, slots));
+    let map = Topology::found(cluster, node, settings.address(), shard, slots);
+    let map = Arc::new(map.with_listing(node, &settings.listing));
     Ok(Stored { seat: Seat { number: 0, node }, map, intent: None })
 }
 
@@ -73,7 +83,7 @@ impl Control {
             Some(stored) => Session::open(world.clone(), settings.clone(), stored).await?,
             None => {
                 let slots = if settings.bootstrap { SlotSet::all() } else { SlotSet::default() };
-                let stored = alone(&*world, settings.address, None, slots)?;
+                let stored = alone(&*world, &settings, None, slots)?;
                 Session::create(world.clone(), settings.clone(), stored, None).await?
             }
         };
@@ -140,7 +150,7 @@ impl Control {
     pub async fn start_alone(&self, keeps_id: bool) -> io::Result<()> {
         self.gathering.lock().clear();
         let id = keeps_id.then(|| self.session().seat.node);
-        self.switch(alone(&*self.world, self.settings.address, id, SlotSet::default())?).await
+        self.switch(alone(&*self.world, &self.settings, id, SlotSet::default())?).await
     }
 
     /// Replaces the session. The caller holds the turn, and does not drop this future.

@@ -1,6 +1,7 @@
 //! Exchanges greetings after `CLUSTER MEET`, and acts on them as [`super::gathering`] decides.
 
-use std::net::SocketAddr;
+use std::io::ErrorKind;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,7 +30,7 @@ pub async fn run(control: Arc<Control>) {
         }
         let responses = join_all(addresses.iter().map(|&address| control.greet(address))).await;
         // A lower id anywhere in this round must be known before any node is chosen.
-        responses.iter().flatten().for_each(|response| control.note_lowest(response));
+        responses.iter().flatten().flatten().for_each(|response| control.note_lowest(response));
         for (address, response) in addresses.into_iter().zip(responses) {
             if let Err(why) = control.follow_up(address, response).await {
                 tracing::warn!(%address, %why, "CLUSTER MEET failed");
@@ -61,14 +62,14 @@ impl Control {
         if self.settings.bootstrap {
             return Err(Failure::Bootstrapped);
         }
-        if self.settings.address.bus.ip().is_loopback() && !address.ip().is_loopback() {
+        if self.settings.address().bus.ip().is_loopback() && !address.ip().is_loopback() {
             return Err(Failure::BeyondLoopback);
         }
         let session = self.session();
         self.gathering.lock().add(session.contact(), address, MEETING_TIME, Instant::now());
         let response = self.greet(address).await;
         let guest = match &response {
-            Some(Response::Card(card)) if card.map.is_lone() => Some(card.from.node),
+            Ok(Some(Response::Card(card))) if card.map.is_lone() => Some(card.from.node),
             _ => None,
         };
         self.gathering_changed.notify_one();
@@ -77,6 +78,13 @@ impl Control {
             timeout(COMMAND_TIME, self.wait_until(|now| now.map.seat(guest).is_some())).await.ok();
         }
         Ok(())
+    }
+
+    /// An address of `host`, of this node's own family if it has one.
+    pub async fn find(&self, host: &str) -> Option<IpAddr> {
+        let found = timeout(COMMAND_TIME, self.world.resolve(host)).await.ok()?.ok()?;
+        let is_ipv4 = self.settings.address().bus.is_ipv4();
+        found.into_iter().min_by_key(|ip| ip.is_ipv4() != is_ipv4)
     }
 
     pub fn answer_greeting(&self, card: Card) -> Response {
@@ -108,10 +116,17 @@ impl Control {
         relation(session.seat.node, &session.map(), card)
     }
 
-    async fn greet(&self, address: SocketAddr) -> Option<Response> {
-        let frame = wire::encode(&Frame::Greeting(self.card()?));
+    /// Fails only if trying again would be of no use.
+    async fn greet(&self, address: SocketAddr) -> Result<Option<Response>, Failure> {
+        let Some(card) = self.card() else { return Ok(None) };
+        let frame = wire::encode(&Frame::Greeting(card));
         let greeting = async { exchange(&mut self.world.connect(address).await?, &frame).await };
-        timeout(GREETING_TIME, greeting).await.ok()?.ok()
+        match timeout(GREETING_TIME, greeting).await {
+            Ok(Err(error)) if error.kind() == ErrorKind::PermissionDenied => {
+                Err(Failure::Unauthenticated(error.to_string()))
+            }
+            outcome => Ok(outcome.ok().and_then(Result::ok)),
+        }
     }
 
     fn note_lowest(&self, response: &Response) {
@@ -127,12 +142,12 @@ impl Control {
     async fn follow_up(
         &self,
         address: SocketAddr,
-        response: Option<Response>,
+        response: Result<Option<Response>, Failure>,
     ) -> Result<(), Failure> {
         let is_over = match response {
-            Some(Response::Card(card)) => self.act_on(address, card).await,
-            Some(Response::Closed) => Err(Failure::OtherBootstrapped),
-            _ => Ok(false),
+            Ok(Some(Response::Card(card))) => self.act_on(address, card).await,
+            Ok(Some(Response::Closed)) => Err(Failure::OtherBootstrapped),
+            unanswered => unanswered.map(|_| false),
         };
         if is_over != Ok(false) {
             self.gathering.lock().remove(address);

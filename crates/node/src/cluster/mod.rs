@@ -20,6 +20,7 @@ mod locks;
 mod meeting;
 mod peers;
 mod recovery;
+mod seeker;
 mod server;
 mod session;
 mod stored;
@@ -43,10 +44,10 @@ use futures_util::FutureExt;
 use mortise_commands::cluster::{ClusterControl, ClusterView, Failure, LocalMap, Pending, Request};
 use mortise_commands::lock::{Departure, LockFailure, LockReply};
 use mortise_locks::{Op, Outcome, Query, Report};
-use mortise_slot_map::{Address, BUS_PORT_OFFSET, Routes};
+use mortise_slot_map::{BUS_PORT_OFFSET, Routes};
 use parking_lot::Mutex;
 use tokio::runtime::{self, Handle};
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 
 use self::control::{Control, Settings};
@@ -56,14 +57,15 @@ use self::world::RealWorld;
 #[cfg(all(test, feature = "simulation"))]
 pub use self::world::World;
 use crate::config::Config;
+use crate::net::{Certificates, Guard, Listeners, Locator};
 
 const DIRECTORY: &str = "cluster";
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClusterError {
     #[error(
-        "port {} is already in use on {}; the cluster bus needs it, as it is {BUS_PORT_OFFSET} \
-         above the client port, so choose another with --port",
+        "port {} is already in use on {}; the cluster bus needs it, by default {BUS_PORT_OFFSET} \
+         above the client port, so choose another with --port or --cluster-port",
         .0.port(),
         .0.ip()
     )]
@@ -87,9 +89,10 @@ pub struct Cluster {
 
 impl Settings {
     fn new(config: &Config, routes: Arc<ArcSwap<Routes>>) -> Self {
-        let at = |port| SocketAddr::new(config.bind, port);
         Self {
-            address: Address { client: at(config.port), bus: at(config.bus_port()) },
+            address: watch::Sender::new(config.announced(config.bind[0].local_ip())),
+            listing: config.listing(),
+            seeds: config.cluster_seeds.clone(),
             bootstrap: config.bootstrap,
             node_timeout: config.cluster_node_timeout.into(),
             routes,
@@ -99,16 +102,20 @@ impl Settings {
 }
 
 /// Returns once the bus listens and `routes` holds the stored slot map.
-pub fn start(config: &Config, routes: Arc<ArcSwap<Routes>>) -> Result<Arc<Cluster>, ClusterError> {
+pub fn start(
+    config: &Config,
+    routes: Arc<ArcSwap<Routes>>,
+    certificates: Option<Arc<Certificates>>,
+) -> Result<Arc<Cluster>, ClusterError> {
     let settings = Settings::new(config, routes);
-    let dir = config.dir.clone();
+    let (guard, config) = (Guard::new(config, certificates)?, config.clone());
     let runtime =
         runtime::Builder::new_current_thread().enable_all().thread_name("control-disk").build()?;
     let handle = runtime.handle().clone();
     let ((started, starting), (stop, stopping)) = (mpsc::channel(), oneshot::channel());
     let thread = thread::Builder::new().name("control".into()).spawn(move || {
         runtime.block_on(async {
-            let opened = open(settings, dir).await;
+            let opened = open(settings, config, guard).await;
             let control = opened.as_ref().ok().cloned();
             if let (Ok(()), Some(control)) = (started.send(opened), control) {
                 // A dropped handle is a request to stop too.
@@ -121,16 +128,29 @@ pub fn start(config: &Config, routes: Arc<ArcSwap<Routes>>) -> Result<Arc<Cluste
     Ok(Arc::new(Cluster { control, runtime: handle, thread: Mutex::new(Some((stop, thread))) }))
 }
 
-async fn open(settings: Settings, dir: PathBuf) -> Result<Arc<Control>, ClusterError> {
-    let address = settings.address.bus;
-    let listener =
-        tokio::net::TcpListener::bind(address).await.map_err(|cause| match cause.kind() {
+async fn open(
+    settings: Settings,
+    config: Config,
+    guard: Option<Guard>,
+) -> Result<Arc<Control>, ClusterError> {
+    let mut listeners =
+        Listeners::bind(&config.bind, config.bus_port()).map_err(|(address, cause)| match cause
+            .kind()
+        {
             io::ErrorKind::AddrInUse => ClusterError::PortInUse(address),
             _ => ClusterError::Listen { address, cause },
         })?;
+    let bound = listeners.addresses().iter().map(SocketAddr::ip).collect();
+    // Such a node can only be alone, and its bus would show strangers the map.
+    if config.is_exposed() && config.cluster_secret.is_none() {
+        listeners = Listeners::default();
+    }
+    let (dir, locator) = (config.dir.clone(), Locator::new(config, bound));
+    settings.address.send_replace(locator.first_address().await);
+    tokio::spawn(locator.follow(settings.address.clone()));
     let in_state = |cause| ClusterError::State { path: dir.join(DIRECTORY), cause };
     let disk = mortise_consensus::FileDisk::open(&dir, DIRECTORY).map_err(in_state)?;
-    let world = RealWorld { listener, disk: Arc::new(disk) };
+    let world = RealWorld::new(listeners, guard, Arc::new(disk))?;
     Control::start(Arc::new(world), settings).await.map_err(in_state)
 }
 

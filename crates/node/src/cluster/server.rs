@@ -1,6 +1,7 @@
 //! The listening side of the bus.
 
 use std::io;
+use std::io::ErrorKind::{InvalidData, PermissionDenied};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,7 +32,7 @@ pub async fn run(control: Arc<Control>) {
                 let control = control.clone();
                 connections.spawn(async move {
                     if let Err(error) = serve(&control, connection).await
-                        && error.kind() == io::ErrorKind::InvalidData
+                        && matches!(error.kind(), InvalidData | PermissionDenied)
                     {
                         tracing::warn!(%error, "closed a bus connection");
                     }
@@ -51,6 +52,7 @@ async fn serve(control: &Control, mut connection: Connection) -> io::Result<()> 
     loop {
         let response = match timeout(patience, wire::read(&mut connection)).await?? {
             Frame::Greeting(card) => Some(control.answer_greeting(card)),
+            Frame::Seek { cluster, from } => Some(control.session().answer_seeker(cluster, from)),
             Frame::Letter { cluster, from, to, body: body @ (Body::Psync(_) | Body::Publish) }
                 if (cluster, to)
                     == (control.session().map().cluster(), control.session().seat.node) =>

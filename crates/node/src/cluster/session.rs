@@ -18,7 +18,7 @@ use super::locks::Desk;
 use super::stored::{Intent, Stored};
 use super::wire::Contact;
 use super::world::World;
-use super::{detector, locks, upkeep};
+use super::{detector, locks, seeker, upkeep};
 
 pub struct Session {
     pub seat: Seat,
@@ -44,7 +44,7 @@ impl Session {
         stored: Stored,
     ) -> io::Result<Arc<Self>> {
         let (seat, seed) = (stored.seat, u64::from_le_bytes(world.random()?));
-        let me = Contact { node: seat.node, bus: settings.address.bus };
+        let me = Contact { node: seat.node, bus: settings.address().bus };
         let bus = Arc::new(Bus::new(world.clone(), me, stored.map.clone()));
         let consensus =
             Consensus::start(world.disk(), bus.clone(), stored.map.cluster(), seat, seed).await?;
@@ -99,6 +99,7 @@ impl Session {
         tasks.spawn(upkeep::follow_log(self.clone()));
         tasks.spawn(upkeep::steer_voters(self.clone()));
         tasks.spawn(upkeep::announce_address(self.clone()));
+        tasks.spawn(seeker::run(self.clone()));
         tasks.spawn(locks::forward(self.clone()));
         tasks.spawn(locks::listen(self.clone()));
         tasks.spawn(locks::keep_time(self.clone()));
@@ -111,7 +112,7 @@ impl Session {
     }
 
     pub fn contact(&self) -> Contact {
-        Contact { node: self.seat.node, bus: self.settings.address.bus }
+        Contact { node: self.seat.node, bus: self.settings.address().bus }
     }
 
     pub fn map(&self) -> Arc<Topology> {

@@ -8,7 +8,6 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::leader::{ANSWER_TIME, RETRY_PAUSE};
 use super::session::Session;
-use super::stored::Stored;
 use super::wire::Question;
 
 /// Between attempts at something that needs a quorum or a working disk.
@@ -58,15 +57,30 @@ pub async fn steer_voters(session: Arc<Session>) {
     }
 }
 
-/// Commits this node's address whenever the map has another, as after a restart on a new port.
+/// Commits this node's address and listing whenever the map has others, as after a restart on a
+/// new port.
 pub async fn announce_address(session: Arc<Session>) {
-    let (seat, address) = (session.seat, session.settings.address);
-    let mut stored = session.stored.subscribe();
-    let is_wrong =
-        |now: &Stored| now.map.nodes().get(&seat.node).is_some_and(|node| node.address != address);
-    while stored.wait_for(is_wrong).await.is_ok() {
-        let question = Question::Propose(Change::SetAddress { seat, address });
-        if let Err(why) = session.decide(question, Instant::now() + ANSWER_TIME).await {
+    let (seat, listing) = (session.seat, &session.settings.listing);
+    let (mut stored, mut own) = (session.stored.subscribe(), session.settings.address.subscribe());
+    loop {
+        let (map, address) = (stored.borrow_and_update().map.clone(), *own.borrow_and_update());
+        session.bus.move_to(address.bus);
+        let change = match map.nodes().get(&seat.node) {
+            Some(node) if node.address != address => Change::SetAddress { seat, address },
+            Some(_) if map.listing(seat.node) != listing => {
+                Change::SetListing { seat, listing: listing.clone() }
+            }
+            _ => {
+                tokio::select! {
+                    biased;
+                    _ = stored.changed() => continue,
+                    _ = own.changed() => continue,
+                }
+            }
+        };
+        if let Err(why) =
+            session.decide(Question::Propose(change), Instant::now() + ANSWER_TIME).await
+        {
             tracing::warn!(?why, "this node's new address is not in the slot map yet");
         }
         sleep(SLOW_RETRY).await;

@@ -31,6 +31,8 @@ pub enum Frame {
     Greeting(Card),
     /// To one node of one cluster.
     Letter { cluster: ClusterId, from: Contact, to: NodeId, body: Body },
+    /// To whichever node of a cluster listens at an address, from one that has lost others.
+    Seek { cluster: ClusterId, from: Contact },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -108,6 +110,12 @@ pub enum Response {
     Libraries(Vec<u8>),
     /// The link for published messages is open.
     Listening,
+    /// `moved` is as in `NotLeader`.
+    Found {
+        from: Contact,
+        map: Arc<Topology>,
+        moved: Vec<Contact>,
+    },
 }
 
 pub fn encode(message: &impl Serialize) -> Vec<u8> {
@@ -125,8 +133,14 @@ pub async fn write(stream: &mut (impl AsyncWrite + Unpin), frame: &[u8]) -> io::
 
 /// If this future is dropped, the stream may be left inside a frame.
 pub async fn read<T: DeserializeOwned>(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<T> {
-    if stream.read_u32().await?.to_be_bytes() != MAGIC {
-        return Err(invalid("not version 1 of the Mortise bus protocol"));
+    match stream.read_u32().await?.to_be_bytes() {
+        MAGIC => {}
+        // A TLS alert or handshake.
+        [21 | 22, 3, ..] => {
+            let why = "it has a cluster-secret or tls-cluster, and this node has neither";
+            return Err(io::Error::new(io::ErrorKind::PermissionDenied, why));
+        }
+        _ => return Err(invalid("not version 1 of the Mortise bus protocol")),
     }
     let length = stream.read_u32_le().await?;
     if length > MAX_PAYLOAD_BYTES {

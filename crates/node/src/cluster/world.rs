@@ -2,18 +2,22 @@
 
 use std::any::Any;
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
+use std::os::fd::AsFd;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use mortise_consensus::Disk;
 use tokio::io::{AsyncRead, AsyncWrite, BufReader};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
+
+use crate::net::{self, Doorway, Guard, Listeners, Secured};
 
 pub trait Stream: AsyncRead + AsyncWrite + Any + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Any + Send + Unpin> Stream for T {}
 
+/// What is written may be held back until it is flushed.
 pub type Connection = Box<dyn Stream>;
 
 pub trait World: Send + Sync + 'static {
@@ -24,6 +28,9 @@ pub trait World: Send + Sync + 'static {
     /// Moves a connection with nothing unread to the calling thread, for bulk traffic.
     fn adopt(&self, connection: Connection) -> io::Result<Connection> {
         Ok(connection)
+    }
+    fn resolve<'a>(&self, _host: &'a str) -> BoxFuture<'a, io::Result<Vec<IpAddr>>> {
+        Box::pin(async { Err(io::ErrorKind::Unsupported.into()) })
     }
     fn disk(&self) -> Arc<dyn Disk>;
     fn fill_random(&self, bytes: &mut [u8]) -> io::Result<()>;
@@ -42,20 +49,65 @@ impl dyn World {
     }
 }
 
-pub struct RealWorld {
-    pub listener: TcpListener,
-    pub disk: Arc<dyn Disk>,
+/// TLS reads 4 KB at a time, so only bulk traffic gains from a buffer below it.
+type Guarded = Secured<BufReader<TcpStream>>;
+/// Every read bypasses a buffer of this size, which can therefore be replaced at any time.
+const UNBUFFERED: usize = 1;
+
+enum Entrance {
+    Open(Listeners),
+    /// The control thread hears of a caller only once that has proved itself.
+    Guarded(Doorway<Guarded>, Arc<Guard>),
 }
 
-fn prepare(stream: TcpStream) -> io::Result<Connection> {
-    stream.set_nodelay(true)?;
+pub struct RealWorld {
+    entrance: Entrance,
+    disk: Arc<dyn Disk>,
+}
+
+impl RealWorld {
+    pub fn new(
+        listeners: Listeners,
+        guard: Option<Guard>,
+        disk: Arc<dyn Disk>,
+    ) -> io::Result<Self> {
+        let Some(guard) = guard.map(Arc::new) else {
+            return Ok(Self { entrance: Entrance::Open(listeners), disk });
+        };
+        let at_door = guard.clone();
+        let doorway = Doorway::open("bus-handshakes", 1, listeners, move |stream, peer| {
+            let guard = at_door.clone();
+            async move { guard.answer(BufReader::with_capacity(UNBUFFERED, stream), peer).await.ok() }
+        })?;
+        Ok(Self { entrance: Entrance::Guarded(doorway, guard), disk })
+    }
+}
+
+fn plain(stream: TcpStream) -> Connection {
     // Enough for a heartbeat to take one read.
-    Ok(Box::new(BufReader::with_capacity(1024, stream)))
+    Box::new(BufReader::with_capacity(1024, stream))
+}
+
+/// Moves it to the calling thread. TLS only lends its socket, so a duplicate takes its place.
+fn move_here(mut connection: Box<Guarded>, buffer_bytes: usize) -> io::Result<Connection> {
+    let reader = connection.get_mut().0;
+    let stream = TcpStream::from_std(reader.get_ref().as_fd().try_clone_to_owned()?.into())?;
+    *reader = BufReader::with_capacity(buffer_bytes, stream);
+    Ok(connection)
 }
 
 impl World for RealWorld {
     fn accept(&self) -> BoxFuture<'_, io::Result<Connection>> {
-        Box::pin(async { prepare(self.listener.accept().await?.0) })
+        Box::pin(async {
+            match &self.entrance {
+                Entrance::Open(listeners) => {
+                    let (stream, _) = listeners.accept().await?;
+                    stream.set_nodelay(true)?;
+                    Ok(plain(stream))
+                }
+                Entrance::Guarded(doorway, _) => move_here(doorway.next().await.into(), UNBUFFERED),
+            }
+        })
     }
 
     fn connect(&self, address: SocketAddr) -> BoxFuture<'_, io::Result<Connection>> {
@@ -66,14 +118,26 @@ impl World for RealWorld {
             if stream.local_addr()? == address {
                 return Err(io::ErrorKind::ConnectionRefused.into());
             }
-            prepare(stream)
+            stream.set_nodelay(true)?;
+            let Entrance::Guarded(_, guard) = &self.entrance else { return Ok(plain(stream)) };
+            // Boxed, so that a plain connection does not pay for the room that it takes.
+            let handshake =
+                Box::pin(guard.call(BufReader::with_capacity(UNBUFFERED, stream), address));
+            Ok(Box::<Guarded>::new(handshake.await?))
         })
     }
 
     fn adopt(&self, connection: Connection) -> io::Result<Connection> {
-        let reader = (connection as Box<dyn Any>).downcast::<BufReader<TcpStream>>();
+        let reader = match (connection as Box<dyn Any>).downcast::<Guarded>() {
+            Ok(guarded) => return move_here(guarded, 64 * 1024),
+            Err(plain) => plain.downcast::<BufReader<TcpStream>>(),
+        };
         let stream = reader.expect("this world made it").into_inner().into_std()?;
         Ok(Box::new(BufReader::with_capacity(16 * 1024, TcpStream::from_std(stream)?)))
+    }
+
+    fn resolve<'a>(&self, host: &'a str) -> BoxFuture<'a, io::Result<Vec<IpAddr>>> {
+        Box::pin(net::resolve(host))
     }
 
     fn disk(&self) -> Arc<dyn Disk> {

@@ -1,7 +1,6 @@
 //! How each kind of setting is read, shown and described.
 
 use std::fmt::Display;
-use std::net::IpAddr;
 use std::num::NonZero;
 use std::ops::RangeInclusive;
 use std::path::{self, PathBuf};
@@ -312,30 +311,6 @@ impl Kind for YesNo {
 
     fn allowed(&self) -> String {
         Self::WORDS.allowed()
-    }
-}
-
-pub struct Loopback;
-
-impl Kind for Loopback {
-    type Value = IpAddr;
-
-    fn parse(&self, text: &str) -> Result<IpAddr, String> {
-        match text.parse::<IpAddr>() {
-            Ok(address) if address.is_loopback() => Ok(address),
-            Ok(_) => Err("Mortise has no authentication, so anyone who could reach that address \
-                          could read and change the data"
-                .into()),
-            Err(_) => Err("argument must be one IP address".into()),
-        }
-    }
-
-    fn show(&self, value: &IpAddr) -> String {
-        value.to_string()
-    }
-
-    fn allowed(&self) -> String {
-        "a loopback address, such as 127.0.0.1 or ::1".into()
     }
 }
 

@@ -5,6 +5,7 @@ mod eviction;
 mod file;
 mod inert;
 mod kinds;
+mod network;
 mod secret;
 mod settings;
 #[cfg(test)]
@@ -16,7 +17,7 @@ use std::{env, io};
 pub use durability::{AppendFsync, ReplicationAck};
 pub use file::{SettingsTable, read_toml};
 pub use inert::INERT_SETTINGS;
-use mortise_slot_map::BUS_PORT_OFFSET;
+pub use network::{AuthClients, Bind, Seed};
 pub use secret::Concealed;
 use secret::variable_for;
 pub use settings::{Change, Config, SETTINGS, Setting};
@@ -130,10 +131,6 @@ impl Config {
         }
         *self = changed;
         Ok(())
-    }
-
-    pub fn bus_port(&self) -> u16 {
-        self.port + BUS_PORT_OFFSET
     }
 }
 

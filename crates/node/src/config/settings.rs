@@ -6,16 +6,19 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use mortise_commands::pubsub::Class;
+use mortise_slot_map::EndpointType;
 use mortise_store::Policy;
 use tracing::level_filters::LevelFilter;
 
-use super::BUS_PORT_OFFSET;
 use super::durability::{AppendFsync, ReplicationAck, Schedule};
 use super::eviction::POLICIES;
 use super::inert::INERT_SETTINGS;
 use super::kinds::{
-    Directory, EventClasses, Integer, Kind, Limit, Loopback, Millis, OneOf, Only, OutputLimit,
-    OutputLimits, Seconds, Size, Threads, YesNo,
+    Directory, EventClasses, Integer, Kind, Limit, Millis, OneOf, Only, OutputLimit, OutputLimits,
+    Seconds, Size, Threads, YesNo,
+};
+use super::network::{
+    AuthClients, Bind, Binds, CLIENT_PORT, ENDPOINT_TYPES, Host, Ip, Optional, PORT, Seed, Seeds,
 };
 use super::secret::{Concealed, Secret};
 
@@ -103,10 +106,10 @@ const LOG_LEVELS: OneOf<LevelFilter> = OneOf(&[
 ]);
 
 settings! {
-    /// The address to listen on.
-    "bind" => bind: IpAddr = "127.0.0.1", AtStart, Loopback;
-    /// The port for clients. The cluster bus uses this port + 10000.
-    "port" => port: u16 = "6379", AtStart, Integer(1..=u16::MAX - BUS_PORT_OFFSET);
+    /// The addresses to listen on.
+    "bind" => bind: Vec<Bind> = "127.0.0.1", AtStart, Binds;
+    /// The port for clients without TLS. 0 means none.
+    "port" => port: u16 = "6379", AtStart, CLIENT_PORT;
     /// The data directory, created if missing. One node uses it at a time.
     "dir" => dir: PathBuf = "data", AtStart, Directory;
     /// Whether a new node owns every slot. With no, it owns none and can join a cluster.
@@ -177,6 +180,51 @@ settings! {
     "lfu-log-factor" => lfu_log_factor: u32 = "10", AnyTime, Integer(0..=i32::MAX as u32);
     /// Minutes in which an LFU counter loses one. 0 means never.
     "lfu-decay-time" => lfu_decay_time: u32 = "1", AnyTime, Integer(0..=i32::MAX as u32);
+    /// What nodes prove to each other, at least 16 bytes long. It also encrypts the bus.
+    "cluster-secret" => cluster_secret: Option<Concealed> = "", AtStart, Secret;
+    /// A second cluster secret that is accepted, while the nodes change from one to another.
+    "cluster-previous-secret" => cluster_previous_secret: Option<Concealed> = "", AtStart, Secret;
+    /// The port of the cluster bus. 0 means the client port + 10000.
+    "cluster-port" => cluster_port: u16 = "0", AtStart, PORT;
+    /// Where others reach this node, if not at its own address. A name is resolved every 2 s.
+    "cluster-announce-ip" => cluster_announce_ip: Option<String> = "", AtStart, Optional(Host);
+    /// Where clients reach this node, if not where other nodes do.
+    "cluster-announce-client-ip" => cluster_announce_client_ip: Option<IpAddr> = "", AtStart,
+        Optional(Ip);
+    /// This node's name for clients. Nodes that have lost it look there too.
+    "cluster-announce-hostname" => cluster_announce_hostname: Option<String> = "", AtStart,
+        Optional(Host);
+    /// What clients are told in place of port. 0 means the same.
+    "cluster-announce-port" => cluster_announce_port: u16 = "0", AtStart, PORT;
+    /// What clients are told in place of tls-port. 0 means the same.
+    "cluster-announce-tls-port" => cluster_announce_tls_port: u16 = "0", AtStart, PORT;
+    /// What nodes are told in place of the port of the bus. 0 means the same.
+    "cluster-announce-bus-port" => cluster_announce_bus_port: u16 = "0", AtStart, PORT;
+    /// How this node names others in redirections and CLUSTER SLOTS.
+    "cluster-preferred-endpoint-type" => cluster_preferred_endpoint_type: EndpointType = "ip",
+        AtStart, ENDPOINT_TYPES;
+    /// Where to ask for the addresses of nodes that have gone silent.
+    "cluster-seeds" => cluster_seeds: Vec<Seed> = "", AtStart, Seeds;
+    /// The port for clients that use TLS. 0 means none.
+    "tls-port" => tls_port: u16 = "0", AtStart, CLIENT_PORT;
+    /// The node's certificate, followed by any intermediate ones.
+    "tls-cert-file" => tls_cert_file: Option<PathBuf> = "", AtStart, Optional(Directory);
+    /// Its private key.
+    "tls-key-file" => tls_key_file: Option<PathBuf> = "", AtStart, Optional(Directory);
+    /// The certificate for the node's own calls, if the other is only for a server.
+    "tls-client-cert-file" => tls_client_cert_file: Option<PathBuf> = "", AtStart,
+        Optional(Directory);
+    /// Its private key.
+    "tls-client-key-file" => tls_client_key_file: Option<PathBuf> = "", AtStart,
+        Optional(Directory);
+    /// The authorities that sign the certificates of clients and nodes.
+    "tls-ca-cert-file" => tls_ca_cert_file: Option<PathBuf> = "", AtStart, Optional(Directory);
+    /// Whether a TLS client must show a certificate.
+    "tls-auth-clients" => tls_auth_clients: AuthClients = "yes", AtStart, AuthClients::CHOICES;
+    /// Whether nodes must show each other certificates.
+    "tls-cluster" => tls_cluster: bool = "no", AtStart, YesNo;
+    /// With yes, the same as tls-cluster, since replicas use the bus.
+    "tls-replication" => tls_replication: bool = "no", AtStart, YesNo;
     /// Whether the node speaks the cluster protocol.
     "cluster-enabled" => cluster_enabled: bool = "yes", AtStart,
         Only(YesNo, "yes", "a lone node is a cluster of one");

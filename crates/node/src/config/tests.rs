@@ -65,13 +65,44 @@ fn bare_durations_keep_their_redis_units() {
 }
 
 #[test]
-fn only_loopback_addresses_are_accepted() {
-    for address in ["127.0.0.1", "127.1.2.3", "::1"] {
-        assert_eq!(from_flag("bind", address).unwrap().bind.to_string(), address);
+fn any_address_beyond_loopback_exposes_the_node() {
+    for addresses in ["127.0.0.1", "127.1.2.3 -::1", "::ffff:127.0.0.1"] {
+        assert!(!from_flag("bind", addresses).unwrap().is_exposed(), "{addresses}");
     }
-    for address in ["0.0.0.0", "::", "192.0.2.1", "::ffff:192.0.2.1"] {
-        let error = from_flag("bind", address).unwrap_err().to_string();
-        assert!(error.contains("no authentication"), "{error}");
+    for addresses in ["0.0.0.0", "*", "::1 -::*", "192.0.2.1", "::ffff:192.0.2.1"] {
+        assert!(from_flag("bind", addresses).unwrap().is_exposed(), "{addresses}");
+    }
+    assert!(["", "-", "localhost", "::1,::2"].iter().all(|text| from_flag("bind", text).is_err()));
+}
+
+#[test]
+fn network_settings_that_cannot_work_together_are_refused() {
+    let pair = "tls-cert-file = 'c'\ntls-key-file = 'k'\n";
+    for (text, expected) in [
+        ("port = 0".to_owned(), "tls-port must be set"),
+        ("cluster-port = 6379".into(), "must all differ"),
+        ("tls-port = 7000".into(), "TLS needs tls-cert-file"),
+        (format!("{pair}tls-port = 7000"), "or tls-auth-clients no"),
+        (format!("{pair}tls-replication = true"), "needs tls-ca-cert-file"),
+        ("tls-client-key-file = 'k'".into(), "go together"),
+        ("cluster-secret = 'short'".into(), "at least 16 bytes"),
+        ("cluster-previous-secret = '0123456789abcdef'".into(), "needs cluster-secret"),
+    ] {
+        let error = from_file(&text, &[]).unwrap().check_network().unwrap_err();
+        assert!(error.contains(expected), "{text}: {error}");
+    }
+}
+
+#[test]
+fn the_bus_follows_the_port_that_it_follows_in_redis() {
+    for (text, port) in [
+        ("tls-port = 7000", 16379),
+        ("tls-port = 7000\ntls-cluster = true", 17000),
+        ("tls-port = 7000\nport = 0", 17000),
+        ("tls-cluster = true", 16379),
+        ("cluster-port = 9", 9),
+    ] {
+        assert_eq!(from_file(text, &[]).unwrap().bus_port(), port, "{text}");
     }
 }
 
@@ -93,8 +124,8 @@ fn a_bad_setting_names_the_file_the_key_and_what_is_allowed() {
     let error = |text| from_file(text, &[]).unwrap_err();
     assert_eq!(
         error("port = 60000"),
-        "\"FILE\": port cannot be \"60000\": argument must be between 1 and 55535 inclusive \
-         (allowed: 1 to 55535)"
+        "\"FILE\": port cannot be \"60000\": argument must be between 0 and 55535 inclusive \
+         (allowed: 0 to 55535)"
     );
     assert!(error("proto-max-bulk-len = \"1gb\"").ends_with("(allowed: 1mb to 512mb)"));
     assert!(error("databases = 16").ends_with("only database 0 (allowed: only \"1\")"));

@@ -99,6 +99,7 @@ impl Sender {
                 written => IoSlice::advance_slices(&mut unsent, written),
             }
         }
+        self.patiently(connection.flush()).await?;
         self.batch.clear();
         Ok(())
     }

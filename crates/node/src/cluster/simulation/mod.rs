@@ -50,7 +50,9 @@ impl Simulation {
         let bus = SocketAddr::from(([127, 0, 0, 1], port));
         let machine = self.network.plug_in(bus, disk, self.rng.fork());
         let settings = Settings {
-            address: Address { client: bus, bus },
+            address: tokio::sync::watch::Sender::new(Address { client: bus, bus }),
+            listing: Default::default(),
+            seeds: Vec::new(),
             bootstrap: false,
             node_timeout: Duration::from_secs(1).into(),
             routes: Arc::default(),
@@ -73,7 +75,7 @@ impl Simulation {
     }
 
     async fn restart(&mut self, n: usize) {
-        self.restart_on(n, self.control(n).settings.address.bus.port()).await;
+        self.restart_on(n, self.control(n).settings.address().bus.port()).await;
     }
 
     async fn shut_down(self) {
@@ -109,7 +111,7 @@ impl Simulation {
 
     async fn meet(&self, n: usize, other: usize) -> Result<(), Failure> {
         self.control(n)
-            .submit(Request::Meet { bus: self.control(other).settings.address.bus })
+            .submit(Request::Meet { bus: self.control(other).settings.address().bus })
             .await
     }
 

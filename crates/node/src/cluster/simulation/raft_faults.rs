@@ -42,7 +42,7 @@ async fn a_replica_leads_and_its_loss_with_a_master_delays_a_commit_little() {
         sleep(millis(800)).await;
         let asker = sim.rng.choice((0..6).filter(|n| !lost.contains(n)).collect::<Vec<_>>());
         let session = sim.control(asker.unwrap()).session();
-        let (seat, address) = (session.seat, session.settings.address);
+        let (seat, address) = (session.seat, session.settings.address());
         let change = mortise_slot_map::Change::SetAddress { seat, address };
         assert!(session.decide(Question::Propose(change), deadline).await.is_ok(), "seed {seed}");
         sim.shut_down().await;

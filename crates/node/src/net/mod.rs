@@ -1,0 +1,16 @@
+//! Listening, names and TLS, for the client ports and the bus alike.
+
+mod certificates;
+mod doorway;
+mod guard;
+mod listeners;
+mod locator;
+mod names;
+mod verifier;
+
+pub use certificates::Certificates;
+pub use doorway::Doorway;
+pub use guard::{Guard, Secured};
+pub use listeners::Listeners;
+pub use locator::Locator;
+pub use names::resolve;
