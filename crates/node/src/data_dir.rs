@@ -1,8 +1,9 @@
 //! Keeps two nodes from sharing a data directory.
 
-use std::fs::{DirBuilder, File, TryLockError};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{File, TryLockError};
 use std::path::Path;
+
+use mortise_persistence::disk::create_private_dir;
 
 use crate::NodeError;
 
@@ -12,10 +13,12 @@ pub struct DataDirLock {
 }
 
 impl DataDirLock {
-    /// Creates the directory if it is missing.
+    /// Creates the directory if it is missing, and keeps other users from its data.
     pub fn acquire(path: &Path) -> Result<Self, NodeError> {
         let failed = |cause| NodeError::Directory { path: path.into(), cause };
-        DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(failed)?;
+        if let Some(error) = create_private_dir(path, is_data).map_err(failed)? {
+            tracing::warn!(?path, %error, "other users may be able to read the data directory");
+        }
         let directory = File::open(path).map_err(failed)?;
         match directory.try_lock() {
             Ok(()) => Ok(Self { _directory: directory }),
@@ -23,4 +26,9 @@ impl DataDirLock {
             Err(TryLockError::Error(cause)) => Err(failed(cause)),
         }
     }
+}
+
+fn is_data(name: &str) -> bool {
+    name == "cluster"
+        || ["dump.rdb", "log.", "sync.spool"].iter().any(|start| name.starts_with(start))
 }

@@ -138,10 +138,10 @@ fn push_inline(
     let scan = scan_line(&input[at..], 0)?;
     if let Scan::Whole { bytes } = scan {
         let (start, first_span) = (batch.rewritten.len(), batch.spans.len());
-        let words = split_words(&input[at..at + bytes])?;
-        if words.first().is_some_and(|word| is_http(word)) {
+        if is_http(&input[at..at + bytes]) {
             return Err(ProtocolError::Http);
         }
+        let words = split_words(&input[at..at + bytes])?;
         encode_command(&mut batch.rewritten, &words);
         scan_array(&batch.rewritten[start..], limits, &mut batch.spans)?;
         batch.requests.push(Request {
@@ -155,8 +155,15 @@ fn push_inline(
 }
 
 /// Any web page can make a browser post to a local port, and the body's lines would run as commands.
-fn is_http(first_word: &[u8]) -> bool {
-    first_word.eq_ignore_ascii_case(b"POST") || first_word.eq_ignore_ascii_case(b"Host:")
+/// The first line is known by its shape, since a method can be a command too, as `GET` is.
+fn is_http(line: &[u8]) -> bool {
+    let words = || line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+    let is_version =
+        |word: &[u8]| matches!(word.strip_prefix(b"HTTP/"), Some([b'0'..=b'9', b'.', b'0'..=b'9']));
+    let is_telltale =
+        |word: &[u8]| word.eq_ignore_ascii_case(b"POST") || word.eq_ignore_ascii_case(b"Host:");
+    words().next().is_some_and(is_telltale)
+        || words().count() == 3 && words().next_back().is_some_and(is_version)
 }
 
 fn scan_line(request: &[u8], checked: usize) -> Result<Scan, ProtocolError> {
@@ -329,6 +336,9 @@ mod tests {
             ("*1\r\n$536870913\r\n", ProtocolError::BulkLength),
             ("*1\r\n$3\r\nPING\r\n", ProtocolError::LineEnd),
             ("POST / HTTP/1.1\r\n", ProtocolError::Http),
+            ("DEL /key HTTP/1.0\r\n\r\nFLUSHALL\r\n", ProtocolError::Http),
+            ("GET /it's HTTP/1.1\n", ProtocolError::Http),
+            ("PRI * HTTP/2.0\r\n", ProtocolError::Http),
             ("host: localhost\r\n", ProtocolError::Http),
             (&endless_header, ProtocolError::BulkLength),
             (&endless_line, ProtocolError::InlineTooLong),

@@ -7,13 +7,15 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{Read, Seek, SeekFrom};
 use std::net::{SocketAddr, TcpListener};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 use std::{env, io};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use mortise_client::Error;
+use mortise_persistence::disk::create_private_dir;
 use mortise_slot_map::BUS_PORT_OFFSET;
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process};
@@ -23,6 +25,7 @@ use tokio::time::sleep;
 use super::Plan;
 use crate::access::connect;
 use crate::cluster::{POLL_INTERVAL, REPLY_TIMEOUT};
+use crate::complain;
 use crate::serve::STOP_WITH_STDIN;
 
 /// A killed process gives up its lock and its ports in no fixed order.
@@ -92,12 +95,16 @@ impl<'a> LocalNode<'a> {
         self.require_free(self.port + BUS_PORT_OFFSET).await?;
 
         let unusable = || format!("cannot use the directory {dir:?}");
-        fs::create_dir_all(dir).with_context(unusable)?;
-        let log = File::options().append(true).create(true).open(self.log_path());
-        let log = log.with_context(unusable)?;
+        let is_own =
+            |name: &str| name.split('.').next().is_some_and(|port| port.parse::<u16>().is_ok());
+        if let Some(error) = create_private_dir(dir, is_own).with_context(unusable)? {
+            complain(&anyhow!(error).context(format!("other users may be able to read {dir:?}")));
+        }
+        let open = |path| File::options().append(true).create(true).mode(0o600).open(path);
+        let log = open(self.log_path()).with_context(unusable)?;
         log.try_lock().with_context(unusable)?;
         // Emptied first, so that the lock never vouches for an earlier run's process id.
-        fs::write(self.path("pid"), "").with_context(unusable)?;
+        open(self.path("pid")).and_then(|file| file.set_len(0)).with_context(unusable)?;
         let log_offset = log.metadata()?.len();
 
         let mut command = Command::new(env::current_exe()?);

@@ -2,6 +2,7 @@
 
 mod named;
 mod orphan;
+mod private;
 mod real;
 #[cfg(feature = "sim")]
 mod sim;
@@ -11,6 +12,7 @@ use std::path::Path;
 
 pub use named::FileReader;
 pub(crate) use named::{Dir, File};
+pub use private::create_private_dir;
 pub use real::RealDisk;
 #[cfg(feature = "sim")]
 pub use sim::SimDisk;
