@@ -18,7 +18,10 @@ use serde::{Deserialize, Serialize};
 
 pub use self::moves::{MAX_MOVES, Move, MoveId};
 pub use self::open::OpenSlot;
-use crate::{Address, Council, Listing, Node, NodeId, Seat, Shard, ShardId, SlotSet, Topology};
+use crate::{
+    Address, Council, Listing, MAX_USERS_BYTES, Node, NodeId, Seat, Shard, ShardId, SlotSet,
+    Topology, UsersChange,
+};
 
 /// Keeps a slot map within one bus frame.
 pub const MAX_NODES: usize = 4096;
@@ -105,6 +108,7 @@ pub enum Change {
         slot: u16,
         turned_at: u64,
     },
+    SetUsers(UsersChange),
 }
 
 /// What a lone node brings to the cluster that it joins.
@@ -158,6 +162,8 @@ pub enum Refusal {
     TooManyMoves,
     #[error("Slot {0} is open: finish its migration first, as redis-cli --cluster fix does")]
     SlotOpen(u16),
+    #[error("The names and rules of all users may take at most {MAX_USERS_BYTES} bytes")]
+    TooManyUsers,
 }
 
 impl Topology {
@@ -172,6 +178,7 @@ impl Topology {
     fn make(&mut self, change: &Change) -> Result<(), Refusal> {
         match change {
             Change::Join { newcomer, seen_epoch } => self.join(newcomer, *seen_epoch),
+            Change::SetUsers(change) => self.set_users(change),
             Change::Forget { seat } => self.forget(*seat),
             Change::SetAddress { seat, address } => self.set_address(*seat, *address),
             Change::SetListing { seat, listing } => self.set_listing(*seat, listing),

@@ -8,7 +8,9 @@ use std::net::SocketAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Listing, Move, MoveId, NodeId, OpenSlot, Opening, Route, Routes, SLOT_COUNT, SlotSet};
+use crate::{
+    Listing, Move, MoveId, NodeId, OpenSlot, Opening, Route, Routes, SLOT_COUNT, SlotSet, Users,
+};
 
 /// Where a node's bus listens, counted from its client port.
 pub const BUS_PORT_OFFSET: u16 = 10000;
@@ -90,6 +92,7 @@ pub struct Topology {
     pub(crate) moves: BTreeMap<MoveId, Move>,
     pub(crate) open_slots: BTreeMap<u16, OpenSlot>,
     pub(crate) listings: BTreeMap<NodeId, Listing>,
+    pub(crate) users: Users,
 }
 
 impl Topology {
@@ -123,6 +126,7 @@ impl Topology {
             moves: BTreeMap::new(),
             open_slots: BTreeMap::new(),
             listings: BTreeMap::new(),
+            users: Users::default(),
         }
     }
 

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ClusterId, Council, Listing, Move, MoveId, Node, NodeId, OpenSlot, Shard, ShardId, Topology,
+    Users,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -39,6 +40,7 @@ enum Addition {
     Moves(BTreeMap<MoveId, Move>),
     Listings(BTreeMap<NodeId, Listing>),
     OpenSlots(BTreeMap<u16, OpenSlot>),
+    Users(Users),
 }
 
 impl From<Topology> for Written {
@@ -52,6 +54,9 @@ impl From<Topology> for Written {
         }
         if !map.open_slots.is_empty() {
             additions.push(Addition::OpenSlots(map.open_slots));
+        }
+        if map.users.revision() > 0 {
+            additions.push(Addition::Users(map.users));
         }
         let Topology { cluster, epoch, freed_at, founded_at, nodes, shards, forgotten, .. } = map;
         let Council { leader, voters, learners, joint } = map.council;
@@ -90,6 +95,7 @@ impl From<Written> for Topology {
                 }
                 Addition::Moves(moves) => map.moves = moves,
                 Addition::Listings(listings) => map.listings = listings,
+                Addition::Users(users) => map.users = users,
             }
         }
         map
