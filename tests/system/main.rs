@@ -14,6 +14,7 @@ mod functions;
 mod lock_guard;
 mod locks;
 mod memory;
+mod moves;
 mod network;
 mod persistence;
 mod protocol;

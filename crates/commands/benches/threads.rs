@@ -123,6 +123,7 @@ fn main() -> ExitCode {
         hub: Arc::default(),
         observers: Arc::default(),
         long_work: Default::default(),
+        moves: Default::default(),
         replication: Arc::new(ReplicationStatus::default()),
     });
     let value = "v".repeat(32);

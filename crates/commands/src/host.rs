@@ -51,6 +51,6 @@ pub trait Host: Send + Sync {
         0
     }
 
-    /// Frees all of the node's keys, which are in `flushed`, on a thread that serves no client.
+    /// Frees the keys of emptied slots on a thread that serves no client.
     fn free(&self, flushed: Flushed);
 }

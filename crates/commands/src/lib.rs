@@ -31,6 +31,7 @@ mod list;
 pub mod lock;
 mod long_work;
 mod memory;
+pub mod moving;
 mod observers;
 mod outbox;
 mod persistence;

@@ -11,6 +11,7 @@ use mortise_store::{ExpiryMode, Keyspace};
 
 use crate::cluster::ClusterControl;
 use crate::long_work::LongWork;
+use crate::moving::Moves;
 use crate::observers::Observers;
 use crate::pubsub::Hub;
 use crate::replication::Replication;
@@ -32,6 +33,7 @@ pub struct Server {
     pub hub: Arc<Hub>,
     pub observers: Arc<Observers>,
     pub long_work: LongWork,
+    pub moves: Moves,
     pub libraries: Arc<Shelf>,
     pub scripts: Scripts,
     /// Set until the stored data is in memory.

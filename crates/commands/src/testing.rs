@@ -119,6 +119,7 @@ impl TestClient {
             hub: Arc::default(),
             observers: Arc::default(),
             long_work: Default::default(),
+            moves: Default::default(),
             replication: Arc::new(ReplicationStatus::default()),
         };
         Self::connect(Arc::new(server), journal)

@@ -178,7 +178,8 @@ impl Host for NodeHost {
 
     fn free(&self, flushed: Flushed) {
         let bytes = self.measure_memory().start().saturating_sub(self.empty_bytes);
-        let pending = reclaim::Pending::new(bytes);
+        let (gone, kept) = (flushed.key_count() as f64, self.data.keyspace.key_count() as f64);
+        let pending = reclaim::Pending::new((bytes as f64 * gone / (gone + kept)) as usize);
         self.data.machine.run_blocking(Box::new(move || drop((flushed, pending))));
     }
 }

@@ -5,7 +5,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
-use mortise_commands::cluster::StaleKeys;
 use mortise_commands::{Expirer, Server};
 use tokio::task::yield_now;
 use tokio::time::sleep;
@@ -18,15 +17,13 @@ const EXPIRY_PERIOD: Duration = Duration::from_millis(100);
 const EXPIRY_BUDGET: Duration = Duration::from_millis(1);
 const EXPIRY_REST: Duration = Duration::from_millis(3);
 
-/// Removes expired keys, and those of slots that other nodes now own.
-pub async fn remove_dead_keys(server: &Server) -> Infallible {
-    let (mut expirer, mut stale) = (Expirer::default(), StaleKeys::default());
+pub async fn remove_expired_keys(server: &Server) -> Infallible {
+    let mut expirer = Expirer::default();
     loop {
         let deadline = Instant::now() + EXPIRY_BUDGET;
         let has_time = || Instant::now() < deadline;
-        let unfinished = stale.run(server, has_time)
-            | expirer.run(server, unix_ms(), has_time)
-            | server.hub.tracker.tidy(has_time);
+        let unfinished =
+            expirer.run(server, unix_ms(), has_time) | server.hub.tracker.tidy(has_time);
         server.journal.flush();
         sleep(if unfinished { EXPIRY_REST } else { EXPIRY_PERIOD }).await;
     }

@@ -21,6 +21,7 @@ mod host;
 mod housekeeping;
 mod machine;
 mod memory;
+mod moving;
 mod net;
 mod pubsub;
 mod replication;

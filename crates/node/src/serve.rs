@@ -21,6 +21,7 @@ use crate::data::{Dataset, SaveError, Saver};
 use crate::data_dir::DataDirLock;
 use crate::host::{NodeHost, Shutdown};
 use crate::machine::{Machine, RealMachine};
+use crate::moving::Mover;
 use crate::net::Certificates;
 use crate::pubsub::Dispatcher;
 use crate::replication::{Replicator, Requests};
@@ -82,6 +83,7 @@ impl Parts {
             duty: data.duty.clone(),
             observers: Arc::default(),
             long_work: Default::default(),
+            moves: Default::default(),
             replication: Arc::new(Requests(replicator.clone())),
             journal: data.stream.clone(),
             cluster: cluster.clone(),
@@ -121,6 +123,8 @@ async fn run(config: Config) -> Result<(), NodeError> {
     let dispatcher = Arc::new(Dispatcher::new(cluster.peers()));
     server.hub.connect(dispatcher.clone());
     pubsub.spawn(dispatcher.run(server.clone()));
+    let moves = thread_named("moves")?;
+    moves.spawn(Arc::new(Mover::new(data.clone(), server.clone(), cluster.peers())).run());
     let keeper = memory::Keeper::start(server.clone())?;
     let threads = IoThreads::start(thread_count, &shared)?;
     let (loaded, failures) = start_loading(&data, &config.load())?;
@@ -130,7 +134,7 @@ async fn run(config: Config) -> Result<(), NodeError> {
     tracing::info!(%address, threads = thread_count, "ready to accept connections");
     let outcome = tokio::select! {
         never = clients::accept(ports, &threads, &shared) => match never {},
-        never = housekeeping::remove_dead_keys(&server) => match never {},
+        never = housekeeping::remove_expired_keys(&server) => match never {},
         never = housekeeping::close_idle_clients(&server, &config) => match never {},
         never = housekeeping::tend_blocked_clients(&server) => match never {},
         never = saver.keep() => match never {},
@@ -140,6 +144,8 @@ async fn run(config: Config) -> Result<(), NodeError> {
         () = wind_down(shutdown_requests, &server, &data, &replicator, &saver, &config) => Ok(()),
     };
     drop((threads, keeper));
+    // It may be waiting for a slot that a script never lets go of.
+    moves.shutdown_background();
     // From outside a runtime, dropping one waits for its thread.
     std::thread::scope(|scope| drop(scope.spawn(|| drop((replication, pubsub)))));
     cluster.stop();

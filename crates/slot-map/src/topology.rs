@@ -230,6 +230,7 @@ impl Topology {
         .with_my_shard(&own.unwrap_or_default())
         .with_open_slots(self.open_slots_of(me).map(|(slot, open)| (slot, opening(slot, open))))
         .with_tls_ports(self.listings.keys().filter_map(|&node| self.endpoint(me, node)))
+        .with_incoming(self.incoming_slots(me))
     }
 }
 

@@ -5,15 +5,15 @@
 //! reaches such an entry first, the snapshot's walk or a command about to change it, hands it to the
 //! sink and flips its mark. New entries are born marked.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed, Ordering::SeqCst};
 
-use mortise_slot_map::SLOT_COUNT;
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::entry::Entry;
 use crate::hash::KeyHash;
-use crate::keyspace::{AllSlots, Keyspace};
+use crate::keyspace::{AllSlots, Keyspace, SlotGuard};
 use crate::table::Table;
 
 /// Entries visited under one hold of a slot's lock.
@@ -55,7 +55,8 @@ impl Capture {
 pub struct Snapshot<'a> {
     keyspace: &'a Keyspace,
     capture: Arc<Capture>,
-    next_slot: u16,
+    /// Those that the walk has yet to finish with.
+    slots: Range<u16>,
     /// The flushed table being walked, once the slots are done.
     orphan: Option<(Table, bool)>,
     next_hash: KeyHash,
@@ -64,21 +65,33 @@ pub struct Snapshot<'a> {
 impl<'a> AllSlots<'a> {
     /// Starts a snapshot of this instant, or returns `None` while another is running.
     pub fn begin_snapshot(&mut self, sink: Arc<dyn SnapshotSink>) -> Option<Snapshot<'a>> {
-        let keyspace = self.slots()[0].keyspace;
+        Snapshot::begin(self.slots(), sink)
+    }
+}
+
+impl<'a> SlotGuard<'a> {
+    /// As [`AllSlots::begin_snapshot`], for this slot alone.
+    pub fn begin_snapshot(&mut self, sink: Arc<dyn SnapshotSink>) -> Option<Snapshot<'a>> {
+        Snapshot::begin(std::slice::from_mut(self), sink)
+    }
+}
+
+impl<'a> Snapshot<'a> {
+    fn begin(consecutive: &mut [SlotGuard<'a>], sink: Arc<dyn SnapshotSink>) -> Option<Self> {
+        let SlotGuard { keyspace, number: first, .. } = consecutive[0];
         if keyspace.is_captured.swap(true, SeqCst) {
             return None;
         }
         let capture =
             Arc::new(Capture { sink, abandoned: false.into(), orphans: Mutex::default() });
-        for guard in self.slots() {
+        for guard in &mut *consecutive {
             guard.slot.mark ^= true;
             guard.slot.capture = Some(capture.clone());
         }
-        Some(Snapshot { keyspace, capture, next_slot: 0, orphan: None, next_hash: KeyHash(0) })
+        let slots = first..first + consecutive.len() as u16;
+        Some(Self { keyspace, capture, slots, orphan: None, next_hash: KeyHash(0) })
     }
-}
 
-impl Snapshot<'_> {
     /// Visits a few entries under a slot's lock. Returns false once every entry has been seen, after
     /// which the sink is not called again. The caller must hold no slot.
     pub fn step(&mut self, mut visit: impl FnMut(&Entry)) -> bool {
@@ -93,16 +106,16 @@ impl Snapshot<'_> {
             *next_hash = next.unwrap_or(KeyHash(0));
             next.is_none()
         };
-        if usize::from(self.next_slot) < SLOT_COUNT {
-            let mut guard = self.keyspace.lock(self.next_slot).slot;
+        if !self.slots.is_empty() {
+            let mut guard = self.keyspace.lock(self.slots.start).slot;
             let slot = &mut *guard;
             if slot.capture.is_none() || finishes(&mut slot.table, slot.mark) {
                 slot.capture = None;
-                (self.next_slot, self.next_hash) = (self.next_slot + 1, KeyHash(0));
+                (self.slots.start, self.next_hash) = (self.slots.start + 1, KeyHash(0));
             }
             // The next step may want this slot again, and commands that wait for it go first.
             MutexGuard::unlock_fair(guard);
-            if usize::from(self.next_slot) == SLOT_COUNT {
+            if self.slots.is_empty() {
                 self.keyspace.is_captured.store(false, SeqCst);
             }
             return true;
@@ -126,6 +139,8 @@ impl Drop for Snapshot<'_> {
 
 #[cfg(test)]
 mod tests {
+    use mortise_slot_map::SLOT_COUNT;
+
     use super::*;
     use crate::{Activity, ExpiryMode, Now, Ttl};
 

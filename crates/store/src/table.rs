@@ -40,6 +40,9 @@ impl Table {
     pub fn with_room(keys: usize) -> Self {
         // Keys do not spread quite evenly, so the average segment stays well short of splitting.
         let wanted = keys.div_ceil(MAX_SEGMENT_LEN * 7 / 8);
+        if wanted <= 1 {
+            return Self::One(Segment::with_room(0, keys));
+        }
         let count = wanted.next_power_of_two().min(1 << MAX_DEPTH);
         let (depth, room_for) = (count.ilog2() as u8, (keys / count).min(MAX_SEGMENT_LEN));
         Self::Many(Box::new(Directory {

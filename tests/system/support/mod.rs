@@ -3,6 +3,7 @@
 mod cluster;
 mod connection;
 mod dataset;
+mod moves;
 mod node;
 mod ports;
 mod process;

@@ -131,7 +131,9 @@ fn list_modules(call: &mut NodeCall, _: Args) -> Outcome {
 }
 
 fn dbsize(call: &mut NodeCall, _: Args) -> Outcome {
-    call.out.integer(call.server.keyspace.key_count() as i64);
+    let (keyspace, routes) = (&call.server.keyspace, call.server.routes.load());
+    let incoming: u64 = routes.incoming().iter().map(|slot| keyspace.key_count_in(slot)).sum();
+    call.out.integer(keyspace.key_count().saturating_sub(incoming) as i64);
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! Bloom filters, with RedisBloom's commands.
 
 mod adding;
+mod chunks;
 mod reading;
 #[cfg(test)]
 mod tests;
@@ -33,4 +34,8 @@ pub const COMMANDS: &[Command] = &[
     read("bf.card", 2, reading::card).docs("key", "Counts the items that were new when they were added."),
     read("bf.info", -2, reading::info)
         .docs("key [CAPACITY | SIZE | FILTERS | ITEMS | EXPANSION]", "Describes a filter."),
+    read("bf.scandump", 3, chunks::scan_dump)
+        .docs("key iterator", "Returns the next part of a filter, for BF.LOADCHUNK."),
+    write("bf.loadchunk", 4, chunks::load_chunk)
+        .docs("key iterator data", "Builds a filter from the parts that BF.SCANDUMP gave."),
 ];

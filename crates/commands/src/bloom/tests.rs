@@ -72,3 +72,28 @@ fn the_stored_bits_of_an_item_never_change() {
         )
     );
 }
+
+#[test]
+fn chunks_that_do_not_fit_a_filter_are_refused() {
+    let shape = |bytes: u64| {
+        let numbers = [0.01f64.to_bits(), 2, 5, 0, 8, bytes].into_iter().flat_map(u64::to_le_bytes);
+        format!("\"{}\"", numbers.map(|byte| format!("\\x{byte:02x}")).collect::<String>())
+    };
+    TestClient::new().check(&format!(
+        "BF.LOADCHUNK f 2 abcd => -ERR not found
+         BF.LOADCHUNK f 1 abcd => -ERR received bad data
+         BF.LOADCHUNK f 1 {huge} => -ERR received bad data
+         BF.LOADCHUNK f 1 {empty} => -ERR received bad data
+         BF.LOADCHUNK f 1 {small} => +OK
+         BF.LOADCHUNK f 1 {small} => -ERR item exists
+         BF.LOADCHUNK f 2 abc => -ERR received bad data
+         BF.LOADCHUNK f 3 abcd => -ERR received bad data
+         BF.LOADCHUNK f 0 abcd => -ERR received bad data
+         BF.LOADCHUNK f 2 abcd => +OK
+         BF.SCANDUMP f 1 => *2 :2 $4 abcd
+         BF.SCANDUMP f 2 => *2 :0 $0",
+        huge = shape(1 << 40),
+        empty = shape(0),
+        small = shape(4),
+    ));
+}

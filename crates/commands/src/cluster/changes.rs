@@ -29,12 +29,7 @@ impl Named {
         if args.len() % 2 == 1 {
             return Err(Error::arity(command));
         }
-        let range = |at: usize| match (slot(&args[at])?, slot(&args[at + 1])?) {
-            (start, end) if start <= end => Ok(start..=end),
-            (start, end) => Err(Error::new(format!(
-                "ERR start slot number {start} is greater than end slot number {end}"
-            ))),
-        };
+        let range = |at: usize| slot_range(&args[at], &args[at + 1]);
         (2..args.len()).step_by(2).map(range).collect::<Result<_, _>>().map(Self)
     }
 
@@ -49,6 +44,15 @@ impl Named {
             }
         }
         Ok(self.0.iter().cloned().collect())
+    }
+}
+
+pub fn slot_range(start: &[u8], end: &[u8]) -> Result<RangeInclusive<u16>, Error> {
+    match (slot(start)?, slot(end)?) {
+        (start, end) if start <= end => Ok(start..=end),
+        (start, end) => Err(Error::new(format!(
+            "ERR start slot number {start} is greater than end slot number {end}"
+        ))),
     }
 }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use mortise_gossip::{Health, PeerStatus};
 use mortise_locks::{Op, Outcome, Query, Report};
-use mortise_slot_map::{Address, ClusterId, NodeId, Refusal, ShardId, SlotSet, Topology};
+use mortise_slot_map::{Address, ClusterId, MoveId, NodeId, Refusal, ShardId, SlotSet, Topology};
 
 use crate::Error;
 use crate::lock::{Departure, LockFailure, LockReply};
@@ -30,6 +30,8 @@ pub trait ClusterControl: Send + Sync {
     fn submit(&self, request: Request) -> Pending<()>;
 
     fn set_node_timeout(&self, timeout: Duration);
+
+    fn new_move_id(&self) -> Result<MoveId, Failure>;
 
     /// Offers changes to function libraries to the other masters. Completes once each that can be
     /// reached has taken them.
@@ -160,6 +162,10 @@ impl ClusterControl for ClusterView {
     }
 
     fn set_node_timeout(&self, _: Duration) {}
+
+    fn new_move_id(&self) -> Result<MoveId, Failure> {
+        Err(Failure::NoQuorum)
+    }
 
     fn announce_libraries(&self, _: Vec<Vec<u8>>) -> Pending<()> {
         Box::pin(async { Ok(()) })

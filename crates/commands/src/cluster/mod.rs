@@ -10,13 +10,14 @@ mod stale_keys;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use changes::slot_range;
 pub use control::{ClusterControl, ClusterView, Failure, LocalMap, Pending, Request, standalone};
 use mortise_resp::Args;
-pub use stale_keys::StaleKeys;
 
 use crate::call::NodeCall;
 use crate::command::{Categories, Command, Flags, NodeHandler, Tip};
 use crate::error::Outcome;
+use crate::moving::commands as moves;
 
 pub const COMMANDS: &[Command] = &[
     Command::container("cluster", SUBCOMMANDS).docs("", "Shows and changes the cluster."),
@@ -39,6 +40,8 @@ const SUBCOMMANDS: &[Command] = &[
         .docs("slot ...", "Gives unassigned slots to this node."),
     change("cluster|addslotsrange", -4, changes::add_slot_ranges)
         .docs("<start end> ...", "Gives ranges of unassigned slots to this node."),
+    change("cluster|cancelslotmigrations", 2, moves::cancel)
+        .docs("", "Rolls back the slot moves that this node takes part in."),
     Command::node("cluster|countkeysinslot", 3, slot_keys::count)
         .flags(&[Flags::STALE])
         .docs("slot", "Counts this node's keys in a slot."),
@@ -57,6 +60,8 @@ const SUBCOMMANDS: &[Command] = &[
         .flags(&[Flags::STALE])
         .tips(&[Tip::Nondeterministic])
         .docs("slot count", "Lists some of this node's keys in a slot."),
+    change("cluster|getslotmigrations", 2, moves::list)
+        .docs("", "Lists this node's recent slot moves, newest first."),
     Command::help("cluster|help"),
     report("cluster|info", reports::info).docs("", "Sums up the state of the cluster."),
     Command::node("cluster|keyslot", 3, slot_keys::key_slot)
@@ -64,6 +69,10 @@ const SUBCOMMANDS: &[Command] = &[
         .docs("key-name", "Returns the slot of a key."),
     change("cluster|meet", -4, changes::meet)
         .docs("ip port [bus-port]", "Puts this node and another in one cluster."),
+    change("cluster|migrateslots", -7, moves::start).docs(
+        "<SLOTSRANGE <start end> ... NODE node-id> ...",
+        "Starts moving slots of this node, with their keys, to other masters.",
+    ),
     report("cluster|myid", reports::my_id).tips(&[]).docs("", "Returns this node's id."),
     report("cluster|myshardid", reports::my_shard_id).docs("", "Returns this node's shard id."),
     report("cluster|nodes", reports::nodes).docs("", "Describes each node on a line of text."),

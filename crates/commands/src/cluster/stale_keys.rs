@@ -3,110 +3,75 @@
 //! Giving up a slot deletes nothing, so that taking it straight back loses nothing.
 
 use std::sync::atomic::Ordering::Acquire;
-use std::task::Poll;
 
-use mortise_slot_map::{ClusterId, SlotSet};
-use mortise_store::{Activity, Cursor, ExpiryMode, Now};
+use mortise_slot_map::SlotSet;
+use mortise_store::{Activity, ExpiryMode, Flushed, Now};
 
 use super::LocalMap;
-use super::slot_keys::KEYS_PER_STEP;
 use crate::engine::Scope;
 use crate::journal::Effects;
+use crate::moving::CLEAR_EFFECT;
 use crate::{Admission, Counter, Error, Role, Server};
 
 const ROLE_CHANGE_WAITS: usize = 100;
 
-/// Clears, in the background, the slots that other nodes own.
-#[derive(Default)]
-pub struct StaleKeys {
-    /// The map that the round in progress, or the last one, is for.
-    version: Option<(ClusterId, u64)>,
-    /// Where that round goes on from; `None` once it is over.
-    next: Option<Cursor>,
-}
-
-impl StaleKeys {
-    /// Deletes keys for as long as `has_time` allows. Returns whether there is more to do now.
-    pub fn run(&mut self, server: &Server, mut has_time: impl FnMut() -> bool) -> bool {
-        let LocalMap { me, topology } = server.cluster.map();
-        let version = Some((topology.cluster(), topology.epoch()));
-        if self.version != version {
-            *self = Self { version, next: Some(Cursor::start_of(0)) };
-        }
+impl Server {
+    /// Empties the slots that other nodes own, except the `spared`. A busy one is left for later.
+    pub fn drop_stale_keys(&self, spared: &SlotSet) {
+        let LocalMap { me, topology } = self.cluster.map();
         // A replica gets the deletions from its master.
-        if self.next.is_none() || !topology.is_master(me) || server.loading.load(Acquire) {
-            return false;
+        if !topology.is_master(me) || self.loading.load(Acquire) {
+            return;
         }
         let foreign = topology.assigned().without(&topology.current_slots(me));
-        while let Some(cursor) = self.next {
-            let mut following = None;
-            if foreign.contains(cursor.slot()) {
-                let is_admitted = matches!(server.admit(0), Admission::Open | Admission::Unlogged);
-                if !is_admitted || !has_time() {
-                    return is_admitted;
-                }
-                let Ok(after) = delete_some(server, cursor) else { return false };
-                following = after;
-            }
-            self.next = following.or_else(|| server.keyspace.next_occupied_slot(cursor.slot()));
-        }
-        false
+        empty(self, &foreign.without(spared)).ok();
     }
 }
 
-/// Empties `slots`, which this node is about to take, letting other connections run between steps.
+/// Empties `slots`, which this node is about to take.
 pub async fn clear(server: &Server, slots: &SlotSet) -> Result<(), Error> {
     // A node that has just left a cluster is about to become the master of a new one.
     for _ in (0..ROLE_CHANGE_WAITS).take_while(|_| server.duty.load().role == Role::Changing) {
         server.journal.next_change().await;
     }
-    for slot in slots.iter() {
-        let mut next = (server.keyspace.key_count_in(slot) > 0).then(|| Cursor::start_of(slot));
-        while let Some(cursor) = next {
-            while server.admit(0) == Admission::Backlogged {
-                server.journal.next_change().await;
-            }
-            next = delete_some(server, cursor)?;
-            yield_now().await;
-        }
+    while !empty(server, slots)? {
+        server.journal.next_change().await;
     }
     // Or a crash could bring the keys back after the slots are this node's.
     server.journal.settled().await;
     Ok(())
 }
 
-/// Deletes a few keys from `cursor` on, and logs it. Returns where to go on from.
-fn delete_some(server: &Server, cursor: Cursor) -> Result<Option<Cursor>, Error> {
-    let Ok(mut slot) = server.lock_soon(cursor.slot()) else { return Ok(Some(cursor)) };
+/// Returns whether no slot had to be left for later.
+fn empty(server: &Server, slots: &SlotSet) -> Result<bool, Error> {
+    let mut flushed = Flushed::default();
+    let mut occupied = slots.iter().filter(|&slot| server.keyspace.key_count_in(slot) > 0);
+    let outcome =
+        occupied.try_fold(true, |all, slot| Ok(empty_one(server, slot, &mut flushed)? && all));
+    if flushed.key_count() > 0 {
+        server.clients.count(Counter::Writes, flushed.key_count());
+        server.journal.flush();
+        server.host.free(flushed);
+    }
+    outcome
+}
+
+fn empty_one(server: &Server, number: u16, flushed: &mut Flushed) -> Result<bool, Error> {
+    let Ok(mut slot) = server.lock_soon(number) else { return Ok(false) };
     // It has become this shard's meanwhile, and whoever took it cleared it first.
-    if server.routes.load().is_in_my_shard(cursor.slot()) {
-        return Ok(None);
+    if server.routes.load().holds_keys_of(number) {
+        return Ok(true);
     }
     let (mut effects, mut activity) = (Effects::default(), Activity::default());
     match server.admit(0) {
         Admission::Refused(error) => return Err(error),
+        Admission::Backlogged => return Ok(false),
         admission => effects.begin(&admission),
     }
-    let mut keys = Vec::new();
-    let next = slot.scan(cursor, KEYS_PER_STEP, |entry| keys.push(entry.key().to_vec()));
+    effects.log(&[CLEAR_EFFECT, itoa::Buffer::new().format(number).as_bytes()]);
     let now = Now { unix_ms: 0, expiry_mode: ExpiryMode::Ignore };
-    for key in &keys {
-        slot.db(now, &mut activity).remove(key);
-        effects.log(&[b"DEL", key]);
-    }
-    Scope { server, now, activity: &mut activity, effects: &mut effects }.finish_alone(&mut slot);
-    server.clients.count(Counter::Writes, activity.writes);
-    Ok(next)
-}
-
-async fn yield_now() {
-    let mut has_yielded = false;
-    std::future::poll_fn(|context| {
-        if std::mem::replace(&mut has_yielded, true) {
-            return Poll::Ready(());
-        }
-        context.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
+    let mut scope = Scope { server, now, activity: &mut activity, effects: &mut effects };
+    scope.flush(&mut slot, flushed);
+    scope.finish_alone(&mut slot);
+    Ok(true)
 }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use mortise_gossip::{Health, PeerStatus};
 use mortise_slot_map::{Address, Change, ClusterId, NodeId, ShardId, SlotSet, Topology};
 
-use super::{ClusterView, LocalMap, StaleKeys};
+use super::{ClusterView, LocalMap};
 use crate::testing::TestClient;
 
 const ME: NodeId = NodeId([0xaa; 20]);
@@ -123,12 +123,12 @@ fn a_replica_leaves_stale_keys_to_its_master() {
     client.send("SET bar v");
     client.server.routes.store(Arc::new(map.routes(ME, &SlotSet::default(), |_| false)));
     Arc::get_mut(&mut client.server).unwrap().cluster = Arc::new(view);
-    assert!(!StaleKeys::default().run(&client.server, || true));
+    client.server.drop_stale_keys(&SlotSet::default());
     assert_eq!(client.server.keyspace.key_count(), 1);
 }
 
 #[test]
-fn keys_in_another_nodes_slots_are_deleted_in_steps_and_logged() {
+fn keys_in_another_nodes_slots_are_dropped_at_once_and_logged() {
     let mut client = client_with_peer(Health::Healthy);
     // "bar" is in slot 5061, and "foo" in 12182.
     (0..1000).for_each(|n| drop(client.send(&format!("SET {{bar}}{n} v"))));
@@ -136,15 +136,9 @@ fn keys_in_another_nodes_slots_are_deleted_in_steps_and_logged() {
     let routes = client.server.cluster.map().topology.routes(ME, &SlotSet::default(), |_| false);
     client.server.routes.store(Arc::new(routes));
 
-    let (mut stale, mut turns) = (StaleKeys::default(), 0);
-    while stale.run(&client.server, {
-        let mut steps = 0..1;
-        move || steps.next().is_some()
-    }) {
-        turns += 1;
-        assert!(turns < 100);
-    }
-    assert!(turns > 1);
+    client.server.drop_stale_keys(&(5061..=5061).into());
+    assert_eq!(client.server.keyspace.key_count(), 1001);
+    client.server.drop_stale_keys(&SlotSet::default());
     assert_eq!(client.server.keyspace.key_count(), 1);
-    assert_eq!(client.logged().iter().filter(|line| line.starts_with("DEL {bar}")).count(), 1000);
+    assert_eq!(client.logged()[1001..], ["MORTISE.CLEAR 5061"]);
 }

@@ -1,5 +1,7 @@
 //! Emptying the node: the one write that spans slots.
 
+use std::sync::atomic::Ordering::SeqCst;
+
 use mortise_store::Flushed;
 
 use super::locks::Retry;
@@ -27,6 +29,7 @@ impl NodeCall<'_, '_> {
         let mut flushed = Flushed::default();
         self.locks.all_held().for_each(|slot| scope.flush(slot, &mut flushed));
         self.effects.log(&[b"FLUSHALL"]);
+        self.server.moves.flushes.fetch_add(1, SeqCst);
         self.effects.outbox.note_flush();
         self.activity.writes += flushed.key_count();
         self.locks.may_retry = false;

@@ -1,5 +1,6 @@
 //! Runs requests: parse a batch, plan it, then execute it in windows of locked slots.
 
+mod adoption;
 mod atomic;
 mod executor;
 mod expirer;

@@ -3,12 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use mortise_persistence::rdb;
 use mortise_resp::{Args, Batch, Replies, RequestParser};
 use mortise_scripting::{REVISION_EFFECT, Revision};
 use mortise_slot_map::SLOT_COUNT;
 use mortise_store::{Activity, ExpiryMode, Flushed, Keyspace, Now, Place, SlotGuard};
 
 use super::BATCH_REQUESTS;
+use super::adoption::Adoption;
 use super::locks::Locks;
 use super::plan::{Restriction, SlotStep, Step};
 use super::scope::Scope;
@@ -16,7 +18,7 @@ use super::window::Window;
 use crate::call::SlotCall;
 use crate::error::Outcome;
 use crate::journal::Effects;
-use crate::{Error, Limits, Server};
+use crate::{Error, Gate, Limits, Server, moving};
 
 /// The effect, named as Redis names its own notes to replicas, that changes no key.
 pub const NOTE_COMMAND: &[u8] = b"REPLCONF";
@@ -83,6 +85,19 @@ impl Replayer {
         self.replay(Pass::new(&server.keyspace, Some(server), now_ms), effects)
     }
 
+    /// As [`Self::run`], on a master in the term of `gate`, for slots that it is importing. It logs
+    /// what it applies.
+    pub(crate) fn run_incoming(
+        &mut self,
+        server: &Server,
+        gate: &Arc<Gate>,
+        effects: &[u8],
+        now_ms: u64,
+    ) -> Result<Replayed, ReplayError> {
+        let adoption = Some(Adoption::new(server, gate));
+        self.replay(Pass { adoption, ..Pass::new(&server.keyspace, None, now_ms) }, effects)
+    }
+
     fn replay(&mut self, mut pass: Pass, effects: &[u8]) -> Result<Replayed, ReplayError> {
         let mut position = 0;
         while position < effects.len() || pass.open_transactions > 0 {
@@ -116,6 +131,13 @@ impl Replayer {
                     self.places.push(place);
                 }
                 Step::Slot(_) => {}
+                _ if let Some((slot, _)) = moving::parse(args) => {
+                    self.run_steps(pass, input)?;
+                    if self.slots.contains(&slot) {
+                        pass.load_or_clear(self.batch.args(place, input))?;
+                    }
+                }
+                _ if pass.adoption.is_some() => return Err(Error::fixed("it is not for one slot")),
                 _ if args.get(0) == Some(NOTE_COMMAND) => {
                     pass.replayed.note = args.from(1).last().map(Vec::from)
                 }
@@ -155,12 +177,17 @@ impl Replayer {
             let mut window = Window::default();
             window.open(pass.keyspace, pass.keyspace.lock(first.slot), &self.steps[done..]);
             pass.listen();
-            for member in &window.members {
+            pass.adoption.iter_mut().try_for_each(|adoption| adoption.admit(&window.guards))?;
+            let outcome = window.members.iter().try_for_each(|member| {
                 let slot = &mut window.guards[member.guard];
                 pass.apply(slot, member.likely, member.step, args(done), &self.limits)?;
+                pass.adoption.iter_mut().for_each(|adoption| adoption.note(args(done).encoded()));
                 pass.serve_waiters(slot);
                 done += 1;
-            }
+                Outcome::Ok(())
+            });
+            pass.adoption.iter_mut().for_each(|adoption| adoption.publish(&mut window.guards));
+            outcome?;
             pass.release();
         }
         self.steps.clear();
@@ -173,6 +200,7 @@ impl Replayer {
 struct Pass<'a> {
     keyspace: &'a Keyspace,
     server: Option<&'a Server>,
+    adoption: Option<Adoption<'a>>,
     now_ms: u64,
     /// A command with several effects is one too, and may be inside another.
     open_transactions: usize,
@@ -190,6 +218,7 @@ impl<'a> Pass<'a> {
         Self {
             keyspace,
             server,
+            adoption: None,
             now_ms,
             open_transactions,
             locks,
@@ -272,19 +301,47 @@ impl<'a> Pass<'a> {
     }
 
     fn flush(&mut self, slots: Range<u16>) -> Outcome {
-        let mut flushed = std::mem::take(&mut self.replayed.flushed);
-        for number in slots {
-            self.with_slot(number, |pass, slot| match pass.scope() {
-                Some(mut scope) => scope.flush(slot, &mut flushed),
-                None => slot.flush_into(&mut flushed),
-            })?;
-        }
-        (self.replayed.flushed, self.replayed.writes) = (flushed, self.replayed.writes + 1);
+        slots.into_iter().try_for_each(|number| self.with_slot(number, Self::empty))?;
+        self.replayed.writes += 1;
         self.effects.outbox.note_flush();
         if self.open_transactions == 0 {
             self.release();
         }
         Ok(())
+    }
+
+    fn empty(&mut self, slot: &mut SlotGuard) {
+        let mut flushed = std::mem::take(&mut self.replayed.flushed);
+        match self.scope() {
+            Some(mut scope) => scope.flush(slot, &mut flushed),
+            None => slot.flush_into(&mut flushed),
+        }
+        self.replayed.flushed = flushed;
+    }
+
+    /// No client sees the slot: it is arriving, or has left.
+    fn load_or_clear(&mut self, effect: Args) -> Outcome {
+        let (number, records) = moving::parse(effect).ok_or(Error::SYNTAX)?;
+        let entries = records.map(rdb::decode_entries).transpose();
+        let entries = entries.map_err(|error| Error::new(error.to_string()))?;
+        self.with_slot(number, |pass, slot| {
+            let alone = std::slice::from_mut(slot);
+            pass.adoption.iter_mut().try_for_each(|adoption| adoption.admit(alone))?;
+            pass.replayed.writes += entries.as_ref().map_or(1, Vec::len) as u64;
+            if let Some(entries) = entries {
+                let now = Now { unix_ms: pass.now_ms, expiry_mode: ExpiryMode::Ignore };
+                let mut unseen = Activity::default();
+                alone[0].reserve(entries.len());
+                entries.into_iter().for_each(|entry| alone[0].db(now, &mut unseen).insert(entry));
+            } else {
+                pass.empty(&mut alone[0]);
+            }
+            if let Some(adoption) = &mut pass.adoption {
+                adoption.note(effect.encoded());
+                adoption.publish(alone);
+            }
+            Ok(())
+        })?
     }
 
     fn begin_transaction(&mut self) -> Outcome {

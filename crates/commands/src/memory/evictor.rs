@@ -61,6 +61,27 @@ impl Evictor {
         if room == Room::Enough && memory.is_held.load(Relaxed) { Room::Later } else { room }
     }
 
+    /// As [`Self::make_room`], for about `bytes` of another node's keys. A node that cannot evict
+    /// keeps a reserve, so that its own clients are not refused on their account.
+    pub(crate) fn make_room_for_import(
+        &mut self,
+        server: &Server,
+        bytes: usize,
+        now_ms: u64,
+    ) -> Room {
+        let memory = &server.limits.memory;
+        if !memory.is_limited() {
+            return Room::Enough;
+        }
+        memory.correct(&*server.host);
+        let reserve = memory.limit.load(Relaxed) / LEAD_SHARE;
+        let is_tight = memory.excess().saturating_add(bytes as i64) > -reserve;
+        if is_tight && memory.eviction.lock().policy.is_none() {
+            return Room::Full;
+        }
+        self.make_room(server, now_ms)
+    }
+
     #[inline(never)]
     fn reduce(&mut self, server: &Server, now_ms: u64) -> Room {
         let memory = &server.limits.memory;

@@ -1,5 +1,6 @@
 //! The part of the control plane that outlives any one cluster.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,13 +9,15 @@ use arc_swap::ArcSwap;
 use futures_util::FutureExt;
 use mortise_consensus::Consensus;
 use mortise_slot_map::{
-    Address, ClusterId, Listing, MAX_NODES, NodeId, Routes, Seat, ShardId, SlotSet, Topology,
+    Address, ClusterId, Listing, MAX_MOVES, MAX_NODES, MoveId, NodeId, Routes, Seat, ShardId,
+    SlotSet, Topology,
 };
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
 use super::gathering::Gathering;
+use super::moves::Offer;
 use super::peers::{Caller, Handover};
 use super::session::Session;
 use super::stored::Stored;
@@ -36,6 +39,8 @@ pub struct Settings {
     pub routes: Arc<ArcSwap<Routes>>,
     /// Signals that the map or the routes may have changed.
     pub map_changes: watch::Sender<()>,
+    /// This node's slot moves that cannot finish before it has taken them out of here.
+    pub copying: Mutex<BTreeSet<MoveId>>,
 }
 
 impl Settings {
@@ -58,6 +63,8 @@ pub struct Control {
     pub callers: Handover<Caller>,
     /// Connections on their way to pub/sub.
     pub publishers: Handover<(NodeId, Connection)>,
+    /// Connections on their way to slot moves.
+    pub offers: Handover<Offer>,
     pub library_asks: libraries::Inbox,
     tasks: Mutex<JoinSet<()>>,
 }
@@ -91,6 +98,7 @@ impl Control {
         let control = Arc::new(Self {
             callers: Handover::new(QUEUED_CALLERS),
             publishers: Handover::new(MAX_NODES),
+            offers: Handover::new(MAX_MOVES),
             world,
             settings,
             sessions: watch::Sender::new(session),

@@ -18,6 +18,7 @@ mod leader;
 mod libraries;
 mod locks;
 mod meeting;
+mod moves;
 mod peers;
 mod recovery;
 mod seeker;
@@ -44,13 +45,14 @@ use futures_util::FutureExt;
 use mortise_commands::cluster::{ClusterControl, ClusterView, Failure, LocalMap, Pending, Request};
 use mortise_commands::lock::{Departure, LockFailure, LockReply};
 use mortise_locks::{Op, Outcome, Query, Report};
-use mortise_slot_map::{BUS_PORT_OFFSET, Routes};
+use mortise_slot_map::{BUS_PORT_OFFSET, MoveId, Routes};
 use parking_lot::Mutex;
 use tokio::runtime::{self, Handle};
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 
 use self::control::{Control, Settings};
+pub use self::moves::Offer;
 pub use self::peers::{Caller, Peers, Post};
 pub use self::world::Connection;
 use self::world::RealWorld;
@@ -97,6 +99,7 @@ impl Settings {
             node_timeout: config.cluster_node_timeout.into(),
             routes,
             map_changes: Default::default(),
+            copying: Mutex::default(),
         }
     }
 }
@@ -210,6 +213,10 @@ impl ClusterControl for Cluster {
 
     fn set_node_timeout(&self, timeout: Duration) {
         *self.control.settings.node_timeout.lock() = timeout;
+    }
+
+    fn new_move_id(&self) -> Result<MoveId, Failure> {
+        Ok(MoveId(self.control.world.random()?))
     }
 
     fn announce_libraries(&self, pages: Vec<Vec<u8>>) -> Pending<()> {

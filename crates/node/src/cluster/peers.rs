@@ -65,7 +65,7 @@ impl<T> Handover<T> {
         self.0.try_send(caller).ok();
     }
 
-    async fn next(&self) -> T {
+    pub(super) async fn next(&self) -> T {
         self.1.lock().await.recv().await.expect("it holds the sender too")
     }
 }
@@ -143,7 +143,11 @@ impl Peers {
         }
     }
 
-    async fn open(&self, to: NodeId, body: Body) -> io::Result<(wire::Response, Connection)> {
+    pub(super) async fn open(
+        &self,
+        to: NodeId,
+        body: Body,
+    ) -> io::Result<(wire::Response, Connection)> {
         let bus = self.control.session().bus.clone();
         let mut connection = self.control.world.adopt(bus.connect(to).await?)?;
         wire::write(&mut connection, &bus.letter(to, body)).await?;

@@ -12,6 +12,7 @@ use tokio::time::{sleep, timeout};
 use super::control::Control;
 use super::detector::LINK_IDLE_TIME;
 use super::leader::ANSWER_TIME;
+use super::moves::Offer;
 use super::peers::Caller;
 use super::stored::Intent;
 use super::wire::{self, Body, Contact, Frame, Question, Response};
@@ -53,13 +54,20 @@ async fn serve(control: &Control, mut connection: Connection) -> io::Result<()> 
         let response = match timeout(patience, wire::read(&mut connection)).await?? {
             Frame::Greeting(card) => Some(control.answer_greeting(card)),
             Frame::Seek { cluster, from } => Some(control.session().answer_seeker(cluster, from)),
-            Frame::Letter { cluster, from, to, body: body @ (Body::Psync(_) | Body::Publish) }
-                if (cluster, to)
-                    == (control.session().map().cluster(), control.session().seat.node) =>
+            Frame::Letter {
+                cluster,
+                from,
+                to,
+                body: body @ (Body::Psync(_) | Body::Publish | Body::Move { .. }),
+            } if (cluster, to)
+                == (control.session().map().cluster(), control.session().seat.node) =>
             {
                 let node = from.node;
                 match body {
                     Body::Psync(psync) => control.callers.offer(Caller { node, psync, connection }),
+                    Body::Move { id, map } => {
+                        control.offers.offer(Offer { source: node, id, map, connection })
+                    }
                     _ => control.publishers.offer((node, connection)),
                 }
                 return Ok(());
@@ -118,7 +126,10 @@ async fn answer_letter(
         Body::Libraries(ask) => {
             control.library_asks.answer(ask).await.map_or(Response::Busy, Response::Libraries)
         }
-        Body::Psync(_) | Body::Publish => Response::Busy,
+        Body::Psync(_) | Body::Publish | Body::Move { .. } => Response::Busy,
+        Body::Map(map) => {
+            session.adopt(map).await.map_or(Response::Busy, |()| Response::Map(session.map()))
+        }
         Body::FetchMap => Response::Map(session.map()),
         Body::Ask(Question::Propose(Change::Join { .. }))
             if control.settings.bootstrap && session.map().is_lone() =>

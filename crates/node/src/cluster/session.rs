@@ -180,6 +180,7 @@ impl Session {
         let stored = self.stored.borrow();
         let has_failed = |node| self.detector.health(node) == Health::Failed;
         let routes = stored.map.routes(self.seat.node, &stored.withheld(), has_failed);
+        let routes = routes.pausing(&self.paused_slots(&stored.map));
         // An equal table would only cost the I/O threads their cached copy.
         if routes != **self.settings.routes.load() {
             self.settings.routes.store(Arc::new(routes));

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use mortise_consensus::codec::{self, invalid};
 use mortise_consensus::{LockAnswer, LockAsk, Rpc, RpcReply};
-use mortise_slot_map::{Change, ClusterId, NodeId, Refusal, Topology};
+use mortise_slot_map::{Change, ClusterId, MoveId, NodeId, Refusal, Topology};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
@@ -58,6 +58,13 @@ pub enum Body {
     },
     /// Turns the connection into a link for published messages.
     Publish,
+    /// Turns the connection into the link of a slot move, which `map` has.
+    Move {
+        id: MoveId,
+        map: Arc<Topology>,
+    },
+    /// News that should not wait for gossip. The answer is the receiver's map once it has stored it.
+    Map(Arc<Topology>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -108,7 +115,7 @@ pub enum Response {
     Lock(LockAnswer),
     /// A page of function libraries, or an empty one.
     Libraries(Vec<u8>),
-    /// The link for published messages is open.
+    /// The link for published messages, or for a slot move, is open.
     Listening,
     /// `moved` is as in `NotLeader`.
     Found {

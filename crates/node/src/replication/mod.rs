@@ -11,7 +11,7 @@
 //! All of it runs on one thread. The decisions are in `mortise_replication`.
 
 mod feed;
-mod frames;
+pub mod frames;
 mod intake;
 mod master;
 mod replica;

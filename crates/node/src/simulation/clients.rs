@@ -46,6 +46,8 @@ pub struct Workload {
     /// By key.
     pub histories: Vec<History>,
     pub is_paused: bool,
+    /// Requests go to any node, and not only to the shard that had their key at the start.
+    pub tries_every_shard: bool,
     pub acknowledged_writes: u64,
     /// Errors other than redirects, and closed connections.
     pub failures: u64,
@@ -144,7 +146,10 @@ impl Simulation {
             {
                 continue;
             }
-            let key = self.nodes[node].shard * KEYS_PER_SHARD + self.rng.usize(..KEYS_PER_SHARD);
+            let key = match self.workload.tries_every_shard {
+                true => self.rng.usize(..self.workload.histories.len()),
+                false => self.nodes[node].shard * KEYS_PER_SHARD + self.rng.usize(..KEYS_PER_SHARD),
+            };
             let actions = [Action::Append, Action::Append, Action::Read, Action::Read];
             let action =
                 actions.get(self.rng.usize(..5)).copied().unwrap_or(Action::ReadFromReplica);

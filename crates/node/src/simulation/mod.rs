@@ -12,6 +12,7 @@ mod locks;
 mod network;
 mod process;
 mod random;
+mod reshaping;
 mod scale;
 mod setup;
 
@@ -24,7 +25,7 @@ use mortise_commands::{Journal, Role};
 use mortise_resp::Value;
 use mortise_slot_map::{NodeId, Shard, Topology};
 
-use self::clients::{KEYS_PER_SHARD, Workload, key_name};
+use self::clients::{Workload, key_name};
 use self::history::Violation;
 use self::network::{Network, SharedNetwork};
 use self::process::{Hardware, Process};
@@ -49,6 +50,8 @@ struct Node {
     disk_stalled_until: Millis,
     /// It has lost power or its disk, and has not caught up since.
     is_damaged: bool,
+    /// It has been told to leave the cluster, and is brought back whenever it has.
+    has_been_dismissed: bool,
 }
 
 struct Simulation {
@@ -72,6 +75,7 @@ impl Simulation {
     fn step(&mut self) {
         let (from, to) = (self.now, self.now + self.grain);
         self.begin_operations();
+        self.tend_strays();
         for number in 0..self.nodes.len() {
             if from >= self.nodes[number].paused_until {
                 let _span = tracing::info_span!("node", number, at = from).entered();
@@ -138,11 +142,14 @@ impl Simulation {
     fn is_serving(&self, node: usize) -> bool {
         let Some(Parts { data, .. }) = self.parts(node).map(Arc::as_ref) else { return false };
         let (duty, is_awake) = (data.duty.load(), self.now >= self.nodes[node].paused_until);
-        is_awake && duty.role == Role::Master && duty.gate.has_lease(|| data.machine.monotonic())
+        is_awake
+            && duty.role == Role::Master
+            && (!self.nodes[node].has_been_dismissed || self.is_at_home(node))
+            && duty.gate.has_lease(|| data.machine.monotonic())
     }
 
     fn shard(&self, shard: usize) -> &Shard {
-        self.map.shard_of(self.nodes[self.shards[shard].start].id).expect("it is a member")
+        &self.map.shards()[&self.shard_id(shard)]
     }
 
     fn number_of(&self, id: NodeId) -> usize {
@@ -173,6 +180,7 @@ impl Simulation {
         let before = self.workload.acknowledged_writes;
         self.run_until("a write", |sim| sim.workload.acknowledged_writes > before);
         self.workload.is_paused = true;
+        self.run_until("every move to end and leave nothing behind", Self::is_at_rest);
         for key in 0..self.workload.histories.len() {
             let last = self.read_everywhere(key);
             self.workload.histories[key].check(&last)?;
@@ -182,7 +190,7 @@ impl Simulation {
 
     /// A failover or a restart that was under way when the faults ended may still get in the way.
     fn read_everywhere(&mut self, key: usize) -> Vec<u8> {
-        let (shard, read) = (key / KEYS_PER_SHARD, format!("GET {}", key_name(key)));
+        let (shard, read) = (self.owner(key), format!("GET {}", key_name(key)));
         for _ in 0..5 {
             self.run_until("replicas to catch up", |sim| {
                 let end = |node| Some(sim.parts(node)?.data.stream.end());

@@ -25,6 +25,7 @@ use crate::cluster::{Cluster, Connection, World};
 use crate::config::Config;
 use crate::host::Shutdown;
 use crate::machine::Machine;
+use crate::moving::Mover;
 use crate::serve::{Parts, wind_down};
 
 const WALL_CLOCK_AT_START: Millis = 1_800_000_000_000;
@@ -173,6 +174,8 @@ impl Process {
                 routes,
                 shutdown.clone(),
             ));
+            let mover = Mover::new(parts.data.clone(), parts.server.clone(), cluster.peers());
+            runtime.spawn(Arc::new(mover).run());
             main = Some(runtime.spawn(run(parts.clone(), disk, load_time, requests)));
             parts
         });

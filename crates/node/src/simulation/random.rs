@@ -1,6 +1,7 @@
 //! Seeded runs of overlapping faults.
 
 use std::env;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -8,7 +9,7 @@ use tracing_subscriber::prelude::*;
 use super::history::Violation;
 use super::network::Weather;
 use super::setup::Plan;
-use super::{Millis, Simulation};
+use super::{Millis, Node, Simulation};
 
 #[derive(Clone, Copy, Debug)]
 enum Fault {
@@ -64,9 +65,10 @@ const LAYOUTS: [(&[usize], usize); 8] =
 
 impl Simulation {
     /// Whether a loss of data on `node` would be the shard's only one, as the guarantees require.
-    fn are_others_sound(&self, node: usize) -> bool {
+    pub fn are_others_sound(&self, node: usize) -> bool {
         let mut shard = self.shards[self.nodes[node].shard].clone();
-        shard.all(|other| other == node || !self.nodes[other].is_damaged)
+        let is_sound = |other: &Node| !other.is_damaged && !other.has_been_dismissed;
+        shard.all(|other| other == node || is_sound(&self.nodes[other]))
     }
 
     fn has_copy_elsewhere(&self, node: usize) -> bool {
@@ -80,9 +82,13 @@ impl Simulation {
         self.rng.u64(..most)
     }
 
-    fn strike(&mut self) {
-        let (mut node, other) =
-            (self.rng.usize(..self.data_nodes), self.rng.usize(..self.nodes.len()));
+    pub fn strike(&mut self) {
+        let node = self.rng.usize(..self.data_nodes);
+        self.strike_at(node);
+    }
+
+    pub fn strike_at(&mut self, mut node: usize) {
+        let other = self.rng.usize(..self.nodes.len());
         let shard = self.nodes[node].shard;
         if self.rng.u8(..4) == 0 {
             node = self.master(shard);
@@ -133,12 +139,21 @@ impl Simulation {
     }
 
     /// The narrowest windows open when the map changes, so half of the pauses end there.
-    fn pause(&mut self) {
+    pub fn pause(&mut self) {
         let (end, epoch) = (self.now + self.random_time() * 2 / 3, self.map.epoch());
         let ends_at_change = self.rng.bool();
         self.run_until("a pause to end", |sim| {
             sim.now >= end || ends_at_change && sim.map.epoch() > epoch
         });
+    }
+}
+
+impl Weather {
+    pub fn random(rng: &mut fastrand::Rng) -> Self {
+        Self {
+            most_delay: [0, 0, 15, 40][rng.usize(..4)],
+            losses_per_thousand: [0, 0, 2, 20][rng.usize(..4)],
+        }
     }
 }
 
@@ -149,10 +164,7 @@ fn run(seed: u64, settings: &[(&str, &str)]) -> (Result<(), Violation>, u64) {
     let compaction = [("auto-aof-rewrite-min-size", ["4kb", "64mb"][rng.usize(..2)])];
     let (settings, grain) = (&[settings, &compaction].concat(), [3, 5, 10, 10][rng.usize(..4)]);
     let mut sim = Simulation::new(seed, Plan { shards, bystanders, settings, grain });
-    sim.network.lock().weather = Weather {
-        most_delay: [0, 0, 15, 40][rng.usize(..4)],
-        losses_per_thousand: [0, 0, 2, 20][rng.usize(..4)],
-    };
+    sim.network.lock().weather = Weather::random(&mut rng);
     for _ in 0..rng.usize(4..12) {
         sim.pause();
         sim.strike();
@@ -173,17 +185,20 @@ pub fn show_log() -> Option<tracing::subscriber::DefaultGuard> {
     Some(tracing_subscriber::registry().with(lines.with_test_writer()).with(ours).set_default())
 }
 
-#[test]
-fn any_mix_of_faults_keeps_every_key_linearizable() {
+/// Runs `check` on the seeds that the environment names, or else on the first `usual_count`.
+pub fn for_many_seeds(usual_count: u64, mut check: impl FnMut(u64)) {
     let (_log, first) = (show_log(), number_from("SIMULATION_SEED"));
-    let count = number_from("SIMULATION_SEEDS").unwrap_or(if first.is_some() { 1 } else { 300 });
+    let count = number_from("SIMULATION_SEEDS").unwrap_or(first.map_or(usual_count, |_| 1));
     let seeds = first.unwrap_or(0)..first.unwrap_or(0) + count;
-    let fails = |&seed: &u64| {
-        std::panic::catch_unwind(|| assert_eq!(run(seed, &[]).0, Ok(()), "seed {seed}")).is_err()
-    };
+    let fails = |&seed: &u64| catch_unwind(AssertUnwindSafe(|| check(seed))).is_err();
     let failed: Vec<_> = seeds.clone().filter(fails).collect();
     assert!(failed.is_empty(), "replay one of {failed:?} with SIMULATION_SEED");
     println!("seeds {seeds:?} passed");
+}
+
+#[test]
+fn any_mix_of_faults_keeps_every_key_linearizable() {
+    for_many_seeds(300, |seed| assert_eq!(run(seed, &[]).0, Ok(()), "seed {seed}"));
 }
 
 #[test]

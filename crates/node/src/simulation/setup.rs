@@ -92,6 +92,7 @@ impl Simulation {
                 paused_until: 0,
                 disk_stalled_until: 0,
                 is_damaged: true,
+                has_been_dismissed: false,
             }));
         }
         let ids: Vec<_> = nodes.iter().map(|node| node.id).collect();

@@ -1,15 +1,12 @@
 //! Keys as the items of a file.
 
-use std::mem;
 use std::pin::{Pin, pin};
-use std::sync::Arc;
-use std::task::{Context, Waker};
+use std::task::{Context, Poll, Waker};
 
 use mortise_store::Entry;
-use parking_lot::Mutex;
 
 use super::format::{LENGTH_14_BITS, LENGTH_32_BITS, LENGTH_64_BITS, OP_AUX, OP_EXPIRY_MS};
-use super::output::Output;
+use super::output::{Outlet, Output};
 use super::{notes, types};
 
 /// Appends one key to a chunk for [`Writer::write`](super::Writer::write).
@@ -29,23 +26,29 @@ pub fn encode_string_head(out: &mut Vec<u8>, entry: &Entry) {
 /// Keys of any size, encoded about [`PIECE_BYTES`](super::PIECE_BYTES) at a time. Nothing else may
 /// be written between the pieces.
 pub struct Pieces {
-    task: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
-    piece: Arc<Mutex<Vec<u8>>>,
+    /// Its result is the last piece.
+    task: Option<Pin<Box<dyn Future<Output = Vec<u8>> + Send>>>,
+    outlet: Outlet,
 }
 
 impl Pieces {
     pub fn new(entries: Vec<Entry>) -> Self {
-        let piece = Arc::new(Mutex::default());
-        let outlet = piece.clone();
-        let task = async move {
+        Self::from_task(async move |outlet| {
             let mut bytes = Vec::new();
             for entry in entries {
                 put_head(&mut bytes, &entry);
                 types::write(&entry, &mut Output::new(&mut bytes, Some(&outlet))).await;
             }
-            *outlet.lock() = bytes;
-        };
-        Self { task: Some(Box::pin(task)), piece }
+            bytes
+        })
+    }
+
+    pub(crate) fn from_task<F>(task: impl FnOnce(Outlet) -> F) -> Self
+    where
+        F: Future<Output = Vec<u8>> + Send + 'static,
+    {
+        let outlet = Outlet::default();
+        Self { task: Some(Box::pin(task(outlet.clone()))), outlet }
     }
 }
 
@@ -53,16 +56,17 @@ impl Iterator for Pieces {
     type Item = Vec<u8>;
 
     fn next(&mut self) -> Option<Vec<u8>> {
-        if finishes(self.task.as_mut()?.as_mut()) {
-            self.task = None;
-        }
-        Some(mem::take(&mut self.piece.lock()))
+        let Poll::Ready(last) = advance(self.task.as_mut()?.as_mut()) else {
+            return Some(self.outlet.take());
+        };
+        self.task = None;
+        Some(last)
     }
 }
 
 /// Runs a codec until it pauses or ends.
-fn finishes(task: Pin<&mut (impl Future + ?Sized)>) -> bool {
-    task.poll(&mut Context::from_waker(Waker::noop())).is_ready()
+fn advance<F: Future + ?Sized>(task: Pin<&mut F>) -> Poll<F::Output> {
+    task.poll(&mut Context::from_waker(Waker::noop()))
 }
 
 #[inline]
@@ -85,7 +89,7 @@ pub(super) fn put_value(out: &mut Vec<u8>, entry: &Entry) {
     if let Some(string) = entry.as_string() {
         return put_string(out, string);
     }
-    let is_whole = finishes(pin!(types::write(entry, &mut Output::new(out, None))));
+    let is_whole = advance(pin!(types::write(entry, &mut Output::new(out, None)))).is_ready();
     assert!(is_whole, "a codec pauses only for an outlet");
 }
 

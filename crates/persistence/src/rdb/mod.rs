@@ -22,6 +22,7 @@ mod ziplist;
 pub use dump::{RestoreError, dump, restore};
 pub use encode::{Pieces, encode_entry, encode_string_head};
 pub use libraries::{dump_libraries, restore_libraries};
+pub(crate) use output::Outlet;
 pub use output::PIECE_BYTES;
-pub use reader::{Batch, Reader};
+pub use reader::{Batch, Reader, decode_entries};
 pub use writer::{Header, KeyCounts, Writer};

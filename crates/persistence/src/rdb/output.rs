@@ -5,6 +5,7 @@
 
 use std::future::poll_fn;
 use std::mem;
+use std::sync::Arc;
 use std::task::Poll;
 
 use parking_lot::Mutex;
@@ -14,14 +15,36 @@ use super::format::{STRING_INT8, STRING_INT16, STRING_INT32};
 
 pub const PIECE_BYTES: usize = 256 << 10;
 
+/// Where a task that makes [`super::Pieces`] leaves each.
+#[derive(Clone, Default)]
+pub struct Outlet(Arc<Mutex<Vec<u8>>>);
+
+impl Outlet {
+    /// Pauses until the piece has been taken.
+    pub async fn pass(&self, piece: Vec<u8>) {
+        *self.0.lock() = piece;
+        let mut has_paused = false;
+        poll_fn(
+            |_| {
+                if mem::replace(&mut has_paused, true) { Poll::Ready(()) } else { Poll::Pending }
+            },
+        )
+        .await;
+    }
+
+    pub(super) fn take(&self) -> Vec<u8> {
+        mem::take(&mut self.0.lock())
+    }
+}
+
 pub struct Output<'a> {
     bytes: &'a mut Vec<u8>,
     /// Takes each full piece. Without it the value is written in one go.
-    outlet: Option<&'a Mutex<Vec<u8>>>,
+    outlet: Option<&'a Outlet>,
 }
 
 impl<'a> Output<'a> {
-    pub(super) fn new(bytes: &'a mut Vec<u8>, outlet: Option<&'a Mutex<Vec<u8>>>) -> Self {
+    pub(super) fn new(bytes: &'a mut Vec<u8>, outlet: Option<&'a Outlet>) -> Self {
         Self { bytes, outlet }
     }
 
@@ -39,12 +62,7 @@ impl<'a> Output<'a> {
             let (head, tail) = rest.split_at(PIECE_BYTES.saturating_sub(self.bytes.len()));
             self.bytes.extend_from_slice(head);
             rest = tail;
-            *outlet.lock() = mem::replace(self.bytes, Vec::with_capacity(PIECE_BYTES + 64));
-            let mut has_paused = false;
-            poll_fn(|_| {
-                if mem::replace(&mut has_paused, true) { Poll::Ready(()) } else { Poll::Pending }
-            })
-            .await;
+            outlet.pass(mem::replace(self.bytes, Vec::with_capacity(PIECE_BYTES + 64))).await;
         }
         self.bytes.extend_from_slice(rest);
     }

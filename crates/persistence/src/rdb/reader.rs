@@ -9,7 +9,9 @@ use crc_fast::Digest;
 use mortise_store::Entry;
 
 use super::cursor::{Cursor, Fault, Packed, Parsed};
-use super::format::{MAGIC_BYTES, NEWEST_REDIS_VERSION, VALKEY_VERSION, new_checksum};
+use super::format::{
+    MAGIC_BYTES, NEWEST_REDIS_VERSION, VALKEY_VERSION, WRITTEN_VERSION, new_checksum,
+};
 use super::input::{Input, Scratch, Source};
 use super::item::{self, Item};
 use super::libraries::LIBRARY_NOTE;
@@ -60,6 +62,14 @@ impl Batch {
         }
         Ok(self.decoded.take())
     }
+}
+
+/// Decodes what [`encode_entry`](super::encode_entry) has made of some keys.
+pub fn decode_entries(records: &[u8]) -> Result<Vec<Entry>> {
+    let (buffer, file) = (records.into(), "the keys of a slot".into());
+    let mut batch =
+        Batch { buffer, end: records.len(), file, version: WRITTEN_VERSION, ..Batch::default() };
+    std::iter::from_fn(|| batch.next_entry().transpose()).collect()
 }
 
 #[cold]

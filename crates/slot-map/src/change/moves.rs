@@ -4,6 +4,8 @@
 //! commit that finishes a move finds the source that stopped serving, and the target that has its
 //! keys, still in office.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{NodeId, Refusal, ShardId, SlotSet, Topology};
@@ -14,6 +16,12 @@ pub const MAX_MOVES: usize = 64;
 /// Chosen at random by the source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct MoveId(pub [u8; 20]);
+
+impl fmt::Display for MoveId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&hex::encode(self.0))
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Move {

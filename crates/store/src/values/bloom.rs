@@ -2,6 +2,8 @@
 //!
 //! Which bits an item sets is part of the stored format, and so are the sizes of new layers.
 
+mod chunks;
+
 use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_128;
@@ -55,6 +57,13 @@ fn probes(hash: u128) -> impl Iterator<Item = u64> {
     })
 }
 
+fn zeroed_pieces(bytes: usize) -> Vec<Arc<[u8]>> {
+    let zeros = |len| Arc::<[u8]>::from(vec![0; len]);
+    let mut pieces = vec![zeros(PIECE_BYTES.min(bytes)); bytes / PIECE_BYTES];
+    pieces.extend(Some(bytes % PIECE_BYTES).filter(|&rest| rest > 0).map(zeros));
+    pieces
+}
+
 impl Layer {
     /// Layer `number` errs at most `error_rate / 2^(number + 1)` of the time, so all together keep the rate.
     fn new(
@@ -69,9 +78,7 @@ impl Layer {
         let bits = capacity.checked_mul(u64::from(hashes) * 1443).ok_or(Refusal::TooLarge)? / 1000;
         let bytes = usize::try_from(bits / 8 + 8).ok().filter(|&bytes| bytes <= max_bytes);
         let bytes = bytes.filter(|_| hashes <= MAX_HASHES).ok_or(Refusal::TooLarge)?;
-        let zeros = |len| Arc::<[u8]>::from(vec![0; len]);
-        let mut pieces = vec![zeros(PIECE_BYTES.min(bytes)); bytes / PIECE_BYTES];
-        pieces.extend(Some(bytes % PIECE_BYTES).filter(|&rest| rest > 0).map(zeros));
+        let pieces = zeroed_pieces(bytes);
         Ok(Self { capacity, items: 0, hashes, bits: bytes as u64 * 8, pieces })
     }
 

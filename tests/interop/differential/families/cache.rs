@@ -8,6 +8,8 @@ pub const FAMILY: Family = Family::new("cache", &[]).exempt(&[
     ("bf.exists", OWN),
     ("bf.info", OWN),
     ("bf.insert", OWN),
+    ("bf.loadchunk", OWN),
+    ("bf.scandump", OWN),
     ("bf.madd", OWN),
     ("bf.mexists", OWN),
     ("bf.reserve", OWN),

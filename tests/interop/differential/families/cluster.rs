@@ -6,6 +6,7 @@ pub const FAMILY: Family = Family::new("cluster", GENERATORS)
     .exempt(&[
         ("cluster|addslots", RESHAPES),
         ("cluster|addslotsrange", RESHAPES),
+        ("cluster|cancelslotmigrations", RESHAPES),
         ("cluster|delslots", RESHAPES),
         ("cluster|delslotsrange", RESHAPES),
         ("cluster|failover", "takes more options in Valkey than in Redis 7.2"),
@@ -14,6 +15,7 @@ pub const FAMILY: Family = Family::new("cluster", GENERATORS)
         ("cluster|flushslots", RESHAPES),
         ("cluster|forget", RESHAPES),
         ("cluster|meet", RESHAPES),
+        ("cluster|migrateslots", RESHAPES),
         ("cluster|reset", RESHAPES),
         ("cluster|set-config-epoch", RESHAPES),
         ("lock.acquire", OWN),
@@ -42,6 +44,7 @@ const GENERATORS: &[Generator] = &[
     command("cluster|replicas", "nope").seldom(),
     command("cluster|slaves", "nope").seldom(),
     command("cluster|saveconfig", "").seldom(),
+    command("cluster|getslotmigrations", "").seldom(),
     command("cluster|help", "").seldom().compared(Kind),
     command("cluster|info", "").seldom().compared(Kind),
     command("cluster|myid", "").seldom().compared(Kind),

@@ -57,6 +57,7 @@ impl Simulation {
             node_timeout: Duration::from_secs(1).into(),
             routes: Arc::default(),
             map_changes: Default::default(),
+            copying: Default::default(),
         };
         let control = Control::start(machine.clone(), settings).await;
         (machine, control.unwrap_or_else(|error| panic!("seed {}: {error}", self.seed)))

@@ -99,6 +99,7 @@ impl Node {
             hub: Arc::default(),
             observers: Arc::default(),
             long_work: Default::default(),
+            moves: Default::default(),
             replication: Arc::new(ReplicationStatus::default()),
             journal: data.stream.clone(),
             cluster: host.cluster.clone(),

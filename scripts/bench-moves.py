@@ -1,0 +1,174 @@
+#!/usr/bin/env python3
+"""Times a move of 4,096 slots between two masters, on Mortise and on Valkey. Linux only.
+
+scripts/bench-moves.py target/release/mortise
+scripts/bench-moves.py target/release/mortise --appendonly yes
+scripts/bench-moves.py target/release/mortise --huge list
+"""
+
+import argparse
+import statistics
+import subprocess
+import tempfile
+import threading
+import time
+from binascii import crc_hqx
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import count
+from pathlib import Path
+
+from bench_support import Client, peer_command, serving, wait_until
+
+MOVED_SLOTS = 4096
+BATCH = 100
+
+
+def slot_of(key: str) -> int:
+    return crc_hqx(key.encode(), 0) % 16384
+
+
+def keys_in(moved: bool) -> Iterator[str]:
+    names = (f"key:{number:09}" for number in count())
+    return (key for key in names if (slot_of(key) < MOVED_SLOTS) == moved)
+
+
+def pipeline(client: Client, lines: list[str]) -> list[bytes]:
+    client.socket.sendall("".join(f"{line}\r\n" for line in lines).encode())
+    return [client.replies.readline() for _ in lines]
+
+
+class Writer(threading.Thread):
+    """Sends a batch of SETs every millisecond, follows redirects, and notes its longest wait."""
+
+    def __init__(self, ports: list[int], keys: list[str], batch: int, value: str) -> None:
+        super().__init__(daemon=True)
+        self.clients = {port: Client(port) for port in ports}
+        self.port, self.keys, self.batch, self.value = ports[0], keys, batch, value
+        self.writes, self.longest, self.is_done = 0, 0.0, False
+        self.errors: list[bytes] = []
+
+    def run(self) -> None:
+        while not self.is_done:
+            start = self.writes % (len(self.keys) - self.batch + 1)
+            lines = [f"SET {key} {self.value}" for key in self.keys[start : start + self.batch]]
+            began = time.perf_counter()
+            while lines:
+                replies = pipeline(self.clients[self.port], lines)
+                moved = [reply for reply in replies if reply.startswith(b"-MOVED")]
+                self.errors += [it for it in replies if it[:1] == b"-" and it not in moved]
+                lines = [line for line, reply in zip(lines, replies) if reply in moved]
+                if moved:
+                    self.port = int(moved[-1].split(b":")[-1])
+            self.longest = max(self.longest, time.perf_counter() - began)
+            self.writes += self.batch
+            time.sleep(0.001)
+
+
+class Pair:
+    def __init__(self, server: subprocess.Popen[bytes], ports: list[int]) -> None:
+        self.server, self.ports, self.clients = server, ports, [Client(port) for port in ports]
+        self.clients[0].expect("CLUSTER ADDSLOTSRANGE 0 16382", "+OK")
+        self.clients[1].expect("CLUSTER ADDSLOTS 16383", "+OK")
+        self.clients[1].expect(f"CLUSTER MEET 127.0.0.1 {ports[0]}", "+OK")
+        for client in self.clients:
+            wait_until(server, lambda: "cluster_state:ok" in client.call("CLUSTER INFO"))  # noqa: B023
+
+    def move(self, key: str) -> float:
+        """Times the move until the target serves `key`. The two masters then change parts."""
+        source, target = self.clients
+        target_id = target.call("CLUSTER MYID").strip()
+        began = time.perf_counter()
+        source.expect(f"CLUSTER MIGRATESLOTS SLOTSRANGE 0 {MOVED_SLOTS - 1} NODE {target_id}", "+")
+        while target.call(f"EXISTS {key}") != ":1":
+            if time.perf_counter() - began > 120:
+                raise SystemExit("the move did not end")
+            time.sleep(0.002)
+        seconds = time.perf_counter() - began
+        emptied = f"CLUSTER COUNTKEYSINSLOT {slot_of(key)}"
+        wait_until(self.server, lambda: source.call(emptied) == ":0")
+        self.clients.reverse()
+        self.ports.reverse()
+        # Lets the old keys be freed, and the last move be forgotten.
+        time.sleep(1.5)
+        return seconds
+
+    def move_under(self, writer: Writer, key: str) -> tuple[float, float]:
+        """Returns the seconds that it took, and the writer's longest wait in milliseconds."""
+        writer.start()
+        time.sleep(0.2)
+        writer.longest = 0
+        seconds = self.move(key)
+        writer.is_done = True
+        writer.join()
+        if writer.errors:
+            raise SystemExit(f"the writer got {writer.errors[0]!r}")
+        return seconds, writer.longest * 1000
+
+
+@contextmanager
+def pair_of(command: list[str], options: argparse.Namespace) -> Iterator[Pair]:
+    with ExitStack() as stack:
+        ports = [options.port, options.port + 1]
+        command = [*command, "--appendonly", options.appendonly]
+        for port in ports:
+            directory = stack.enter_context(tempfile.TemporaryDirectory())
+            server = stack.enter_context(serving(command, port, directory))
+        yield Pair(server, ports)
+
+
+def spread(figures: list[float], digits: int) -> str:
+    low, middle, high = min(figures), statistics.median(figures), max(figures)
+    return f"{middle:.{digits}f} ({low:.{digits}f}-{high:.{digits}f})"
+
+
+def many_keys(pair: Pair, options: argparse.Namespace) -> str:
+    keys, value = [key for key, _ in zip(keys_in(True), range(options.keys))], "v" * options.bytes
+    for start in range(0, len(keys), 1000):
+        pipeline(pair.clients[0], [f"SET {key} {value}" for key in keys[start : start + 1000]])
+    idle = [pair.move(keys[0]) for _ in range(options.rounds)]
+    writers = (Writer(pair.ports, keys, BATCH, value) for _ in range(options.rounds))
+    busy, waits = zip(*(pair.move_under(writer, keys[0]) for writer in writers))
+    return (
+        f"idle {spread(idle, 3)} s, under writes {spread(list(busy), 3)} s, "
+        f"longest wait for {BATCH} writes {spread(list(waits), 1)} ms"
+    )
+
+
+def huge_key(pair: Pair, options: argparse.Namespace) -> str:
+    key, other, element = next(keys_in(True)), next(keys_in(False)), "v" * 1000
+    word = {"list": f"RPUSH {key} {{}}", "hash": f"HSET {key} {{}} ", "set": f"SADD {key} {{}}"}
+    for start in range(0, 10**6, 1000):
+        numbers = range(start, start + 1000)
+        pipeline(pair.clients[0], [word[options.huge].format(n) + element for n in numbers])
+    other_there = next(name for name in keys_in(False) if slot_of(name) == 16383)
+    there = Writer(pair.ports[::-1], [other_there], 1, "v")
+    there.start()
+    seconds, wait = pair.move_under(Writer(pair.ports, [other], 1, "v"), key)
+    there.is_done = True
+    return (
+        f"1 GB in {seconds:.1f} s; longest wait for a write to another slot: "
+        f"{wait:.0f} ms on the source, {there.longest * 1000:.0f} ms on the target"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("mortise", type=Path)
+    parser.add_argument("--keys", type=int, default=500_000)
+    parser.add_argument("--bytes", type=int, default=32, help="of each value")
+    parser.add_argument("--huge", choices=["list", "hash", "set"], help="move one key of 1 GB")
+    parser.add_argument("--appendonly", choices=["yes", "no"], default="no")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--port", type=int, default=7960)
+    options = parser.parse_args()
+    mortise = [str(options.mortise), "serve", "--bootstrap", "no"]
+    for name, command in {"mortise": mortise, "valkey": peer_command("valkey")}.items():
+        with pair_of(command, options) as pair:
+            print(f"{name}: {(huge_key if options.huge else many_keys)(pair, options)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,158 @@
+//! The servers moving slots themselves.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::thread;
+
+use crate::support::*;
+
+/// Two shards, of which the second is left with no slot, and a third master to vote.
+fn source_and_target(replicas: usize, flags: &[&str]) -> Vec<Node> {
+    let mut nodes = Cluster::replicated(2, replicas, flags).nodes;
+    nodes.append(&mut Cluster::unformed(1, flags).nodes);
+    nodes.last().unwrap().meet(&nodes[0]);
+    wait_until_in_sync(&nodes, 2 * replicas);
+    nodes[1].start_move("8192 16383", &nodes[0]);
+    assert_eq!(nodes[1].await_move(), ["success", ""]);
+    wait_until_in_sync(&nodes, 2 * replicas);
+    nodes
+}
+
+/// Counts the keys that it holds, whether or not it serves them.
+fn stored_keys(node: &Node) -> i64 {
+    let mut client = node.connect();
+    (0..16384).for_each(|slot| client.send(&["CLUSTER", "COUNTKEYSINSLOT", &slot.to_string()]));
+    (0..16384).map(|_| client.reply().integer()).sum()
+}
+
+/// Raises two counters together until told to stop, through redirects alone. Returns how often.
+fn count_up(node: &Node, stop: &AtomicBool) -> i64 {
+    let script = "redis.call('INCR', KEYS[1]) return redis.call('INCR', KEYS[2])";
+    let (mut client, mut count) = (node.connect(), 0);
+    while !stop.load(SeqCst) {
+        match client.call(&["EVAL", script, "2", "{c}one", "{c}other"]) {
+            Value::Error(error) => {
+                let address =
+                    error.strip_prefix("MOVED 7365 ").unwrap_or_else(|| panic!("{error}"));
+                client = Connection::open(address.parse().unwrap()).unwrap();
+            }
+            reply => {
+                count += 1;
+                assert_eq!(reply.integer(), count);
+            }
+        }
+    }
+    count
+}
+
+#[test]
+fn every_type_moves_to_a_shard_and_its_replica_and_survives_a_restart() {
+    let mut nodes = source_and_target(1, &[]);
+    tolerate_silence(&nodes);
+    (0..2).for_each(|round| nodes[0].write_every_type(round));
+    nodes[0].fill("{one-slot}", 5000, 100);
+    nodes[0].run("SETRANGE huge 3000000 end");
+    let before = nodes[0].contents().unwrap();
+    nodes[0].start_move("0 16383", &nodes[1]);
+    assert_eq!(nodes[0].await_move(), ["success", ""]);
+
+    assert_eq!(nodes[0].run("GET k").error(), format!("MOVED 7629 {}", nodes[1].address()));
+    assert_eq!(stored_keys(&nodes[0]), 0);
+    expect_same_contents(&before, &nodes[1].contents().unwrap());
+    wait_until_equal(&nodes[1], &nodes[3]);
+    wait_until("the source's replica drops the keys", || stored_keys(&nodes[2]) == 0);
+    nodes.iter_mut().for_each(Node::kill);
+    nodes.iter_mut().for_each(Node::restart);
+    wait_until_in_sync(&nodes, 2);
+    expect_same_contents(&before, &wait_for("the keys", || nodes[1].contents()));
+    assert_eq!(stored_keys(&nodes[0]), 0);
+}
+
+#[test]
+fn writes_go_on_through_moves_with_nothing_but_redirects() {
+    for log in ["yes", "no"] {
+        let (nodes, stop) = (source_and_target(0, &["--appendonly", log]), AtomicBool::new(false));
+        tolerate_silence(&nodes);
+        nodes[0].fill("{c}", 20_000, 10);
+        let count = thread::scope(|scope| {
+            let writer = scope.spawn(|| count_up(&nodes[0], &stop));
+            let ends: Vec<_> = ([0, 1, 0, 1].into_iter())
+                .map(|from| {
+                    nodes[from].start_move("7000 8000", &nodes[1 - from]);
+                    nodes[from].await_move()
+                })
+                .collect();
+            stop.store(true, SeqCst);
+            assert_eq!(ends, vec![["success", ""]; 4]);
+            writer.join().unwrap()
+        });
+        let counted = Value::Bulk(count.to_string().into());
+        assert_eq!(nodes[0].run("MGET {c}one {c}other").items(), [counted.clone(), counted]);
+        assert_eq!([stored_keys(&nodes[0]), stored_keys(&nodes[1])], [20_002, 0]);
+    }
+}
+
+#[test]
+fn a_blocked_client_is_redirected() {
+    let nodes = source_and_target(0, &[]);
+    let mut waiter = nodes[0].connect();
+    waiter.send(&["BLPOP", "k", "0"]);
+    wait_until("it blocks", || nodes[0].number("blocked_clients") == 1);
+    nodes[0].start_move("7629 7629", &nodes[1]);
+    assert_eq!(waiter.reply().error(), format!("MOVED 7629 {}", nodes[1].address()));
+}
+
+#[test]
+fn a_target_without_the_memory_refuses_and_keeps_nothing() {
+    let nodes = source_and_target(0, &[]);
+    nodes[0].fill("key", 3000, 10_000);
+    let limit = nodes[1].number("used_memory") + 10_000_000;
+    nodes[1].ok(&format!("CONFIG SET maxmemory {limit}"));
+    for policy in ["noeviction", "allkeys-lru"] {
+        nodes[1].ok(&format!("CONFIG SET maxmemory-policy {policy}"));
+        nodes[0].start_move("0 16383", &nodes[1]);
+        let why = "the target lacks the memory for these slots (maxmemory)";
+        assert_eq!(nodes[0].await_move(), ["failed", why]);
+        wait_until("the target drops the keys", || stored_keys(&nodes[1]) == 0);
+        assert_eq!(nodes[0].run("DBSIZE").integer(), 3000);
+    }
+}
+
+#[test]
+fn a_move_that_is_cancelled_or_loses_a_side_is_rolled_back() {
+    let mut nodes = source_and_target(1, &[]);
+    nodes[0].fill("key", 1000, 10);
+    for ending in ["cancel", "restart source", "restart target"] {
+        tolerate_silence(&nodes);
+        // The target can commit nothing without its replica, so the move stands at its last step.
+        nodes[3].freeze();
+        nodes[0].start_move("0 16383", &nodes[1]);
+        wait_until("the keys arrive", || stored_keys(&nodes[1]) == 1000);
+        let again = format!("CLUSTER MIGRATESLOTS SLOTSRANGE 5 5 NODE {}", nodes[1].id());
+        assert_eq!(nodes[0].run(&again).error(), "ERR Slot 5 is already being migrated");
+        match ending {
+            "cancel" => {
+                nodes[0].ok("CLUSTER CANCELSLOTMIGRATIONS");
+                assert_eq!(nodes[0].await_move(), ["cancelled", ""]);
+            }
+            "restart source" => nodes[0].kill(),
+            _ => nodes[1].kill(),
+        }
+        nodes[3].thaw();
+        for node in &mut nodes {
+            if !node.process.is_running() {
+                node.restart();
+            }
+        }
+        wait_until_in_sync(&nodes, 2);
+        for (master, replica) in [(0, 2), (1, 3)] {
+            if !nodes[master].is_master() {
+                nodes.swap(master, replica);
+            }
+        }
+        wait_until("the target's shard drops the keys", || {
+            stored_keys(&nodes[1]) + stored_keys(&nodes[3]) == 0
+        });
+        wait_until("the source serves", || nodes[0].run("EXISTS key7") == Value::Integer(1));
+        assert_eq!(nodes[0].run("DBSIZE").integer(), 1000);
+    }
+}
