@@ -5,6 +5,7 @@
 #   scripts/chaos.sh locks [COUNT [SEED]]    the same under contended locks
 #   scripts/chaos.sh recipes [COUNT [SEED]]  the same under locks made of ordinary commands
 #   scripts/chaos.sh partitions              scripted partitions, and proof that the checker can fail
+#   scripts/chaos.sh addresses               clusters across namespaces, whose every address changes
 #   scripts/chaos.sh soak [SECONDS [LOOPS]]  no failover beside busy loops (600 s, one for each core)
 #   scripts/chaos.sh bench [TRIALS]          outages, stalls and write latency (5 trials of each)
 #
@@ -22,7 +23,7 @@ faults | locks | recipes)
     filter=${1/faults/random}:: profile=debug
     export CHAOS_FAULTS=${2:-200} CHAOS_SEED=${3:-$RANDOM}
     ;;
-partitions) filter=partitions:: profile=debug ;;
+partitions | addresses) filter=$1:: profile=debug ;;
 soak)
     filter=soak:: loops=${3:-$(nproc)}
     export CHAOS_SECONDS=${2:-600}
@@ -34,13 +35,13 @@ bench)
     export CHAOS_TRIALS=${2:-5} REDIS_BIN VALKEY_BIN
     ;;
 *)
-    echo "usage: $0 faults|locks|recipes [COUNT [SEED]] | partitions | soak [SECONDS [LOOPS]] | bench [TRIALS]" >&2
+    echo "usage: $0 faults|locks|recipes [COUNT [SEED]] | partitions | addresses | soak [SECONDS [LOOPS]] | bench [TRIALS]" >&2
     exit 2
     ;;
 esac
 
-if ((EUID != 0)) || ! hash nft ip unshare; then
-    echo "$0 needs root, and nft, ip and unshare (Debian: nftables, iproute2, util-linux)" >&2
+if ((EUID != 0)) || ! hash nft ip unshare nsenter; then
+    echo "$0 needs root, and nft, ip, unshare and nsenter (Debian: nftables, iproute2, util-linux)" >&2
     exit 1
 fi
 

@@ -5,9 +5,11 @@ pub mod peers;
 #[path = "../system/support/mod.rs"]
 pub mod support;
 
+mod addresses;
 mod bench;
 mod clients;
 mod faults;
+mod hosts;
 mod lab;
 mod locks;
 mod network;

@@ -22,11 +22,16 @@ fn group(node: usize) -> u32 {
     50_000 + node as u32
 }
 
+/// Keeps a test from changing a real network.
+pub fn assert_isolated() {
+    let interfaces = fs::read_to_string("/proc/net/route").unwrap();
+    assert_eq!(interfaces.lines().skip(1).count(), 0, "run this with scripts/chaos.sh");
+}
+
 impl Network {
     /// Starts nodes that have not met, on a network that can be cut.
     pub fn with_nodes(count: usize, flags: &[&str]) -> (Self, Cluster) {
-        let interfaces = fs::read_to_string("/proc/net/route").unwrap();
-        assert_eq!(interfaces.lines().skip(1).count(), 0, "run this with scripts/chaos.sh");
+        assert_isolated();
         let start = |index| {
             let serve = move || {
                 let mut command = mortise();

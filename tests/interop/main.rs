@@ -15,3 +15,4 @@ mod functions;
 mod locks;
 mod rdb;
 mod stream_payloads;
+mod tls;

@@ -79,9 +79,11 @@ impl<'a> Worker<'a> {
     }
 
     async fn join(&self, node: NodeId) -> Result<()> {
-        let (host, members) = eventually("no member answered", async || self.view().await).await?;
-        let bus_port = members.iter().find(|it| it.myself).context("its host has left")?.bus_port;
-        let (ip, port) = (host.peer().ip(), host.peer().port());
+        let (mut host, members) =
+            eventually("no member answered", async || self.view().await).await?;
+        let me = members.iter().find(|it| it.myself).context("its host has left")?;
+        let bus = host.bus_address(me).await?;
+        let (ip, port, bus_port) = (bus.ip(), me.address.port, bus.port());
         change(&mut self.connect(node).await?, &format!("MEET {ip} {port} {bus_port}")).await?;
         eventually("it did not join", async || {
             let (_, members) = self.view().await?;
