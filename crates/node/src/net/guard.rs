@@ -100,11 +100,7 @@ impl Guard {
             shared.ok_or_else(other_secret)?;
             Ok(stream.into())
         };
-        // Health checks and callers that have run out of patience just hang up.
-        handshake.await.map_err(|error| match is_hang_up(&error) {
-            true => error,
-            false => self.complain(peer, &error),
-        })
+        handshake.await.map_err(|error| self.complain(peer, &error))
     }
 
     fn keys(&self) -> BetweenNodes {
@@ -133,7 +129,10 @@ impl Guard {
             _ => format!("the TLS handshake failed ({error}); {ADVICE}"),
         };
         let mut complained_at = self.complained_at.lock();
-        if complained_at.is_none_or(|time| time.elapsed() >= COMPLAINT_INTERVAL) {
+        // Health checks hang up too, as do nodes that die or run out of patience.
+        if !is_hang_up(error)
+            && complained_at.is_none_or(|time| time.elapsed() >= COMPLAINT_INTERVAL)
+        {
             *complained_at = Some(Instant::now());
             tracing::warn!(%peer, why, "cannot authenticate a node");
         }
