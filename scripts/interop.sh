@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Tests Mortise against real servers, tools and client libraries, installing them on first use.
-# It needs micromamba, Python 3, Go, Node.js with npm, and a JDK with Maven. Arguments go to the
-# test runner:
+# It needs micromamba, Python 3, Go, Node.js with npm, a JDK with Maven, and promtool or
+# apt-get. Arguments go to the test runner:
 #
 #   scripts/interop.sh                   everything
 #   scripts/interop.sh --skip drivers::  all but the failovers under clients; no Go, Node.js or Java
@@ -14,6 +14,8 @@ source scripts/tools.sh
 REDIS_BIN=$(conda_package redis-server 8.8.0)
 REDIS_7_BIN=$(conda_package redis-server 7.2.11)
 VALKEY_BIN=$(conda_package valkey-server 9.1.0)
+# conda-forge builds Prometheus without this tool.
+PROMTOOL=$(command -v promtool) || PROMTOOL=$(debian_package prometheus)/promtool
 PYTHON_BIN=$(python_packages tests/interop/clients/requirements.txt)
 
 target=${CARGO_TARGET_DIR:-target}/redis-rs
@@ -33,5 +35,5 @@ if [[ $* != "--skip drivers::" ]]; then
     export GO_DRIVER NODE_MODULES JAVA_CLASSES
 fi
 
-export REDIS_7_BIN REDIS_BIN VALKEY_BIN PYTHON_BIN REDIS_RS_CHECK REDIS_RS_DRIVER
+export PROMTOOL REDIS_7_BIN REDIS_BIN VALKEY_BIN PYTHON_BIN REDIS_RS_CHECK REDIS_RS_DRIVER
 cargo test --locked --workspace --test interop -- "$@"

@@ -20,6 +20,11 @@ conda_package() {
     installed "$1-$2" create_conda_environment "$1=$2"
 }
 
+# debian_package NAME: prints the bin directory of a Debian package, unpacked so that no service starts.
+debian_package() {
+    installed "debian-$1" unpack_debian_package "$1"
+}
+
 # python_packages FILE...: prints the bin directory of an environment that meets these requirements.
 python_packages() {
     local requirements version
@@ -42,6 +47,12 @@ java_packages() {
     bin=$(installed "java-$(cksum <"$1" | cut -d ' ' -f 1)" copy_java_packages "$1") || return
     echo "${bin%/bin}/*"
 }
+
+unpack_debian_package() (
+    mkdir "$2" && cd "$2" || return
+    apt-get download -q "$1" || { apt-get update -q && apt-get download -q "$1"; } || return
+    dpkg-deb --extract ./*.deb . && rm ./*.deb && ln -s usr/bin bin
+)
 
 copy_node_packages() {
     mkdir "$2" && cp "$1"/package{,-lock}.json "$2" && npm ci --silent --ignore-scripts --prefix "$2"

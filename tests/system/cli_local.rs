@@ -98,7 +98,7 @@ fn up_serves_until_a_signal_and_comes_back_as_the_same_cluster() {
 
         up.signal(signal);
         assert!(up.wait().success());
-        assert_eq!(site.listening(), []);
+        assert_eq!(site.listening(), [0u16; 0]);
     }
     assert_eq!(runs[0], runs[1]);
 }
@@ -143,7 +143,7 @@ fn up_reports_a_crash_and_keeps_the_other_nodes() {
     assert_eq!(site.listening(), [0, 1, 2]);
     up.signal(Signal::INT);
     assert!(up.wait().success());
-    assert_eq!(site.listening(), []);
+    assert_eq!(site.listening(), [0u16; 0]);
 }
 
 #[test]
@@ -199,7 +199,7 @@ fn a_node_that_cannot_start_has_its_reason_shown() {
     let dir = site.dir.path().join(format!("data/cluster/{}", site.address(1).port()));
     let _holder = Node::start(&["--dir", dir.to_str().unwrap()]);
     run(&mut site.up_command()).fails_with(&["data directory", "in use"]);
-    assert_eq!(site.listening(), []);
+    assert_eq!(site.listening(), [0u16; 0]);
 }
 
 #[test]
@@ -209,7 +209,7 @@ fn a_directory_that_holds_another_cluster_is_refused() {
     site.script("down").success();
     site.describe("masters = 2");
     site.script("up").fails_with(&["already belongs to a cluster", "delete that directory"]);
-    assert_eq!(site.listening(), []);
+    assert_eq!(site.listening(), [0u16; 0]);
 }
 
 #[test]
@@ -236,7 +236,7 @@ fn the_script_runs_a_cluster_in_the_background() {
 
     for _ in 0..2 {
         site.script("down").success();
-        assert_eq!(site.listening(), []);
+        assert_eq!(site.listening(), [0u16; 0]);
     }
 }
 

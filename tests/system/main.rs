@@ -7,6 +7,7 @@ mod caching;
 mod cli_admin;
 mod cli_local;
 mod cli_serve;
+mod cli_watch;
 mod cluster;
 mod commands;
 mod failover;

@@ -7,6 +7,7 @@ mod interrupts;
 mod local;
 mod lock;
 mod serve;
+mod top;
 mod top_keys;
 
 use std::io::{self, Write};
@@ -31,6 +32,8 @@ enum Command {
         /// The node's data directory
         dir: PathBuf,
     },
+    /// Watch a cluster: its nodes, their load, hot keys and locks
+    Top(top::Options),
     /// List the keys that a cluster is asked for most
     Hotkeys {
         #[command(flatten)]
@@ -43,6 +46,8 @@ enum Command {
     Bigkeys(top_keys::Options),
     /// Run a command while holding a lock
     Lock(lock::Options),
+    /// Print a script that makes a shell complete these commands
+    Completions { shell: clap_complete::Shell },
     #[command(flatten)]
     LockHelper(lock::Helper),
 }
@@ -88,6 +93,9 @@ enum ClusterCommand {
         /// HOST:PORT of any node
         #[arg(default_value = "127.0.0.1:7000")]
         address: Address,
+        /// Print JSON instead of a table
+        #[arg(long)]
+        json: bool,
     },
 }
 
@@ -108,6 +116,8 @@ fn main() -> ExitCode {
         Command::Serve(options) => serve::run(&options),
         Command::Cluster(command) => administer(command),
         Command::Check { dir } => check::run(&dir),
+        Command::Top(options) => top::run(&options),
+        Command::Completions { shell } => print_completions(shell),
         Command::Hotkeys { options, seconds } => top_keys::hottest(&options, seconds),
         Command::Bigkeys(options) => top_keys::biggest(&options),
         Command::Lock(options) => return lock::run(&options),
@@ -135,8 +145,21 @@ async fn administer(command: ClusterCommand) -> Result<()> {
         ClusterCommand::Rebalance(rebalance) => cluster::rebalance(rebalance).await,
         ClusterCommand::Failover(failover) => cluster::fail_over(failover).await,
         ClusterCommand::Recover(recovery) => cluster::recover(recovery).await,
-        ClusterCommand::Status { address } => cluster::status(&[address]).await,
+        ClusterCommand::Status { address, json: true } => cluster::status_as_json(&[address]).await,
+        ClusterCommand::Status { address, json: false } => cluster::status(&[address]).await,
     }
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result<()> {
+    // It would panic if it wrote to a pipe that was closed.
+    let mut script = Vec::new();
+    clap_complete::generate(
+        shell,
+        &mut access::with_flags(Command::command()),
+        "mortise",
+        &mut script,
+    );
+    Ok(io::stdout().write_all(&script)?)
 }
 
 /// Prints a line. Unlike `println!`, it carries on when the reader has gone away.

@@ -36,16 +36,21 @@ pub async fn hottest(options: &Options, seconds: u32) -> Result<()> {
             sleep(Duration::from_secs(1)).await;
             report = node.call(&["CACHE.HOTKEYS", &count]).await?;
         }
-        let Value::Array(keys) = report else { bail!("its reply is no list") };
-        let finding = |key: &Value| match key {
-            Value::Array(pair) if let [Value::Bulk(key), Value::Integer(rate)] = &pair[..] => {
-                Ok((*rate, key.clone(), String::new()))
-            }
-            _ => bail!("its reply is no list of keys"),
-        };
-        keys.iter().map(finding).collect()
+        Ok(hot_keys(&report)?.into_iter().map(|(key, rate)| (rate, key, String::new())).collect())
     };
     list(options, ("REQUESTS/S", ""), |_| true, sample).await
+}
+
+/// The keys in a reply to `CACHE.HOTKEYS`, with their requests a second.
+pub fn hot_keys(report: &Value) -> Result<Vec<(Vec<u8>, i64)>> {
+    let Value::Array(keys) = report else { bail!("its reply is no list") };
+    let read = |key: &Value| match key {
+        Value::Array(pair) if let [Value::Bulk(key), Value::Integer(rate)] = &pair[..] => {
+            Ok((key.clone(), *rate))
+        }
+        _ => bail!("its reply is no list of keys"),
+    };
+    keys.iter().map(read).collect()
 }
 
 #[tokio::main(flavor = "current_thread")]

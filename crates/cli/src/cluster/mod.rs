@@ -2,6 +2,7 @@
 
 mod create;
 mod failover;
+mod json;
 mod recover;
 mod reshape;
 mod survey;
@@ -17,6 +18,7 @@ pub use failover::{Failover, fail_over};
 pub use recover::{Recovery, recover};
 pub use reshape::{Add, Rebalance, Remove, add, rebalance, remove};
 pub use survey::Survey;
+pub use table::{raft_role, slots, state};
 
 use crate::say;
 
@@ -32,6 +34,14 @@ pub async fn status(entries: &[Address]) -> Result<()> {
     let survey = Survey::take(entries).await?;
     say(&survey);
     ensure!(survey.problems().is_empty(), "the cluster is not healthy");
+    Ok(())
+}
+
+/// The same as JSON, which is printed even if no node answers.
+pub async fn status_as_json(entries: &[Address]) -> Result<()> {
+    let status = json::describe(&Survey::take(entries).await);
+    say(format_args!("{status:#}"));
+    ensure!(status["healthy"] == true, "the cluster is not healthy");
     Ok(())
 }
 

@@ -78,13 +78,13 @@ fn slot_map<'a>(members: impl IntoIterator<Item = &'a Member>) -> SlotMap<'a> {
     members.into_iter().map(|member| (member.id, (member.master, &member.slots[..]))).collect()
 }
 
-impl Answer {
-    /// Whether it is a replica that could not take over from its master now.
-    pub fn is_lagging(&self) -> bool {
-        let says = |name, value| self.replication.get(name) == Some(value);
-        says("role", "slave") && !(says("in_sync", "1") && says("master_link_status", "up"))
-    }
+/// Whether this `INFO replication` is of a replica that could not take over from its master now.
+pub fn is_lagging(replication: &Info) -> bool {
+    let says = |name, value| replication.get(name) == Some(value);
+    says("role", "slave") && !(says("in_sync", "1") && says("master_link_status", "up"))
+}
 
+impl Answer {
     /// The gravest thing that this node reports.
     fn problem(&self, map: &SlotMap) -> Option<String> {
         let doubted = self.members.iter().find(|member| member.health != Health::Alive);
@@ -95,7 +95,7 @@ impl Answer {
             Some(format!("{certainty} that {address} has failed"))
         } else if self.info.get("cluster_state") != Some("ok") {
             Some("reports that the cluster is down".into())
-        } else if self.is_lagging() {
+        } else if is_lagging(&self.replication) {
             Some("is not in sync with its master".into())
         } else if self.info.get("cluster_raft_settled") != Some("1") {
             Some("does not see a Raft leader with all its voters".into())

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use mortise_client::{Health, Member};
+use mortise_client::{Health, Info, Member};
 
-use super::survey::{Survey, Surveyed};
+use super::survey::{Survey, Surveyed, is_lagging};
 
 const HEADINGS: [&str; 7] = ["ADDRESS", "ID", "ROLE", "RAFT", "STATE", "KEYS", "SLOTS"];
 
@@ -26,21 +26,13 @@ impl fmt::Display for Survey {
 }
 
 impl Survey {
-    fn row(&self, Surveyed { member, answer }: &Surveyed) -> [String; HEADINGS.len()] {
-        let state = match (member.health, answer) {
-            (Health::Failed, _) => "failed",
-            (Health::Suspected, _) => "suspected",
-            (Health::Alive, Err(_)) => "unreachable",
-            (Health::Alive, Ok(answer)) if answer.is_lagging() => "syncing",
-            (Health::Alive, Ok(_)) if member.master.is_some() => "in-sync",
-            (Health::Alive, Ok(_)) => "ok",
-        };
+    fn row(&self, node @ Surveyed { member, answer }: &Surveyed) -> [String; HEADINGS.len()] {
         [
             member.address.to_string(),
             member.id.to_string()[..8].into(),
             if member.master.is_some() { "replica" } else { "master" }.into(),
-            self.raft_role(member).into(),
-            state.into(),
+            raft_role(member, self.cluster_info()).into(),
+            node.state().into(),
             answer.as_ref().map_or("-".into(), |answer| answer.keys.to_string()),
             self.master_of(member).map_or_else(|| slots(member), |it| format!("of {}", it.address)),
         ]
@@ -51,19 +43,40 @@ impl Survey {
     }
 
     /// By the account of the first node that answered.
-    fn raft_role(&self, member: &Member) -> &'static str {
-        let id = member.id.to_string();
-        let answer = self.nodes.iter().find_map(|node| node.answer.as_ref().ok());
-        let named_in = |field| answer.and_then(|it| it.info.get(field)).unwrap_or("").contains(&id);
-        match (named_in("cluster_raft_leader"), named_in("cluster_raft_voters")) {
-            (true, _) => "leader",
-            (_, true) => "voter",
-            _ => "-",
-        }
+    pub(super) fn cluster_info(&self) -> Option<&Info> {
+        self.nodes.iter().find_map(|node| Some(&node.answer.as_ref().ok()?.info))
     }
 }
 
-fn slots(member: &Member) -> String {
+impl Surveyed {
+    pub(super) fn state(&self) -> &'static str {
+        state(&self.member, self.answer.as_ref().ok().map(|answer| &answer.replication))
+    }
+}
+
+/// `replication` is that section of the node's own `INFO`, if it answers.
+pub fn state(member: &Member, replication: Option<&Info>) -> &'static str {
+    match (member.health, replication) {
+        (Health::Failed, _) => "failed",
+        (Health::Suspected, _) => "suspected",
+        (Health::Alive, None) => "unreachable",
+        (Health::Alive, Some(replication)) if is_lagging(replication) => "syncing",
+        (Health::Alive, Some(_)) if member.master.is_some() => "in-sync",
+        (Health::Alive, Some(_)) => "ok",
+    }
+}
+
+pub fn raft_role(member: &Member, cluster_info: Option<&Info>) -> &'static str {
+    let id = member.id.to_string();
+    let named_in = |field| cluster_info.and_then(|it| it.get(field)).unwrap_or("").contains(&id);
+    match (named_in("cluster_raft_leader"), named_in("cluster_raft_voters")) {
+        (true, _) => "leader",
+        (_, true) => "voter",
+        _ => "-",
+    }
+}
+
+pub fn slots(member: &Member) -> String {
     let ranges = member.slots.iter().map(|range| match range.clone().into_inner() {
         (first, last) if first == last => first.to_string(),
         (first, last) => format!("{first}-{last}"),

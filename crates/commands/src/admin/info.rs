@@ -59,7 +59,7 @@ const SECTIONS: &[Section] = &[
         fields.set("loading", u8::from(call.server.loading.load(Relaxed)))
     }),
     ("Stats", stats),
-    ("Replication", replication::info),
+    ("Replication", replication),
     ("CPU", |_, _| {}),
     ("Commandstats", command_reports::calls),
     ("Errorstats", command_reports::errors),
@@ -127,6 +127,15 @@ fn memory(call: &NodeCall, fields: &mut InfoFields) {
     fields.set("mem_clients_normal", clients.iter().map(|client| held(client)).sum::<usize>());
     let backlog = call.server.replication.status().backlog;
     fields.set("mem_replication_backlog", backlog.map_or(0, |held| held.end - held.start));
+}
+
+fn replication(call: &NodeCall, fields: &mut InfoFields) {
+    replication::info(call, fields);
+    let status = call.server.replication.status();
+    for link in &status.replicas {
+        let lag = status.offset.saturating_sub(link.offset);
+        fields.set(&format!("replica_lag_bytes_{}", link.node), lag);
+    }
 }
 
 fn cluster(call: &NodeCall, fields: &mut InfoFields) {
