@@ -124,6 +124,7 @@ fn main() -> ExitCode {
         observers: Arc::default(),
         long_work: Default::default(),
         moves: Default::default(),
+        acl: Arc::default(),
         replication: Arc::new(ReplicationStatus::default()),
     });
     let value = "v".repeat(32);

@@ -58,6 +58,8 @@ impl Counters {
 #[derive(Default)]
 pub(crate) struct Profile {
     pub name: String,
+    /// `None` until it has signed in.
+    pub user: Option<Vec<u8>>,
     pub library_name: String,
     pub library_version: String,
     pub protocol: Protocol,
@@ -92,6 +94,8 @@ pub struct Client {
     pub counters: Counters,
     pub inbox: Inbox,
     pub(crate) is_monitor: AtomicBool,
+    /// It awaits the reply to a change of users, which may take its own rights away.
+    pub(crate) is_editing_users: AtomicBool,
     /// The node's.
     pub(crate) statistics: Arc<Statistics>,
     /// How many commands its transaction has, or -1.
@@ -209,6 +213,7 @@ impl Clients {
             counters: Counters::default(),
             inbox: Inbox::default(),
             is_monitor: false.into(),
+            is_editing_users: false.into(),
             statistics: self.statistics.clone(),
             queued_commands: (-1).into(),
             profile: Mutex::default(),

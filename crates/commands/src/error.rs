@@ -72,6 +72,12 @@ impl Error {
         Self::new([start.message(), &listed].concat())
     }
 
+    /// Whether it says that there is no such command or subcommand.
+    pub(crate) fn is_unknown_name(&self) -> bool {
+        self.0.starts_with(b"ERR unknown command")
+            || self.0.starts_with(b"ERR unknown subcommand '")
+    }
+
     pub fn message(&self) -> &[u8] {
         &self.0
     }

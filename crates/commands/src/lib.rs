@@ -3,7 +3,7 @@
 //! Bytes go in through an [`Executor`] and replies come out. The crate opens no socket or file: it
 //! reaches the rest of the node through [`Host`], [`Journal`] and [`cluster::ClusterControl`].
 
-mod acl;
+pub mod acl;
 mod admin;
 mod args;
 mod bitmap;
@@ -56,7 +56,6 @@ mod types;
 #[cfg(test)]
 mod testing;
 
-pub use acl::redacted;
 pub use admin::InfoFields;
 pub use block::Blocked;
 pub use call::Deferred;

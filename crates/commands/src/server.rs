@@ -9,6 +9,7 @@ use mortise_scripting::{DEFAULT_MEMORY_LIMIT, Scripts};
 use mortise_slot_map::Routes;
 use mortise_store::{ExpiryMode, Keyspace};
 
+use crate::acl::Acl;
 use crate::cluster::ClusterControl;
 use crate::long_work::LongWork;
 use crate::moving::Moves;
@@ -28,6 +29,7 @@ pub struct Server {
     pub journal: Arc<dyn Journal>,
     pub cluster: Arc<dyn ClusterControl>,
     pub host: Arc<dyn Host>,
+    pub acl: Arc<Acl>,
     pub clients: Arc<Clients>,
     pub limits: Arc<Limits>,
     pub hub: Arc<Hub>,

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use mortise_resp::{OwnedRequest, Replies, RequestParser};
 
+use crate::acl::Rights;
 use crate::block::Place;
 use crate::pubsub::{Condition, Listener};
 use crate::transaction::{Transaction, Watch};
@@ -29,6 +30,7 @@ pub enum Unfinished {
 
 pub struct Session {
     pub client: Arc<Client>,
+    pub(crate) rights: Rights,
     /// The log offset that must be committed before the replies so far may leave.
     pub(crate) depends_on: u64,
     /// The term that `depends_on` belongs to.
@@ -64,6 +66,7 @@ impl Session {
     pub fn new(client: Arc<Client>) -> Self {
         Self {
             client,
+            rights: Rights::default(),
             depends_on: 0,
             gate: None,
             saw_keys: false,

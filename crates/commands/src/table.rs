@@ -6,9 +6,9 @@ use mortise_resp::Args;
 
 use crate::command::{Categories, Command, Flags, Handler};
 use crate::{
-    Error, admin, bitmap, bloom, cache, cluster, connection, geo, hash, hyperloglog, introspection,
-    keys, list, lock, persistence, pubsub, replication, script, set, sort, sorted_set, statistics,
-    stream, string, transaction,
+    Error, acl, admin, bitmap, bloom, cache, cluster, connection, geo, hash, hyperloglog,
+    introspection, keys, list, lock, persistence, pubsub, replication, script, set, sort,
+    sorted_set, statistics, stream, string, transaction,
 };
 
 pub struct Family {
@@ -60,6 +60,7 @@ pub static FAMILIES: &[Family] = &[
         commands: introspection::COMMANDS,
     },
     Family { group: "server", categories: Categories::empty(), commands: replication::COMMANDS },
+    Family { group: "server", categories: Categories::empty(), commands: acl::COMMANDS },
     Family { group: "cluster", categories: Categories::empty(), commands: cluster::COMMANDS },
     Family { group: "bf", categories: Categories::empty(), commands: bloom::COMMANDS },
     Family { group: "cache", categories: Categories::empty(), commands: cache::COMMANDS },

@@ -120,6 +120,7 @@ impl TestClient {
             observers: Arc::default(),
             long_work: Default::default(),
             moves: Default::default(),
+            acl: Arc::default(),
             replication: Arc::new(ReplicationStatus::default()),
         };
         Self::connect(Arc::new(server), journal)

@@ -20,6 +20,8 @@ pub enum NodeError {
     Settings(&'static str),
     #[error(transparent)]
     Tls(#[from] mortise_client::TlsError),
+    #[error(transparent)]
+    Unguarded(#[from] crate::config::Unguarded),
     #[error("cannot start: {0}")]
     System(#[from] io::Error),
     #[error("cannot load the data: {0}")]

@@ -3,12 +3,14 @@
 mod persistence;
 mod usage;
 
+use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 use std::{env, process};
 
 use arc_swap::ArcSwap;
+use mortise_commands::acl::Acl;
 use mortise_commands::cluster::ClusterControl;
 use mortise_commands::{Deferred, Error, Eviction, Host, InfoFields, Limits};
 use mortise_replication::ReplicationId;
@@ -17,7 +19,7 @@ use mortise_store::{Counting, Flushed};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::config::Config;
+use crate::config::{Concealed, Config, set_failed};
 use crate::data::{Dataset, SaveError, Saver};
 use crate::memory::{self, reclaim};
 
@@ -33,6 +35,7 @@ pub struct Shutdown {
 
 pub struct NodeHost {
     pub config: Arc<ArcSwap<Config>>,
+    pub acl: Arc<Acl>,
     pub limits: Arc<Limits>,
     /// Keeps two `CONFIG SET`s from undoing each other.
     pub configuring: Mutex<()>,
@@ -48,6 +51,8 @@ pub struct NodeHost {
 impl NodeHost {
     /// Passes on the settings that other parts keep a copy of.
     pub fn put_into_effect(&self, config: &Config) {
+        self.acl
+            .configure(config.requirepass.as_ref().map(Concealed::expose), config.acllog_max_len);
         self.limits.set_bulk_bytes(config.proto_max_bulk_len);
         self.limits.set_stream_node_entries(config.stream_node_max_entries);
         self.limits.set_sparse_hll_bytes(config.hll_sparse_max_bytes);
@@ -68,10 +73,18 @@ impl NodeHost {
         hub.tracker.set_max_keys(config.tracking_table_max_keys);
     }
 
+    /// A change that would have no effect is refused too: the old password would live on.
+    fn check_password(&self, config: &Config) -> Result<(), String> {
+        config.check_guards(false).map_err(|why| set_failed("requirepass", &why))?;
+        if config.requirepass != self.config.load().requirepass && !self.acl.heeds_node_password() {
+            let why = "the cluster holds the default user's passwords; use ACL SETUSER default";
+            return Err(set_failed("requirepass", &why));
+        }
+        Ok(())
+    }
+
     fn switch_log(&self, on: bool) -> Result<(), String> {
-        let failed = |why: &dyn std::fmt::Display| {
-            format!("CONFIG SET failed (possibly related to argument 'appendonly') - {why}")
-        };
+        let failed = |why: &dyn Display| set_failed("appendonly", why);
         if self.data.loading.load(std::sync::atomic::Ordering::SeqCst) {
             return Err(failed(&"the data is still loading"));
         }
@@ -88,6 +101,7 @@ impl Host for NodeHost {
         let _alone = self.configuring.lock();
         let mut config = Config::clone(&self.config.load());
         config.reconfigure(changes)?;
+        self.check_password(&config)?;
         if config.appendonly != self.config.load().appendonly {
             self.switch_log(config.appendonly)?;
         }

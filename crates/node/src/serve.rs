@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
+use mortise_commands::acl::Acl;
+use mortise_commands::cluster::ClusterControl;
 use mortise_commands::{Clients, Counter, JobKind, Limits, Server};
 use mortise_persistence::disk::{Disk, RealDisk};
 use mortise_slot_map::Routes;
@@ -67,6 +69,7 @@ impl Parts {
         }));
         let host = NodeHost {
             config: config.clone(),
+            acl: Arc::new(Acl::new(config.load().acl_options())),
             limits: Arc::new(Limits::default()),
             cluster: cluster.clone(),
             data: data.clone(),
@@ -88,6 +91,7 @@ impl Parts {
             journal: data.stream.clone(),
             cluster: cluster.clone(),
             clients,
+            acl: host.acl.clone(),
             limits: host.limits.clone(),
             libraries: data.libraries.clone(),
             scripts: Default::default(),
@@ -95,6 +99,7 @@ impl Parts {
             hub: data.hub.clone(),
             loading: data.loading.clone(),
         });
+        cluster.enforce_users(&server);
         data.server.get_or_init(|| Arc::downgrade(&server));
         Self { config, data, replicator, saver, server }
     }
@@ -103,6 +108,7 @@ impl Parts {
 async fn run(config: Config) -> Result<(), NodeError> {
     let (shutdown, shutdown_requests) = mpsc::unbounded_channel();
     forward_signals(&shutdown)?;
+    config.check_guards(false)?;
     config.check_network().map_err(NodeError::Settings)?;
     let certificates = Certificates::load(&config)?;
     if let Some(certificates) = certificates.clone() {
@@ -112,6 +118,7 @@ async fn run(config: Config) -> Result<(), NodeError> {
     let ports = Ports::open(&config, certificates.clone())?;
     let routes = Arc::new(ArcSwap::default());
     let cluster = cluster::start(&config, routes.clone(), certificates)?;
+    config.check_guards(!cluster.map().topology.is_lone()).inspect_err(|_| cluster.stop())?;
 
     let machine = Arc::new(RealMachine { runtime: Handle::current() });
     let (spool_disk, thread_count) = (Arc::new(RealDisk::new(&config.dir)?), config.threads);

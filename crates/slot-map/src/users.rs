@@ -25,7 +25,8 @@ pub struct Account {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Users {
-    /// The stamp of the first change. A node that leaves its cluster takes this with it.
+    /// The stamp of the first change in this cluster. A node that has left keeps it until it makes
+    /// a change of its own.
     origin: u64,
     /// How many changes there have been.
     revision: u64,
@@ -57,10 +58,15 @@ impl Users {
         self.revision.saturating_sub(revision) <= STAMPS_KEPT as u64
     }
 
+    /// Whether these are what became of `earlier`.
+    pub fn succeed(&self, earlier: &Self) -> bool {
+        self.origin == earlier.origin && self.revision > earlier.revision
+    }
+
     /// Whether a node with these users would lose none of its own by taking `others` instead.
     pub fn may_yield_to(&self, others: &Self) -> bool {
         self.accounts.is_empty()
-            || self.origin == others.origin && self.revision <= others.revision
+            || others.succeed(self)
             || self.accounts.iter().all(|(name, own)| {
                 others.accounts.get(name).is_some_and(|other| other.rules == own.rules)
             })
@@ -85,7 +91,7 @@ impl Users {
         if words.map(|word| word.len() + 1).sum::<usize>() > MAX_USERS_BYTES {
             return Err(Refusal::TooManyUsers);
         }
-        if self.revision == 0 {
+        if self.stamps.is_empty() {
             self.origin = stamp;
         }
         if self.stamps.len() == STAMPS_KEPT {
@@ -104,7 +110,7 @@ impl Topology {
 
     /// For a cluster that is being founded.
     pub fn with_users(self, users: Users) -> Self {
-        Self { users, ..self }
+        Self { users: Users { stamps: VecDeque::new(), ..users }, ..self }
     }
 
     pub(crate) fn set_users(&mut self, change: &UsersChange) -> Result<(), Refusal> {
@@ -158,6 +164,8 @@ mod tests {
         let later = after(own.clone(), 2, "a", Some("off"));
         assert!(own.may_yield_to(&later) && !later.may_yield_to(&own));
         assert!(Users::default().may_yield_to(&own) && !own.may_yield_to(&Users::default()));
+        let fork = after(Users { stamps: VecDeque::new(), ..own.clone() }, 5, "a", None);
+        assert!(!own.may_yield_to(&fork));
         let foreign = after(Users::default(), 3, "b", Some("on"));
         assert!(!own.may_yield_to(&foreign));
         assert!(own.may_yield_to(&after(foreign, 4, "a", Some("on"))));

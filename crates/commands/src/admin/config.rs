@@ -47,6 +47,7 @@ pub fn rewrite(call: &mut NodeCall, _: Args) -> Outcome {
 
 pub fn reset_statistics(call: &mut NodeCall, _: Args) -> Outcome {
     call.server.clients.reset_statistics();
+    call.server.acl.reset_statistics();
     call.out.ok();
     Ok(())
 }

@@ -167,6 +167,7 @@ fn stats(call: &NodeCall, fields: &mut InfoFields) {
     fields.set("total_commands_processed", statistics.call_count());
     call.server.clients.trends.lock().report_rates(fields);
     pubsub::stats(call, fields);
+    call.server.acl.info(fields);
     call.server.hub.tracker.stats(fields);
 }
 

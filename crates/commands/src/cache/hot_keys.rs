@@ -68,7 +68,8 @@ pub fn report(call: &mut NodeCall, args: Args) -> Outcome {
         *samples = Samples { counts: HashMap::default(), since_ms: now_ms };
     }
     let elapsed_ms = now_ms.saturating_sub(samples.since_ms).max(1);
-    let mut counts: Vec<_> = samples.counts.iter().collect();
+    let may_read = call.session.rights.key_filter();
+    let mut counts: Vec<_> = samples.counts.iter().filter(|(key, _)| may_read(key)).collect();
     counts.sort_by_key(|&(key, count)| (Reverse(count), key));
     counts.truncate(most as usize);
     call.out.array(counts.len());

@@ -12,6 +12,7 @@ use mortise_locks::{Op, Outcome, Query, Report};
 use mortise_slot_map::{Address, ClusterId, MoveId, NodeId, Refusal, ShardId, SlotSet, Topology};
 
 use crate::Error;
+use crate::acl::{PendingEdits, UserEditor};
 use crate::lock::{Departure, LockFailure, LockReply};
 
 pub type Pending<T> = Pin<Box<dyn Future<Output = Result<T, Failure>> + Send>>;
@@ -28,6 +29,8 @@ pub trait ClusterControl: Send + Sync {
 
     /// Completes once the change is committed and this node routes by it.
     fn submit(&self, request: Request) -> Pending<()>;
+
+    fn edit_users(&self, editor: UserEditor) -> PendingEdits;
 
     fn set_node_timeout(&self, timeout: Duration);
 
@@ -127,6 +130,11 @@ pub enum Failure {
     HasQuorum,
     #[error("ERR This node holds locks: release or break them first")]
     HoldsLocks,
+    #[error(
+        "ERR Joining would cost a node its users or its password: give both sides the same, or \
+         remove the node's first with ACL DELUSER and ACL SETUSER default"
+    )]
+    UsersDiffer,
     #[error("ERR Cannot store the cluster state: {0}")]
     Disk(String),
 }
@@ -159,6 +167,10 @@ impl ClusterControl for ClusterView {
 
     fn submit(&self, _: Request) -> Pending<()> {
         Box::pin(async { Err(Failure::NoQuorum) })
+    }
+
+    fn edit_users(&self, _: UserEditor) -> PendingEdits {
+        Box::pin(async { Err(Failure::NoQuorum.into()) })
     }
 
     fn set_node_timeout(&self, _: Duration) {}

@@ -6,14 +6,12 @@ use mortise_resp::{Args, Protocol, Value, parse_integer};
 
 use super::own::{client_name, set_no_touch};
 use crate::Error;
+use crate::acl::DEFAULT_USER;
 use crate::args::keyword;
 use crate::call::NodeCall;
 use crate::error::Outcome;
 use crate::replication::is_replica;
 use crate::session::ReplyMode;
-
-/// The only user. It has no password, so any will do.
-pub const DEFAULT_USER: &str = "default";
 
 /// redis-py refuses to cache for a server that gives a lower one.
 const HELLO_VERSION: &str = "7.4.0";
@@ -27,11 +25,8 @@ fn set_protocol(call: &mut NodeCall, protocol: Protocol) {
     call.session.client.profile.lock().protocol = protocol;
 }
 
-fn authenticate(user: &[u8]) -> Outcome {
-    if user != DEFAULT_USER.as_bytes() {
-        return Err(Error::fixed("WRONGPASS invalid username-password pair or user is disabled."));
-    }
-    Ok(())
+fn authenticate(call: &mut NodeCall, user: &[u8], password: &[u8]) -> Outcome {
+    call.session.sign_in(&call.server.acl, user, password, call.now.unix_ms)
 }
 
 pub fn hello(call: &mut NodeCall, args: Args) -> Outcome {
@@ -44,15 +39,24 @@ pub fn hello(call: &mut NodeCall, args: Args) -> Outcome {
             return Err(Error::fixed("ERR Protocol version is not an integer or out of range"));
         }
     };
-    let (mut user, mut name, mut options) = (None, None, args.from(2));
+    let (mut credentials, mut name, mut options) = (None, None, args.from(2));
     while let Some(option) = options.next() {
         match (&*keyword(option), options.next()) {
-            (b"AUTH", Some(given)) if options.next().is_some() => user = Some(given),
+            (b"AUTH", Some(given)) if let Some(password) = options.next() => {
+                credentials = Some((given, password))
+            }
             (b"SETNAME", Some(given)) => name = Some(client_name(given)?),
             _ => return Err(Error::quoting("ERR Syntax error in HELLO option '", option, "'")),
         }
     }
-    user.map_or(Ok(()), authenticate)?;
+    credentials.map_or(Ok(()), |(user, password)| authenticate(call, user, password))?;
+    if !call.session.rights.is_signed_in() {
+        return Err(Error::fixed(
+            "NOAUTH HELLO must be called with the client already authenticated, otherwise the \
+             HELLO <proto> AUTH <user> <pass> option can be used to authenticate the client and \
+             select the RESP protocol version at the same time",
+        ));
+    }
     if let Some(name) = name {
         call.session.client.profile.lock().name = name;
     }
@@ -70,12 +74,14 @@ pub fn hello(call: &mut NodeCall, args: Args) -> Outcome {
 }
 
 pub fn auth(call: &mut NodeCall, args: Args) -> Outcome {
+    let default = call.server.acl.find(DEFAULT_USER);
     match args.len() {
-        2 => Err(Error::fixed(
+        2 if default.is_some_and(|default| default.user.passwords.is_none()) => Err(Error::fixed(
             "ERR AUTH <password> called without any password configured for the default user. \
              Are you sure your configuration is correct?",
         )),
-        3 => authenticate(&args[1]).map(|()| call.out.ok()),
+        2 => authenticate(call, DEFAULT_USER, &args[1]).map(|()| call.out.ok()),
+        3 => authenticate(call, &args[1], &args[2]).map(|()| call.out.ok()),
         _ => Err(Error::SYNTAX),
     }
 }
@@ -91,6 +97,7 @@ pub fn reset(call: &mut NodeCall, _: Args) -> Outcome {
     call.session.reply_mode = ReplyMode::On;
     call.session.client.no_evict.store(false, Relaxed);
     call.session.client.profile.lock().name.clear();
+    call.session.sign_out(&call.server.acl);
     call.out.simple("RESET");
     Ok(())
 }

@@ -8,6 +8,7 @@ mod pause;
 mod tests;
 
 use mortise_resp::Args;
+pub(crate) use others::describe;
 pub use pause::{Pause, Paused};
 
 use crate::Error;
@@ -32,7 +33,7 @@ pub const COMMANDS: &[Command] = &[
         "Chooses RESP2 or RESP3 and describes the server.",
     ),
     always("auth", -2, handshake::auth)
-        .docs("[user] password", "Signs in. The one user, default, needs no password."),
+        .docs("[user] password", "Signs in, as the default user unless another is named."),
     always("reset", 1, handshake::reset).flags(&[Flags::UNQUEUED]).docs("", "Makes the connection as good as new."),
     always("quit", -1, quit).flags(&[Flags::UNQUEUED]).docs("", "Closes the connection."),
     Command::node("ping", -1, ping)

@@ -6,7 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use mortise_resp::{Args, parse_integer};
 
-use super::handshake::{DEFAULT_USER, protocol_number};
+use super::handshake::protocol_number;
+use crate::acl::Acl;
 use crate::args::{integer, keyword, pairs};
 use crate::block::Answer;
 use crate::call::NodeCall;
@@ -15,7 +16,9 @@ use crate::tracking::Mode;
 use crate::{Client, Error};
 
 /// A line of `CLIENT LIST`. Libraries require the fields about kinds of buffer that we do not have.
-fn describe(client: &Client, now_ms: u64) -> String {
+pub fn describe(client: &Client, now_ms: u64) -> String {
+    let user = client.user_name();
+    let user = String::from_utf8_lossy(&user);
     let profile = client.profile.lock();
     let seconds_since = |then_ms| now_ms.saturating_sub(then_ms) / 1000;
     let (input, output) = (client.input_bytes.load(Relaxed), client.output_bytes.load(Relaxed));
@@ -40,7 +43,7 @@ fn describe(client: &Client, now_ms: u64) -> String {
         "id={} addr={} laddr={} name={} age={} idle={} flags={flags} db=0 \
          sub={channels} psub={patterns} ssub={shard_channels} \
          multi={queued} qbuf={input} qbuf-free=0 argv-mem=0 multi-mem=0 obl=0 oll=0 omem={output} \
-         tot-mem={} cmd={} user={DEFAULT_USER} redir={} resp={} lib-name={} lib-ver={}\n",
+         tot-mem={} cmd={} user={user} redir={} resp={} lib-name={} lib-ver={}\n",
         client.id,
         client.address,
         client.local_address,
@@ -97,12 +100,13 @@ struct KillFilter<'a> {
     address: Option<&'a [u8]>,
     local_address: Option<&'a [u8]>,
     is_of_type: Option<fn(&Client) -> bool>,
+    user: Option<&'a [u8]>,
     older_than_ms: u64,
     spare_caller: bool,
 }
 
 impl<'a> KillFilter<'a> {
-    fn parse(args: Args<'a>) -> Result<Self, Error> {
+    fn parse(args: Args<'a>, acl: &Acl) -> Result<Self, Error> {
         let mut filter = Self { spare_caller: true, ..Self::default() };
         for (option, value) in pairs(args, 2) {
             match (&*keyword(option), &*keyword(value)) {
@@ -122,7 +126,7 @@ impl<'a> KillFilter<'a> {
                 (b"ADDR", _) => filter.address = Some(value),
                 (b"LADDR", _) => filter.local_address = Some(value),
                 (b"TYPE", _) => filter.is_of_type = Some(of_type(value)?),
-                (b"USER", _) if value == DEFAULT_USER.as_bytes() => {}
+                (b"USER", _) if acl.find(value).is_some() => filter.user = Some(value),
                 (b"USER", _) => return Err(Error::quoting("ERR No such user '", value, "'")),
                 (b"SKIPME", answer @ (b"YES" | b"NO")) => filter.spare_caller = answer == b"YES",
                 _ => return Err(Error::SYNTAX),
@@ -140,6 +144,7 @@ impl<'a> KillFilter<'a> {
         victims.retain(|client| {
             self.id.is_none_or(|id| id == client.id as i64)
                 && call.now.unix_ms.saturating_sub(client.connected_at_ms) >= self.older_than_ms
+                && self.user.is_none_or(|user| user == client.user_name())
                 && is(self.address, client.address)
                 && is(self.local_address, client.local_address)
                 && self.is_of_type.is_none_or(|is_of_type| is_of_type(client))
@@ -158,7 +163,7 @@ impl<'a> KillFilter<'a> {
 
 pub fn kill(call: &mut NodeCall, args: Args) -> Outcome {
     if args.len() > 3 {
-        let killed = KillFilter::parse(args)?.kill(call);
+        let killed = KillFilter::parse(args, &call.server.acl)?.kill(call);
         call.out.integer(killed as i64);
     } else if (KillFilter { address: args.get(2), ..KillFilter::default() }).kill(call) > 0 {
         call.out.ok();

@@ -5,7 +5,7 @@
 //! abandoned and run again, which is how it waits without keeping its thread.
 
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::{self, Poll, Waker};
 
 use arc_swap::Guard;
 use foldhash::HashSet;
@@ -19,6 +19,7 @@ use super::plan::first_key;
 use super::routing::{self, Routing};
 use super::scope::Scope;
 use super::script_run::ScriptRun;
+use crate::acl::Context;
 use crate::call::{Deferred, NodeCall};
 use crate::command::{Command, Flags, Handler, NodeHandler, SlotHandler};
 use crate::error::Outcome;
@@ -244,6 +245,11 @@ impl<'a> Atomic<'a> {
         }
         let is_fence = command.flags.contains(Flags::FENCE);
         let outcome = match command.handler {
+            _ if self.session.rights.is_checked
+                && let Err(denied) = self.authorize(command, args) =>
+            {
+                Err(denied)
+            }
             _ if is_fence && self.has_written => Err(crate::lock::LATE_FENCE),
             Handler::Slot(handler) => self.run_on_slot(command, handler, args, out),
             Handler::Node(handler) => self.run_nested_node(command, handler, args, out),
@@ -263,6 +269,11 @@ impl<'a> Atomic<'a> {
             self.abort = outcome.clone().err();
         }
         outcome
+    }
+
+    fn authorize(&self, command: &'static Command, args: Args) -> Outcome {
+        let context = if self.script.is_some() { Context::Script } else { Context::Exec };
+        self.session.authorize(&self.server.acl, (command, args), context, self.now_ms())
     }
 
     #[inline]
@@ -318,7 +329,7 @@ impl<'a> Atomic<'a> {
             self.session.depend_on(self.server.journal.end());
         }
         let Some(mut reply) = deferred? else { return Ok(()) };
-        match reply.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+        match reply.as_mut().poll(&mut task::Context::from_waker(Waker::noop())) {
             Poll::Ready(reply) => reply.map(|reply| out.value(&reply)),
             Poll::Pending => {
                 Err(Error::fixed("ERR This command cannot wait in a transaction or script"))

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
 
-use mortise_resp::{Batch, Replies, RequestParser};
+use mortise_resp::{Batch, OwnedRequest, Replies, RequestParser};
 use mortise_store::Activity;
 
 use super::BATCH_REQUESTS;
 use super::lookahead::Lookahead;
 use super::plan::{Restriction, Step};
 use super::run::Run;
+use super::screen::{self, ANONYMOUS_LIMITS, ANONYMOUS_REPLY_BYTES, Screened};
 use crate::block::Blocked;
 use crate::call::Deferred;
 use crate::command::Flags;
@@ -73,22 +74,35 @@ impl Executor {
         out: &mut Replies,
         now_ms: u64,
     ) -> Progress {
+        if !session.rights.are_current(&server.acl) && !session.review_rights(server) {
+            return Progress { consumed: 0, status: Status::Closing };
+        }
         if session.has_unfinished() {
             return Progress { consumed: 0, status: self.go_on(server, session, out, now_ms) };
         }
-        let limits =
+        let mut limits =
             mortise_resp::Limits { bulk_bytes: server.limits.bulk_bytes(), ..Default::default() };
+        if !session.rights.is_signed_in() {
+            if out.len() > ANONYMOUS_REPLY_BYTES {
+                return Progress { consumed: 0, status: Status::Closing };
+            }
+            limits = ANONYMOUS_LIMITS;
+        }
         if let Err(error) = session.parser.parse(input, &limits, BATCH_REQUESTS, &mut self.batch) {
-            out.error(format!("ERR Protocol error: {error}").as_bytes());
+            out.error(screen::protocol_error(error, session).as_bytes());
             return Progress { consumed: 0, status: Status::Closing };
         }
         if self.batch.is_empty() {
             return Progress { consumed: 0, status: Status::NeedsInput };
         }
-        self.run_batch(server, session, input, out, now_ms)
+        if session.rights.is_checked {
+            return self.run_screened(server, session, input, out, now_ms);
+        }
+        self.run_batch(server, session, (input, Ok(self.batch.len())), out, now_ms)
     }
 
-    fn run_batch(
+    #[inline(never)]
+    fn run_screened(
         &mut self,
         server: &Arc<Server>,
         session: &mut Session,
@@ -96,11 +110,54 @@ impl Executor {
         out: &mut Replies,
         now_ms: u64,
     ) -> Progress {
+        let cleared = match screen::screen(server, session, (&self.batch, input), now_ms) {
+            Screened::Run(len) => Ok(len),
+            Screened::Refuse(error) => Err(error),
+            Screened::Renamed(request) => {
+                let sent_bytes = self.batch.input_len(1);
+                let Progress { consumed, status } =
+                    self.run_owned(server, session, &request, out, now_ms);
+                return Progress { consumed: if consumed > 0 { sent_bytes } else { 0 }, status };
+            }
+        };
+        self.run_batch(server, session, (input, cleared), out, now_ms)
+    }
+
+    /// Runs a request that is not in the input, and whose command has its own name.
+    fn run_owned(
+        &mut self,
+        server: &Arc<Server>,
+        session: &mut Session,
+        request: &OwnedRequest,
+        out: &mut Replies,
+        now_ms: u64,
+    ) -> Progress {
+        let input = request.args().encoded();
+        RequestParser::default()
+            .parse(input, &Default::default(), 1, &mut self.batch)
+            .expect("it was parsed before");
+        let cleared = screen::authorize(server, session, request.args(), now_ms).map(|()| 1);
+        self.run_batch(server, session, (input, cleared), out, now_ms)
+    }
+
+    /// `cleared` is how many of the requests may run, or why the first may not.
+    fn run_batch(
+        &mut self,
+        server: &Arc<Server>,
+        session: &mut Session,
+        (input, cleared): (&[u8], Result<usize, Error>),
+        out: &mut Replies,
+        now_ms: u64,
+    ) -> Progress {
         let Self { batch, steps, activity, effects, lookahead, evictor } = self;
         let restriction = restriction(server);
         let mut has_script = false;
         steps.clear();
-        for index in 0..batch.len() {
+        let len = cleared.unwrap_or_else(|error| {
+            steps.push(Step::Refused(error));
+            0
+        });
+        for index in 0..len {
             match Step::plan(batch.args(index, input), &server.keyspace, &restriction) {
                 // Pushed on its own, the common case is built in place.
                 Step::Slot(step) => {
@@ -143,11 +200,8 @@ impl Executor {
             }
             None => return Status::Ready,
         };
-        let input = request.args().encoded();
-        RequestParser::default()
-            .parse(input, &Default::default(), 1, &mut self.batch)
-            .expect("it was parsed before");
-        let Progress { consumed, mut status } = self.run_batch(server, session, input, out, now_ms);
+        let Progress { consumed, mut status } =
+            self.run_owned(server, session, &request, out, now_ms);
         match consumed {
             0 => session.unfinished.push_front(Unfinished::Request(request)),
             _ => session.blocked_place = None,

@@ -14,6 +14,7 @@ mod replay;
 mod routing;
 mod run;
 mod scope;
+mod screen;
 mod script_run;
 mod window;
 

@@ -442,6 +442,7 @@ impl<'a> Run<'a> {
             atomic.run_node(handler, args, out).map(|reply| deferred = reply)
         });
         if let Some(reply) = deferred {
+            let reply = self.session.awaiting(command, args, reply);
             self.status = Status::Deferred { reply, muted: false };
         }
         if command.name == "config|set" {

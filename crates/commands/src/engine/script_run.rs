@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use mortise_resp::{Args, Replies};
+use mortise_resp::{Args, OwnedRequest, Replies};
 use mortise_slot_map::key_slot;
 
 use super::atomic::{Atomic, Needs};
@@ -14,6 +14,7 @@ use crate::{Error, Role, table};
 /// A script that makes no more calls than this is timed only by its interpreter's ticks.
 const UNTIMED_CALLS: u32 = 3;
 
+const UNKNOWN_COMMAND: Error = Error::fixed("ERR Unknown command called from script");
 const OVERDUE_ON_REPLICA: Error =
     Error::fixed("ERR Script killed, as it ran past busy-reply-threshold on a replica.");
 
@@ -88,11 +89,14 @@ impl Atomic<'_> {
     /// Runs one of the script's commands. `args` has at least one word.
     #[inline]
     pub fn call_from_script(&mut self, args: Args, out: &mut Replies) -> Outcome {
-        let command = table::resolve(args).map_err(|error| {
-            Error::fixed(match error.message().starts_with(b"ERR wrong number") {
-                true => "ERR Wrong number of args calling command from script",
-                false => "ERR Unknown command called from script",
-            })
+        let renamed = match self.session.rights.is_checked {
+            true => self.server.acl.options.renames.restore(args).or(Err(UNKNOWN_COMMAND))?,
+            false => None,
+        };
+        let args = renamed.as_ref().map_or(args, OwnedRequest::args);
+        let command = table::resolve(args).map_err(|error| match error.is_unknown_name() {
+            true => UNKNOWN_COMMAND,
+            false => Error::fixed("ERR Wrong number of args calling command from script"),
         })?;
         if command.flags.contains(Flags::NOSCRIPT) {
             return Err(Error::fixed("ERR This Redis command is not allowed from script"));

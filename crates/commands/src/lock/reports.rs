@@ -29,12 +29,14 @@ pub fn counter(call: &mut NodeCall, _: Args) -> Outcome {
 
 fn ask(call: &mut NodeCall, query: Query, pattern: Option<Vec<u8>>) -> Outcome {
     let report = call.server.cluster.read_locks(query);
+    let may_read = call.session.rights.key_filter();
     call.defer(async move {
         Ok(match report.await? {
             Report::Info { mode, holders, waiters } => describe(mode, &holders, &waiters),
             Report::Counter(token) => Value::Integer(token as i64),
             Report::Page { cursor, mut names } => {
                 names.retain(|name| pattern.as_ref().is_none_or(|it| glob::matches(it, name)));
+                names.retain(|name| may_read(name));
                 let names = Value::Array(names.iter().map(bulk).collect());
                 Value::Array(vec![bulk(cursor.to_string()), names])
             }

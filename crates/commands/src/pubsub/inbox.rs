@@ -20,6 +20,8 @@ pub(crate) enum Push {
     Confirmation(Box<Confirmation>),
     /// Some shard channel may now belong elsewhere.
     SlotsLost,
+    /// The connection has another user, or its user has changed.
+    RightsChanged,
     /// Of keys that this connection tracks.
     Invalidation(Arc<Invalidation>),
     /// Of keys that another connection tracks.

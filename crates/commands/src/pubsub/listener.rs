@@ -105,6 +105,13 @@ impl Session {
             tracking.is_some() || *is_listening || names.iter().any(|names| !names.is_empty());
     }
 
+    /// Each name that it listens to, and whether that is a pattern.
+    pub(crate) fn subscriptions(&self) -> impl Iterator<Item = (&[u8], bool)> {
+        [Topic::Channel, Topic::Pattern, Topic::ShardChannel].into_iter().flat_map(|topic| {
+            self.listener.names(topic).iter().map(move |name| (&name[..], topic == Topic::Pattern))
+        })
+    }
+
     pub(super) fn add_subscription(&mut self, topic: Topic, name: &Name) -> Confirmation {
         self.listener.names[topic as usize].insert(name.clone());
         self.is_attended = true;
@@ -196,6 +203,8 @@ impl Session {
                     out.limit_bytes = out.limit_bytes.min(server.hub.buffer_limit());
                     out.encoded_part(&lines, 0..lines.len());
                 }
+                Push::RightsChanged if !self.review_rights(server) => break,
+                Push::RightsChanged => {}
                 Push::SlotsLost => self.leave_lost_slots(server),
                 Push::Invalidation(invalidation) => self.pass_on(&invalidation, out),
                 Push::Redirected(invalidation) => invalidation.write(&mut self.listener, out),

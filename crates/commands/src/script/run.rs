@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use mortise_resp::{Args, Replies, parse_integer};
+use mortise_resp::{Args, OwnedRequest, Replies, parse_integer};
 use mortise_scripting::{
     Compiled, Evaluator, Failure, FunctionRunner, Host, Invocation, NO_SCRIPT, ScriptFlags,
     Scripts, Stop,
@@ -162,9 +162,10 @@ impl Host for EngineHost<'_, '_> {
         Ok(())
     }
 
-    /// The only user may run every command.
     fn permits(&mut self, command: Args<'_>) -> Option<bool> {
-        table::resolve(command).ok().map(|_| true)
+        let renamed = self.atomic.server.acl.options.renames.restore(command).ok()?;
+        let args = renamed.as_ref().map_or(command, OwnedRequest::args);
+        Some(self.atomic.session.rights.allow(table::resolve(args).ok()?, args))
     }
 
     fn tick(&mut self) -> Result<(), Stop> {

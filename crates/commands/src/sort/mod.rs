@@ -15,6 +15,7 @@ use mortise_store::values::set::Set;
 use mortise_store::values::sorted_set::{Direction, SortedSet};
 use mortise_store::{Db, Editor, Entry, Kind};
 use options::Options;
+pub(crate) use options::option_with_pattern;
 use texts::Texts;
 
 use crate::Error;

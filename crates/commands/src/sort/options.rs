@@ -70,17 +70,29 @@ impl<'a> Options<'a> {
 
 /// Where the key after the last `STORE` is.
 pub fn destination(args: Args<'_>) -> Range<usize> {
-    let (mut at, mut found) = (2, 0..0);
-    while at + 1 < args.len() {
-        at += match &*keyword(&args[at]) {
-            b"STORE" => {
-                found = at + 1..at + 2;
-                2
-            }
-            b"BY" | b"GET" => 2,
-            b"LIMIT" => 3,
-            _ => 1,
-        };
-    }
-    found
+    let last = option_places(args).filter(|&at| args[at].eq_ignore_ascii_case(b"STORE")).last();
+    last.map_or(0..0, |at| at + 1..at + 2)
+}
+
+/// The first option whose pattern has other keys read.
+pub fn option_with_pattern(args: Args<'_>) -> Option<&'static str> {
+    option_places(args).find_map(|at| match (&*keyword(&args[at]), &args[at + 1]) {
+        (b"BY", pattern) if pattern.contains(&b'*') => Some("BY"),
+        (b"GET", pattern) if pattern != b"#" => Some("GET"),
+        _ => None,
+    })
+}
+
+/// Where the options are that have a word after them.
+fn option_places(args: Args<'_>) -> impl Iterator<Item = usize> {
+    let next = move |&at: &usize| {
+        Some(
+            at + match &*keyword(args.get(at)?) {
+                b"STORE" | b"BY" | b"GET" => 2,
+                b"LIMIT" => 3,
+                _ => 1,
+            },
+        )
+    };
+    std::iter::successors(Some(2), next).take_while(move |at| at + 1 < args.len())
 }

@@ -2,6 +2,7 @@
 
 use mortise_resp::{Protocol, Replies};
 
+use super::Mode;
 use crate::Session;
 use crate::pubsub::{Condition, Listener, Name, Push};
 
@@ -38,6 +39,11 @@ impl Invalidation {
 impl Session {
     /// Sends an invalidation of keys that this connection tracks, here or where it redirects.
     pub(crate) fn pass_on(&mut self, invalidation: &Invalidation, out: &mut Replies) {
+        let readable = self.readable_part(invalidation);
+        if readable.as_ref().is_some_and(|part| part.keys == Some(Vec::new())) {
+            return;
+        }
+        let invalidation = readable.as_ref().unwrap_or(invalidation);
         let condition = self.condition_after_replies(&invalidation.condition);
         let Some(tracking) = &mut self.listener.tracking else { return };
         match &tracking.redirect {
@@ -58,6 +64,27 @@ impl Session {
                 let push = Push::Redirected(redirected.into());
                 target.inbox.post_within(push, bytes, out.limit_bytes);
             }
+        }
+    }
+
+    fn tracks_by_prefix(&self) -> bool {
+        self.listener.tracking.as_ref().is_some_and(|tracking| tracking.mode == Mode::Broadcast)
+    }
+
+    /// A broadcast names keys that the user has not read, and perhaps may not.
+    fn readable_part(&self, whole: &Invalidation) -> Option<Invalidation> {
+        let keys =
+            whole.keys.as_ref().filter(|_| self.rights.is_checked && self.tracks_by_prefix())?;
+        let may_read = self.rights.key_filter();
+        let keys = keys.iter().filter(|key| may_read(key)).cloned().collect();
+        Some(Invalidation { keys: Some(keys), condition: whole.condition.clone() })
+    }
+
+    /// Has its client drop every key, as some that it has cached may go unreported from now on.
+    pub(crate) fn forget_broadcast_keys(&self) {
+        if self.tracks_by_prefix() {
+            let everything = Invalidation { keys: None, condition: None };
+            self.client.inbox.post(Push::Invalidation(everything.into()));
         }
     }
 

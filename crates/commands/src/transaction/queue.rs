@@ -47,7 +47,8 @@ pub fn queue(
     let transaction = session.transaction.as_mut().expect("the caller has checked");
     let outcome = table::resolve(args).and_then(|command| {
         // What the handler made of a call without keys, it says again when the transaction runs.
-        let is_for_now = |error: &&Error| !error.message().starts_with(b"ERR ");
+        let is_for_now =
+            |error: &&Error| !error.message().starts_with(b"ERR ") || error.is_unknown_name();
         refusal.filter(is_for_now).cloned().map_or(Ok(()), Err)?;
         if command.flags.contains(Flags::UNQUEUED) {
             return Ok(Queued::No);

@@ -88,7 +88,7 @@ pub async fn finish_duties(control: Arc<Control>) {
 
 impl Turn<'_> {
     /// Returns the session once it has nothing left to do and holds the latest map.
-    async fn catch_up(&self) -> Result<Arc<Session>, Failure> {
+    pub async fn catch_up(&self) -> Result<Arc<Session>, Failure> {
         loop {
             match self.do_duty().await {
                 // That refusal concerns an earlier command.
@@ -106,7 +106,7 @@ impl Turn<'_> {
         }
     }
 
-    async fn propose(&self, change: Change) -> Result<Decision, Undecided> {
+    pub async fn propose(&self, change: Change) -> Result<Decision, Undecided> {
         self.control.session().decide(Question::Propose(change), self.deadline).await
     }
 

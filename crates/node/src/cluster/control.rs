@@ -10,7 +10,7 @@ use futures_util::FutureExt;
 use mortise_consensus::Consensus;
 use mortise_slot_map::{
     Address, ClusterId, Listing, MAX_MOVES, MAX_NODES, MoveId, NodeId, Routes, Seat, ShardId,
-    SlotSet, Topology,
+    SlotSet, Topology, Users,
 };
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
@@ -21,6 +21,7 @@ use super::moves::Offer;
 use super::peers::{Caller, Handover};
 use super::session::Session;
 use super::stored::Stored;
+use super::users::Enforcer;
 use super::world::{Connection, World};
 use super::{admin, libraries, meeting, server};
 use crate::config::Seed;
@@ -41,6 +42,7 @@ pub struct Settings {
     pub map_changes: watch::Sender<()>,
     /// This node's slot moves that cannot finish before it has taken them out of here.
     pub copying: Mutex<BTreeSet<MoveId>>,
+    pub enforcer: Enforcer,
 }
 
 impl Settings {
@@ -75,10 +77,11 @@ fn alone(
     settings: &Settings,
     id: Option<NodeId>,
     slots: SlotSet,
+    users: Users,
 ) -> io::Result<Stored> {
     let node = id.unwrap_or(NodeId(world.random()?));
     let (cluster, shard) = (ClusterId(world.random()?), ShardId(world.random()?));
-    let map = Topology::found(cluster, node, settings.address(), shard, slots);
+    let map = Topology::found(cluster, node, settings.address(), shard, slots).with_users(users);
     let map = Arc::new(map.with_listing(node, &settings.listing));
     Ok(Stored { seat: Seat { number: 0, node }, map, intent: None })
 }
@@ -90,7 +93,7 @@ impl Control {
             Some(stored) => Session::open(world.clone(), settings.clone(), stored).await?,
             None => {
                 let slots = if settings.bootstrap { SlotSet::all() } else { SlotSet::default() };
-                let stored = alone(&*world, &settings, None, slots)?;
+                let stored = alone(&*world, &settings, None, slots, Users::default())?;
                 Session::create(world.clone(), settings.clone(), stored, None).await?
             }
         };
@@ -154,11 +157,12 @@ impl Control {
         }
     }
 
-    /// Becomes a lone node without slots.
+    /// Becomes a lone node without slots. It keeps its users, and so stays as closed as it was.
     pub async fn start_alone(&self, keeps_id: bool) -> io::Result<()> {
         self.gathering.lock().clear();
         let id = keeps_id.then(|| self.session().seat.node);
-        self.switch(alone(&*self.world, &self.settings, id, SlotSet::default())?).await
+        let users = self.session().map().users().clone();
+        self.switch(alone(&*self.world, &self.settings, id, SlotSet::default(), users)?).await
     }
 
     /// Replaces the session. The caller holds the turn, and does not drop this future.

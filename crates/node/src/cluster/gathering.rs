@@ -11,6 +11,7 @@ use mortise_commands::cluster::Failure;
 use mortise_slot_map::{MAX_NODES, NodeId, Refusal, Topology};
 use tokio::time::Instant;
 
+use super::users::may_join;
 use super::wire::{Card, Contact};
 
 /// Lone nodes whose meetings all start within this time end up in one cluster.
@@ -43,11 +44,14 @@ pub fn relation(me: NodeId, own: &Topology, card: &Card) -> Result<Relation, Fai
             Relation::InFlux
         });
     }
-    let relation = match (own.is_lone(), theirs.is_lone()) {
+    let (could_join, could_host) = (may_join(own, theirs), may_join(theirs, own));
+    let (relation, keeps_users) = match (own.is_lone(), theirs.is_lone()) {
         (false, false) => return Err(Failure::BothFormed),
-        (true, true) => Relation::BothLone,
-        (true, false) => Relation::Host,
-        (false, true) => Relation::Guest,
+        (true, true) if could_join == could_host => (Relation::BothLone, could_join),
+        // The one whose users must be kept takes the other in.
+        (true, true) => (if could_join { Relation::Host } else { Relation::Guest }, true),
+        (true, false) => (Relation::Host, could_join),
+        (false, true) => (Relation::Guest, could_host),
     };
     if let Some(listed) = own.nodes().get(&other) {
         // A card can be overtaken by its sender's join.
@@ -59,7 +63,8 @@ pub fn relation(me: NodeId, own: &Topology, card: &Card) -> Result<Relation, Fai
     }
     match own.assigned().intersection(&theirs.assigned()).first() {
         Some(slot) => Err(Refusal::SlotBusy(slot).into()),
-        None => Ok(relation),
+        None if keeps_users => Ok(relation),
+        None => Err(Failure::UsersDiffer),
     }
 }
 

@@ -26,6 +26,7 @@ mod server;
 mod session;
 mod stored;
 mod upkeep;
+mod users;
 pub mod wire;
 mod world;
 
@@ -42,6 +43,7 @@ use std::{io, thread};
 
 use arc_swap::ArcSwap;
 use futures_util::FutureExt;
+use mortise_commands::acl::{PendingEdits, UserEditor};
 use mortise_commands::cluster::{ClusterControl, ClusterView, Failure, LocalMap, Pending, Request};
 use mortise_commands::lock::{Departure, LockFailure, LockReply};
 use mortise_locks::{Op, Outcome, Query, Report};
@@ -100,6 +102,7 @@ impl Settings {
             routes,
             map_changes: Default::default(),
             copying: Mutex::default(),
+            enforcer: Default::default(),
         }
     }
 }
@@ -209,6 +212,12 @@ impl ClusterControl for Cluster {
     fn submit(&self, request: Request) -> Pending<()> {
         let control = self.control.clone();
         self.run(async move { control.submit(request).await })
+    }
+
+    fn edit_users(&self, editor: UserEditor) -> PendingEdits {
+        let control = self.control.clone();
+        let editing = self.run(async move { Ok(control.edit_users(editor).await) });
+        Box::pin(async { editing.await? })
     }
 
     fn set_node_timeout(&self, timeout: Duration) {

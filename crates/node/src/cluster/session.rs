@@ -171,6 +171,7 @@ impl Session {
 
     fn act_on_map(&self) {
         let map = self.map();
+        self.settings.enforcer.learn(&map);
         self.bus.learn(&map);
         self.detector.set_map(&map);
         self.publish_routes();

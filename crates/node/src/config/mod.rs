@@ -1,5 +1,6 @@
 //! A node's settings, from flags, a TOML file and `CONFIG`.
 
+mod access;
 mod durability;
 mod eviction;
 mod file;
@@ -14,6 +15,7 @@ mod tests;
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
+pub use access::Unguarded;
 pub use durability::{AppendFsync, ReplicationAck};
 pub use file::{SettingsTable, read_toml};
 pub use inert::INERT_SETTINGS;
@@ -107,9 +109,7 @@ impl Config {
 
     /// `CONFIG SET`: makes all of the changes or none. The error is Redis's, without `ERR `.
     pub fn reconfigure(&mut self, changes: &[(String, String)]) -> Result<(), String> {
-        let failed = |name: &str, reason: &str| {
-            format!("CONFIG SET failed (possibly related to argument '{name}') - {reason}")
-        };
+        let failed = |name: &str, reason: &str| set_failed(name, &reason);
         // Redis judges every name before it reads any value.
         let mut settings: Vec<&Setting> = Vec::new();
         for (name, _) in changes {
@@ -132,6 +132,11 @@ impl Config {
         *self = changed;
         Ok(())
     }
+}
+
+/// Redis's words for a refused `CONFIG SET`.
+pub(crate) fn set_failed(name: &str, reason: &dyn std::fmt::Display) -> String {
+    format!("CONFIG SET failed (possibly related to argument '{name}') - {reason}")
 }
 
 fn origin(file: &Option<PathBuf>) -> String {

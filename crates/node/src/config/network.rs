@@ -235,10 +235,6 @@ impl Config {
         let faults = [
             (self.port == 0 && self.tls_port == 0, "with port 0, tls-port must be set"),
             (
-                self.is_exposed() && self.requirepass.is_none(),
-                "a bind address beyond loopback needs requirepass",
-            ),
-            (
                 self.port == self.tls_port || [self.port, self.tls_port].contains(&bus_port),
                 "port, tls-port and the port of the bus must all differ",
             ),

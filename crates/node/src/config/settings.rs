@@ -5,11 +5,13 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use mortise_commands::acl::Renames;
 use mortise_commands::pubsub::Class;
 use mortise_slot_map::EndpointType;
 use mortise_store::Policy;
 use tracing::level_filters::LevelFilter;
 
+use super::access::CommandNames;
 use super::durability::{AppendFsync, ReplicationAck, Schedule};
 use super::eviction::POLICIES;
 use super::inert::INERT_SETTINGS;
@@ -114,8 +116,14 @@ settings! {
     "dir" => dir: PathBuf = "data", AtStart, Directory;
     /// Whether a new node owns every slot. With no, it owns none and can join a cluster.
     "bootstrap" => bootstrap: bool = "yes", AtStart, YesNo;
-    /// The password of the default user.
+    /// The password of the default user, unless the cluster has given it some.
     "requirepass" => requirepass: Option<Concealed> = "", AnyTime, Secret;
+    /// Whether this node's default user has every right and only requirepass, whatever the ACL says.
+    "acl-rescue" => acl_rescue: bool = "no", AtStart, YesNo;
+    /// Entries that ACL LOG keeps.
+    "acllog-max-len" => acllog_max_len: usize = "128", AnyTime, Integer(0..=100_000);
+    /// Commands that are disabled, or that clients and scripts call by another name. A secret.
+    "rename-command" => rename_command: Renames = "", AtStart, CommandNames;
     /// Threads that serve clients. With auto, one for each CPU that the process may use.
     "threads" => threads: usize = "auto", AtStart, Threads;
     /// How much to log.

@@ -58,6 +58,7 @@ impl Simulation {
             routes: Arc::default(),
             map_changes: Default::default(),
             copying: Default::default(),
+            enforcer: Default::default(),
         };
         let control = Control::start(machine.clone(), settings).await;
         (machine, control.unwrap_or_else(|error| panic!("seed {}: {error}", self.seed)))

@@ -80,6 +80,7 @@ impl Node {
         data.take_office(Duty { role: Role::Master, gate }, ShardId([0; 20]), 0, false);
         let config = Arc::new(ArcSwap::from_pointee(config));
         let host = NodeHost {
+            acl: Arc::default(),
             saver: Arc::new(Saver::new(data.clone(), config.clone(), || 0)),
             config,
             limits: Arc::default(),
@@ -100,6 +101,7 @@ impl Node {
             observers: Arc::default(),
             long_work: Default::default(),
             moves: Default::default(),
+            acl: Arc::default(),
             replication: Arc::new(ReplicationStatus::default()),
             journal: data.stream.clone(),
             cluster: host.cluster.clone(),
