@@ -162,8 +162,9 @@ fn a_source_serves_again_once_the_abort_is_committed() {
     play(TWO_MASTERS, |sim| {
         sim.workload.tries_every_shard = true;
         sim.start_move(&[0], 1);
-        sim.run_until("the seal", |sim| sim.is_in_stage(1, &Stage::Handover));
-        sim.isolate(&[1], FOREVER);
+        sim.run_until("the seal", |sim| sim.is_in_stage(0, &Stage::Handover));
+        sim.block(&[1], &sim.all_but(&[1]), FOREVER);
+        sim.run_until("the target to have the seal", |sim| sim.is_in_stage(1, &Stage::Handover));
         sim.run_until("the abort", |sim| sim.map.moves().next().is_none());
         assert_eq!(sim.ask(0, &["EXISTS key0"]), Some(mortise_resp::Value::Integer(1)));
         // The target's proposal to finish has been held back, and arrives now.

@@ -1,3 +1,4 @@
+mod moves;
 mod open;
 
 use std::net::SocketAddr;
