@@ -53,8 +53,8 @@ mod tracking;
 mod transaction;
 mod types;
 
-#[cfg(test)]
-mod testing;
+#[cfg(any(test, feature = "testing"))]
+pub mod testing;
 
 pub use admin::InfoFields;
 pub use block::Blocked;

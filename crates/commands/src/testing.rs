@@ -91,8 +91,14 @@ pub struct TestClient {
     pub session: Session,
     pub now_ms: u64,
     input: Vec<u8>,
-    out: Replies,
+    pub out: Replies,
     blocked: Option<Box<Blocked>>,
+}
+
+impl Default for TestClient {
+    fn default() -> Self {
+        Self::new()
+    }
 }
 
 impl TestClient {
@@ -160,6 +166,15 @@ impl TestClient {
 
     /// Goes on after a blocked request if it has been answered, and returns the replies and pushes since.
     pub fn receive(&mut self) -> String {
+        String::from_utf8_lossy(&self.send_bytes(b"")).replace("\r\n", " ").trim_end().to_owned()
+    }
+
+    pub fn is_blocked(&self) -> bool {
+        self.blocked.is_some()
+    }
+
+    pub fn send_bytes(&mut self, requests: &[u8]) -> Vec<u8> {
+        self.input.extend_from_slice(requests);
         let mut executor = Executor::default();
         loop {
             let (session, out) = (&mut self.session, &mut self.out);
@@ -180,9 +195,9 @@ impl TestClient {
                 _ => break self.input.clear(),
             }
         }
-        let replies: Vec<u8> = self.out.chunks().flatten().copied().collect();
+        let replies: Vec<u8> = self.out.chunks().collect::<Vec<_>>().concat();
         self.out.advance(replies.len());
-        String::from_utf8_lossy(&replies).replace("\r\n", " ").trim_end().to_owned()
+        replies
     }
 
     /// Sends each line of the form `command => replies`, and compares what comes back.

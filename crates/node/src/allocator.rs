@@ -64,6 +64,18 @@ impl Totals {
     }
 }
 
+/// The most that `work` had allocated at once, to within 100 KB or so.
+#[cfg(feature = "fuzzing")]
+pub fn peak_bytes(work: impl FnOnce()) -> u64 {
+    use std::ptr::null_mut;
+    let reset = c"thread.peak.reset".as_ptr();
+    // SAFETY: this control takes no value and gives none.
+    unsafe { tikv_jemalloc_sys::mallctl(reset, null_mut(), null_mut(), null_mut(), 0) };
+    work();
+    // SAFETY: this one gives a `uint64_t`.
+    unsafe { raw::read(b"thread.peak.read\0") }.expect(BUILT_WITH_STATS)
+}
+
 /// What the calling thread has allocated, less what it has freed.
 #[inline]
 pub fn thread_bytes() -> i64 {

@@ -29,5 +29,7 @@ mod serve;
 #[cfg(all(test, feature = "simulation"))]
 mod simulation;
 
+#[cfg(feature = "fuzzing")]
+pub use cluster::simulation::fuzzing;
 pub use error::NodeError;
 pub use serve::serve;

@@ -32,8 +32,8 @@ mod world;
 
 #[cfg(all(test, feature = "simulation"))]
 mod embedded;
-#[cfg(test)]
-mod simulation;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod simulation;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;

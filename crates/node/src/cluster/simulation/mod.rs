@@ -1,7 +1,11 @@
 //! Whole clusters of the production control plane in one thread, on tokio's paused clock.
 
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod network;
+#[cfg(test)]
 mod raft_faults;
+#[cfg(test)]
 mod scenarios;
 
 use std::collections::BTreeSet;
@@ -11,7 +15,7 @@ use std::time::Duration;
 
 use mortise_commands::cluster::{Failure, Request};
 use mortise_consensus::MemoryDisk;
-use mortise_slot_map::{Address, NodeId, Routes, SlotSet, Topology};
+use mortise_slot_map::{Address, NodeId, SlotSet, Topology};
 use tokio::time::{Instant, sleep};
 
 use self::network::{Machine, Network};
@@ -47,6 +51,15 @@ impl Simulation {
     }
 
     async fn boot(&mut self, port: u16, disk: MemoryDisk) -> (Arc<Machine>, Arc<Control>) {
+        let node = self.try_boot(port, disk).await;
+        node.unwrap_or_else(|error| panic!("seed {}: {error}", self.seed))
+    }
+
+    async fn try_boot(
+        &mut self,
+        port: u16,
+        disk: MemoryDisk,
+    ) -> std::io::Result<(Arc<Machine>, Arc<Control>)> {
         let bus = SocketAddr::from(([127, 0, 0, 1], port));
         let machine = self.network.plug_in(bus, disk, self.rng.fork());
         let settings = Settings {
@@ -60,8 +73,7 @@ impl Simulation {
             copying: Default::default(),
             enforcer: Default::default(),
         };
-        let control = Control::start(machine.clone(), settings).await;
-        (machine, control.unwrap_or_else(|error| panic!("seed {}: {error}", self.seed)))
+        Ok((machine.clone(), Control::start(machine, settings).await?))
     }
 
     async fn kill(&self, n: usize) {
@@ -70,16 +82,19 @@ impl Simulation {
         control.stop().await;
     }
 
+    #[cfg(test)]
     async fn restart_on(&mut self, n: usize, port: u16) {
         self.kill(n).await;
         let disk = self.nodes[n].0.disk.reboot();
         self.nodes[n] = self.boot(port, disk).await;
     }
 
+    #[cfg(test)]
     async fn restart(&mut self, n: usize) {
         self.restart_on(n, self.control(n).settings.address().bus.port()).await;
     }
 
+    #[cfg(test)]
     async fn shut_down(self) {
         for n in 0..self.nodes.len() {
             self.kill(n).await;
@@ -102,7 +117,8 @@ impl Simulation {
         self.control(n).session().map()
     }
 
-    fn routes(&self, n: usize) -> Arc<Routes> {
+    #[cfg(test)]
+    fn routes(&self, n: usize) -> Arc<mortise_slot_map::Routes> {
         self.control(n).settings.routes.load_full()
     }
 

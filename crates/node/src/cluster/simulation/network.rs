@@ -52,6 +52,11 @@ impl Network {
         self.0.lock().insert(address, machine.clone());
         machine
     }
+
+    #[cfg(feature = "fuzzing")]
+    pub fn unplug_all(&self) {
+        self.0.lock().clear();
+    }
 }
 
 impl Machine {
