@@ -7,6 +7,7 @@
 #   scripts/chaos.sh partitions              scripted partitions, and proof that the checker can fail
 #   scripts/chaos.sh addresses               clusters across namespaces, whose every address changes
 #   scripts/chaos.sh soak [SECONDS [LOOPS]]  no failover beside busy loops (600 s, one for each core)
+#   scripts/chaos.sh endurance [SECONDS]     flat memory, descriptors and disk under faults (1800 s)
 #   scripts/chaos.sh bench [TRIALS]          outages, stalls and write latency (5 trials of each)
 #
 # MORTISE names a binary to use instead of building one.
@@ -28,6 +29,10 @@ soak)
     filter=soak:: loops=${3:-$(nproc)}
     export CHAOS_SECONDS=${2:-600}
     ;;
+endurance)
+    filter=endurance::
+    export CHAOS_SECONDS=${2:-1800} CHAOS_SEED=$RANDOM
+    ;;
 bench)
     filter=bench::
     REDIS_BIN=${REDIS_BIN:-$(conda_package redis-server 8.8.0)}
@@ -35,7 +40,7 @@ bench)
     export CHAOS_TRIALS=${2:-5} REDIS_BIN VALKEY_BIN
     ;;
 *)
-    echo "usage: $0 faults|locks|recipes [COUNT [SEED]] | partitions | addresses | soak [SECONDS [LOOPS]] | bench [TRIALS]" >&2
+    echo "usage: $0 faults|locks|recipes [COUNT [SEED]] | partitions | addresses | soak [SECONDS [LOOPS]] | endurance [SECONDS] | bench [TRIALS]" >&2
     exit 2
     ;;
 esac

@@ -8,6 +8,7 @@ pub mod support;
 mod addresses;
 mod bench;
 mod clients;
+mod endurance;
 mod faults;
 mod hosts;
 mod lab;

@@ -70,6 +70,11 @@ impl Network {
         self.add(self.rules(callers, "dport", callees) + &self.rules(callers, "sport", callees));
     }
 
+    /// As if the client at that port had lost power.
+    pub fn drop_packets_to_port(&self, port: u16) {
+        self.add(format!("tcp dport {port} drop;"));
+    }
+
     pub fn separate(&self, some: &[usize], others: &[usize]) {
         self.drop_packets(some, others);
         self.drop_packets(others, some);
