@@ -1,5 +1,6 @@
 //! The wire protocol, its limits and bad input.
 
+mod crowds;
 mod framing;
 mod limits;
 mod traffic;

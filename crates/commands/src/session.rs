@@ -101,7 +101,7 @@ impl Session {
             + self.watch.as_ref().map_or(0, |watch| watch.memory_bytes)
     }
 
-    pub(crate) fn discard_transaction(&mut self) {
+    pub fn discard_transaction(&mut self) {
         (self.transaction, self.watch) = (None, None);
         self.client.queued_commands.store(-1, Relaxed);
     }

@@ -64,7 +64,7 @@ fn the_largest_client_is_closed_when_all_together_hold_too_much() {
         send_unfinished(&mut largest, 3 * MB);
         wait_until("its input is read", || total_of_clients(&mut observer, "qbuf") > 3 * MB);
         set(&mut smaller, "k", &vec![b'v'; 5 * MB / 2]);
-        assert_eq!(last_words(largest), "");
+        assert!(last_words(largest).contains("maxmemory-clients"));
         wait_until("nothing is held", || total_of_clients(&mut observer, "qbuf") == 0);
     }
 }

@@ -10,15 +10,16 @@ use std::time::Duration;
 use rustix::net::sockopt;
 use tokio::net::TcpStream;
 
-use super::Shared;
 use super::io_thread::IoThread;
 use super::mailbox::{Letter, Mailbox};
 use super::ports::Ports;
 use super::socket::Socket;
 use super::tls::Tls;
+use super::{Shared, descriptors};
 use crate::clock::unix_ms;
 
-/// The pause after a failed accept, which usually means that descriptors have run out.
+const KEEPALIVE_PROBES: u32 = 3;
+/// The pause after a failed accept, which would fail again at once.
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 /// Dropping this closes every connection.
@@ -50,13 +51,24 @@ impl Drop for IoThreads {
 }
 
 pub async fn accept(ports: Ports, threads: &IoThreads, shared: &Arc<Shared>) -> Infallible {
+    let room = || {
+        let nodes = shared.server.cluster.map().topology.nodes().len();
+        descriptors::room_for_clients(&shared.config.load(), nodes)
+    };
+    if room() < shared.config.load().maxclients {
+        tracing::warn!(clients = room(), "the limit on open files allows fewer than maxclients");
+    }
+    let mut spare = descriptors::spare();
     loop {
         match ports.accept().await {
             Ok((stream, address, tls)) => {
-                if let Err(error) = admit(stream, address, tls, threads.least_busy(), shared) {
+                spare = spare.or_else(descriptors::spare);
+                let room = if spare.is_some() { room() } else { 0 };
+                if let Err(error) = admit(stream, address, tls, threads.least_busy(), shared, room) {
                     tracing::debug!(%address, %error, "lost a new connection");
                 }
             }
+            Err(error) if descriptors::have_run_out(&error) && spare.is_some() => spare = None,
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
                 tokio::time::sleep(ACCEPT_RETRY).await;
@@ -71,6 +83,7 @@ fn admit(
     tls: Option<Box<Tls>>,
     thread: &Mailbox,
     shared: &Arc<Shared>,
+    room: usize,
 ) -> io::Result<()> {
     let config = shared.config.load();
     let stream = stream.into_std()?;
@@ -78,10 +91,12 @@ fn admit(
     if !config.tcp_keepalive.is_zero() {
         sockopt::set_socket_keepalive(&stream, true)?;
         sockopt::set_tcp_keepidle(&stream, config.tcp_keepalive)?;
+        sockopt::set_tcp_keepintvl(&stream, config.tcp_keepalive / KEEPALIVE_PROBES)?;
+        sockopt::set_tcp_keepcnt(&stream, KEEPALIVE_PROBES)?;
     }
     let (clients, local, is_tls) = (&shared.server.clients, stream.local_addr()?, tls.is_some());
     let mut socket = Socket::new(mio::net::TcpStream::from_std(stream), tls);
-    let Some(client) = clients.admit(address, local, unix_ms(), config.maxclients) else {
+    let Some(client) = clients.admit(address, local, unix_ms(), room.min(config.maxclients)) else {
         return socket.write(&[IoSlice::new(b"-ERR max number of clients reached\r\n")]).map(drop);
     };
     client.uses_tls.store(is_tls, Relaxed);

@@ -82,7 +82,7 @@ impl Input {
     #[inline]
     pub fn rest(&mut self, pool: &mut Pool) {
         let left = self.bytes().len();
-        let oversized = self.buffer.capacity() > MAX_POOLED_BYTES.max(left * 4);
+        let oversized = self.buffer.capacity() > left * 3;
         if self.buffer.capacity() >= SMALL_READ_BYTES && (left <= MAX_COPIED_BYTES || oversized) {
             let kept = self.bytes().to_vec();
             pool.reclaim(&mut self.buffer);

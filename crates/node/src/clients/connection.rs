@@ -18,7 +18,7 @@ use tokio::time::{Sleep, sleep};
 
 use super::Shared;
 use super::buffers::{Input, Pool, READ_BYTES};
-use super::memory::Share;
+use super::memory::{Share, TOTAL_LIMIT};
 use super::output::Output;
 use super::socket::Socket;
 use crate::clock::unix_ms;
@@ -26,6 +26,8 @@ use crate::config::Config;
 
 /// Requests keep running while fewer reply bytes than this are unsent.
 const FREE_OUTPUT_BYTES: usize = 256 * 1024;
+/// What a client that is not reading counts as, beside its replies: the buffer that they are in.
+const STALLED_BYTES: usize = 128 * 1024;
 /// After this many batches, the thread's other connections get a turn.
 const BATCHES_PER_ROUND: usize = 32;
 /// How long a closing connection discards input, which would otherwise make TCP drop the last replies.
@@ -105,7 +107,11 @@ impl Connection {
 
     pub fn close(mut self, shared: &Shared) {
         self.session.close_inbox(&shared.server.hub);
-        shared.memory.release(&self.memory);
+        shared.memory.release(&mut self.memory, &self.session.client);
+        if self.memory.is_evicted && self.aborted {
+            self.refuse(TOTAL_LIMIT, shared);
+            self.output.send(&mut self.socket, &self.waker).ok();
+        }
         shared.server.clients.remove(&self.session.client);
     }
 
@@ -170,6 +176,10 @@ impl Connection {
             self.write_pushes(shared);
         }
         self.input.rest(&mut scratch.inputs);
+        // Or every connection of a round could reach its limit before any was counted.
+        if self.output.replies.len() > FREE_OUTPUT_BYTES {
+            self.enforce_limits(shared, config);
+        }
     }
 
     #[inline(always)]
@@ -314,20 +324,27 @@ impl Connection {
         client
             .input_bytes
             .store(self.input.bytes().len() + self.session.held_bytes() + blocked_bytes, Relaxed);
-        client.output_bytes.store(self.output.replies.len(), Relaxed);
-        let Err(limit) =
-            shared.memory.account(&mut self.memory, client, &shared.server.clients, config)
-        else {
-            return false;
-        };
-        tracing::warn!(client = %client.address, "closing a client over {limit}");
-        // A client that is not reading would not see the reason either.
-        self.aborted |= !self.output.replies.is_empty();
-        self.output
-            .replies
-            .error(format!("ERR closing the connection: its buffers passed {limit}").as_bytes());
+        let stalled_bytes = if self.socket.is_full() { STALLED_BYTES } else { 0 };
+        client.output_bytes.store(self.output.replies.len() + stalled_bytes, Relaxed);
+        let verdict = shared.memory.account(&mut self.memory, client, config);
+        verdict.map_err(|limit| self.refuse(limit, shared)).is_err()
+    }
+
+    /// Frees the buffers at once, and closes.
+    #[cold]
+    fn refuse(&mut self, limit: &str, shared: &Shared) {
+        shared.server.clients.count(Counter::EvictedClients, (limit == TOTAL_LIMIT).into());
+        tracing::warn!(client = %self.client().address, "closing a client over {limit}");
         (self.input, self.status) = (Input::default(), Status::Closing);
-        true
+        self.memory.is_evicted = false;
+        self.session.discard_transaction();
+        if self.output.replies.is_empty() && !self.output.replies.overflowed() {
+            let reason = format!("ERR closing the connection: its buffers passed {limit}");
+            self.output.replies.error(reason.as_bytes());
+        } else {
+            // A client that is not reading would not see the reason either.
+            (self.output, self.aborted) = (Output::default(), true);
+        }
     }
 
     #[cold]

@@ -3,6 +3,7 @@
 mod accept;
 mod buffers;
 mod connection;
+mod descriptors;
 mod io_thread;
 mod mailbox;
 mod memory;

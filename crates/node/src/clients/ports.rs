@@ -4,7 +4,6 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpStream;
 
 use super::tls::{self, Tls};
@@ -27,11 +26,7 @@ impl Ports {
         config: &Config,
         certificates: Option<Arc<Certificates>>,
     ) -> Result<Self, NodeError> {
-        let files = getrlimit(Resource::Nofile);
-        if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })
-        {
-            tracing::warn!(%error, limit = files.current, "cannot raise the limit on open files");
-        }
+        super::descriptors::raise_limit();
         let listen = |port| {
             Listeners::bind(&config.bind, port).map_err(|(address, cause)| match cause.kind() {
                 io::ErrorKind::AddrInUse if port == config.port => NodeError::PortInUse(address),

@@ -16,6 +16,7 @@ mod detector;
 mod gathering;
 mod leader;
 mod libraries;
+mod lobby;
 mod locks;
 mod meeting;
 mod moves;

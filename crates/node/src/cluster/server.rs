@@ -13,6 +13,7 @@ use super::control::Control;
 use super::detector::LINK_IDLE_TIME;
 use super::leader::ANSWER_TIME;
 use super::moves::Offer;
+use super::lobby::{Lobby, Place};
 use super::peers::Caller;
 use super::stored::Intent;
 use super::wire::{self, Body, Contact, Frame, Question, Response};
@@ -24,20 +25,21 @@ const FIRST_FRAME_TIME: Duration = Duration::from_secs(5);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 pub async fn run(control: Arc<Control>) {
-    let mut connections = JoinSet::new();
+    let (mut connections, mut lobby) = (JoinSet::new(), Lobby::default());
     loop {
         let accepted = control.world.accept().await;
         while connections.try_join_next().is_some() {}
         match accepted {
             Ok(connection) if connections.len() < MAX_CONNECTIONS => {
                 let control = control.clone();
-                connections.spawn(async move {
-                    if let Err(error) = serve(&control, connection).await
+                let task = |place| async move {
+                    if let Err(error) = serve(&control, connection, place).await
                         && matches!(error.kind(), InvalidData | PermissionDenied)
                     {
                         tracing::warn!(%error, "closed a bus connection");
                     }
-                });
+                };
+                lobby.admit(|place| connections.spawn(task(place))).await;
             }
             Ok(_) => {}
             Err(error) => {
@@ -48,7 +50,7 @@ pub async fn run(control: Arc<Control>) {
     }
 }
 
-async fn serve(control: &Control, mut connection: Connection) -> io::Result<()> {
+async fn serve(control: &Control, mut connection: Connection, mut place: Place) -> io::Result<()> {
     let mut patience = FIRST_FRAME_TIME;
     loop {
         let response = match timeout(patience, wire::read(&mut connection)).await?? {
@@ -73,6 +75,9 @@ async fn serve(control: &Control, mut connection: Connection) -> io::Result<()> 
                 return Ok(());
             }
             Frame::Letter { cluster, from, to, body } => {
+                if cluster == control.session().map().cluster() {
+                    place.close();
+                }
                 let answer = answer_letter(control, cluster, from, to, body);
                 timeout(ANSWER_TIME, answer).await.unwrap_or(Some(Response::Busy))
             }

@@ -1,6 +1,7 @@
 //! A node's settings, from flags, a TOML file and `CONFIG`.
 
 mod access;
+mod client_memory;
 mod durability;
 mod eviction;
 mod file;

@@ -12,6 +12,7 @@ use mortise_store::Policy;
 use tracing::level_filters::LevelFilter;
 
 use super::access::CommandNames;
+use super::client_memory::ClientMemory;
 use super::durability::{AppendFsync, ReplicationAck, Schedule};
 use super::eviction::POLICIES;
 use super::inert::INERT_SETTINGS;
@@ -146,8 +147,8 @@ settings! {
     /// A client with more unread replies or messages than this is disconnected.
     "client-output-buffer-limit" => client_output_buffer_limit: OutputLimits =
         "normal 1gb 0 0 pubsub 32mb 0 0", AnyTime, OutputLimit;
-    /// The limit for all clients' buffers together.
-    "maxmemory-clients" => maxmemory_clients: usize = "2gb", AnyTime, Limit;
+    /// The limit for all clients' buffers together. With auto, a quarter of the memory, up to 2gb.
+    "maxmemory-clients" => maxmemory_clients: usize = "auto", AnyTime, ClientMemory;
     /// A client that is idle for this long is disconnected. 0 means never.
     "timeout" => timeout: Duration = "0", AnyTime, Seconds(0..=i32::MAX as u64);
     /// Silence on a new connection after which TCP probes the client. 0 means never.

@@ -15,7 +15,7 @@ use super::Listeners;
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 /// Beyond this many at once, callers wait in the kernel's queue.
-const MAX_HANDSHAKES: usize = 256;
+pub const MAX_HANDSHAKES: usize = 256;
 /// When others are waiting, a handshake that has had this long gives up its place.
 const CROWDED_HANDSHAKE_TIME: Duration = Duration::from_secs(1);
 /// Accepting fails when the process is out of descriptors, and would fail again at once.

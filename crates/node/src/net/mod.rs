@@ -9,7 +9,7 @@ mod names;
 mod verifier;
 
 pub use certificates::Certificates;
-pub use doorway::Doorway;
+pub use doorway::{Doorway, MAX_HANDSHAKES};
 pub use guard::{Guard, Secured};
 pub use listeners::Listeners;
 pub use locator::Locator;

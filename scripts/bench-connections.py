@@ -1,0 +1,62 @@
+#!/usr/bin/env python3
+"""Resident memory for each idle connection, beside Redis and Valkey. Fails if either needs less."""
+
+import argparse
+import resource
+import socket
+import tempfile
+import time
+from pathlib import Path
+
+from bench_support import PEERS, peer_command, serving, take_slots, wait_until
+
+# The peers shrink an idle client's buffers, and every allocator returns pages, only after a while.
+SETTLING_SECONDS = 15
+
+
+def settled_bytes(pid: int) -> int:
+    time.sleep(SETTLING_SECONDS)
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * resource.getpagesize()
+
+
+def measure(command: list[str], port: int, count: int) -> tuple[int, int]:
+    """Bytes for each connection before it has run a command, and after."""
+    command = [*command, "--maxclients", str(count + 100)]
+    with tempfile.TemporaryDirectory() as directory, serving(command, port, directory) as server:
+        observer = take_slots(server, port)
+        observer.expect(f"SET key {'v' * 100}", "+OK")
+        empty = settled_bytes(server.pid)
+        clients = [socket.create_connection(("127.0.0.1", port)) for _ in range(count)]
+        wait_until(server, lambda: int(observer.info("clients")["connected_clients"]) > count)
+        fresh = settled_bytes(server.pid)
+        for client in clients:
+            client.sendall(b"*2\r\n$3\r\nGET\r\n$3\r\nkey\r\n")
+        if not all(client.recv(200).startswith(b"$100\r\n") for client in clients):
+            raise SystemExit("a client was not served")
+        used = settled_bytes(server.pid)
+        for client in clients:
+            client.close()
+    return (fresh - empty) // count, (used - empty) // count
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("mortise", help="the binary")
+    parser.add_argument("--connections", type=int, default=10_000)
+    parser.add_argument("--port", type=int, default=7970)
+    options = parser.parse_args()
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    commands = {"mortise": [options.mortise, "serve"]}
+    commands |= {name: peer_command(name) for name in PEERS}
+    costs = {}
+    print(f"{'bytes each':10} {'connected':>10} {'after GET':>10}")
+    for port, (name, command) in enumerate(commands.items(), options.port):
+        fresh, used = costs[name] = measure(command, port, options.connections)
+        print(f"{name:10} {fresh:10} {used:10}", flush=True)
+    if any(ours >= theirs for name in PEERS for ours, theirs in zip(costs["mortise"], costs[name])):
+        raise SystemExit("a peer needs no more")
+
+
+if __name__ == "__main__":
+    main()
