@@ -5,6 +5,7 @@
 
 pub mod arguments;
 pub mod comparison;
+mod copies;
 mod events;
 mod families;
 pub mod family;

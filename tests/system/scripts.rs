@@ -130,6 +130,42 @@ fn a_script_on_a_replica_can_be_killed_while_it_holds_up_the_stream_and_ends_whe
 }
 
 #[test]
+fn a_script_on_a_replica_does_not_hold_up_its_master() {
+    let nodes = master_replica_and_witness(&["--threads", "1", "--busy-reply-threshold", "0"]);
+    let [master, replica, _] = &nodes;
+    // So a master that waited for its replica would wait for good.
+    nodes.iter().for_each(|node| node.ok("CONFIG SET cluster-node-timeout 900000"));
+    let (single, several) =
+        ("INCR {k}", "EVAL redis.call('INCR','{k}')redis.call('INCR','{k}2') 1 {k}");
+    let rounds = [("1", [single, several]), ("1", [several, single]), ("0", [several, single])];
+    for (round, (keys, writes)) in rounds.into_iter().enumerate() {
+        wait_until_equal(master, replica);
+        let (mut runner, mark) = (replica.connect_readonly(), format!("round-{round}"));
+        let script = format!("redis.log(redis.LOG_WARNING, '{mark}') while true do end");
+        runner.send(&["EVAL_RO", &script, keys, "{k}"]);
+        wait_until("the script runs", || replica.process.output().contains(&mark));
+        for write in ["INCR other"].iter().chain(&writes).cycle().take(30) {
+            assert!(!matches!(master.run(write), Value::Error(_)));
+        }
+        assert!(replica.number("master_repl_offset") > replica.number("slave_repl_offset"));
+        wait_until("the script is killed", || replica.run("SCRIPT KILL") == Value::ok());
+    }
+    wait_until_equal(master, replica);
+}
+
+#[test]
+fn a_master_that_is_replaced_during_a_script_that_has_written_can_still_be_shut_down() {
+    let [mut master, replica, _witness] = master_replica_and_witness(SOON_BUSY);
+    let _runner = hang(&master, "EVAL", "redis.call('SET', KEYS[1], 1) while true do end");
+    replica.ok("CLUSTER FAILOVER FORCE");
+    wait_until("the master has heard", || {
+        master.run("CLUSTER NODES").text().contains("myself,slave")
+    });
+    master.connect().send(&["SHUTDOWN", "NOSAVE"]);
+    assert!(master.process.wait().success());
+}
+
+#[test]
 fn effects_reach_replicas_and_survive_a_restart() {
     let [mut master, mut replica, _witness] = master_replica_and_witness(&[]);
     let write = "local n = math.random(1e9)

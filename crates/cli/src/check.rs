@@ -1,4 +1,4 @@
-//! `mortise check`: reads a stopped node's snapshot and log without changing them.
+//! `mortise check`: reads a stopped node's files without changing them.
 
 use std::fs::{File, TryLockError};
 use std::path::Path;
@@ -19,6 +19,7 @@ pub fn run(dir: &Path) -> Result<()> {
     let report = mortise_persistence::check(RealDisk::new(dir)?)?;
     let has_data = report.snapshot_keys.is_some() || report.segments > 0;
     ensure!(has_data, "{dir:?} holds neither a snapshot nor a log");
+    mortise_node::check_cluster_files(dir)?;
     crate::say(report);
     Ok(())
 }

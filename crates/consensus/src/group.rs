@@ -15,6 +15,7 @@ use tokio::sync::watch;
 use crate::log::Log;
 use crate::machine::{ENTRIES_PER_SNAPSHOT, Machine};
 use crate::network::{Inbox, Network, Rpc, RpcReply, Transport};
+use crate::snapshot::Contents;
 use crate::steering::{Roster, Step};
 use crate::types::{Applied, Command, Raft, Runtime};
 use crate::{Disk, LockService};
@@ -75,6 +76,12 @@ impl Consensus {
     /// Creates the empty log of a seat that has never been taken.
     pub async fn create_files(disk: &dyn Disk, cluster: ClusterId, seat: Seat) -> io::Result<()> {
         Log::create(disk, &file_name(cluster, seat, "log")).await
+    }
+
+    /// Reads the seat's files as a start would, without changing them.
+    pub async fn check_files(disk: &dyn Disk, cluster: ClusterId, seat: Seat) -> io::Result<()> {
+        Log::check(disk, &file_name(cluster, seat, "log")).await?;
+        Contents::read(disk, &file_name(cluster, seat, "snapshot")).await.map(drop)
     }
 
     /// Deletes the files of every seat but this one.

@@ -39,6 +39,15 @@ struct Contents {
 }
 
 impl Contents {
+    async fn read(disk: &dyn Disk, name: &str) -> io::Result<Self> {
+        let file = disk.read(name).await?.ok_or_else(|| codec::invalid("it is missing"));
+        let decoded = file.and_then(|file| FORMAT.decode_appended::<Vec<Edit>>(&file));
+        let records = decoded.map_err(in_file(name))?;
+        let mut contents = Self::default();
+        records.into_iter().flatten().for_each(|edit| contents.apply(edit));
+        Ok(contents)
+    }
+
     fn apply(&mut self, edit: Edit) {
         match edit {
             Edit::Vote(vote) => self.vote = Some(vote),
@@ -97,13 +106,13 @@ impl Log {
         disk.replace(name, FORMAT.encode(&Vec::<Edit>::new())).await
     }
 
+    pub async fn check(disk: &dyn Disk, name: &str) -> io::Result<()> {
+        Contents::read(disk, name).await.map(drop)
+    }
+
     /// Fails if the file is missing: a voter that forgot its log could undo a commit.
     pub async fn open(disk: Arc<dyn Disk>, name: String) -> io::Result<Self> {
-        let file = disk.read(&name).await?.ok_or_else(|| codec::invalid("it is missing"));
-        let decoded = file.and_then(|file| FORMAT.decode_appended::<Vec<Edit>>(&file));
-        let records = decoded.map_err(in_file(&name))?;
-        let mut contents = Contents::default();
-        records.into_iter().flatten().for_each(|edit| contents.apply(edit));
+        let contents = Contents::read(&*disk, &name).await?;
         // Drops a torn record, and syncs what a killed process left only in the page cache.
         disk.replace(&name, FORMAT.encode(&contents.edits())).await?;
         let (writes, queue) = mpsc::unbounded_channel();

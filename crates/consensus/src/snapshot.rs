@@ -39,6 +39,10 @@ impl Contents {
         FORMAT.decode(file)
     }
 
+    pub async fn read(disk: &dyn Disk, name: &str) -> io::Result<Option<Self>> {
+        disk.read(name).await?.map(|file| Self::decode(&file)).transpose().map_err(in_file(name))
+    }
+
     pub fn into_snapshot(self) -> Snapshot {
         let (last_log_id, last_membership) = (self.head.applied, self.head.membership.clone());
         Snapshot { meta: SnapshotMeta { last_log_id, last_membership }, snapshot: self }
@@ -54,8 +58,7 @@ pub(crate) struct SnapshotFile {
 
 impl SnapshotFile {
     pub async fn open(disk: Arc<dyn Disk>, name: String) -> io::Result<Self> {
-        let saved = disk.read(&name).await?.map(|file| Contents::decode(&file));
-        let saved = saved.transpose().map_err(in_file(&name))?.into();
+        let saved = Contents::read(&*disk, &name).await?.into();
         Ok(Self { disk, name, saved, writing: ().into() })
     }
 

@@ -22,9 +22,9 @@ pub enum NodeError {
     Tls(#[from] mortise_client::TlsError),
     #[error(transparent)]
     Unguarded(#[from] crate::config::Unguarded),
-    #[error("cannot start: {0}")]
+    #[error("cannot start")]
     System(#[from] io::Error),
-    #[error("cannot load the data: {0}")]
+    #[error("cannot load the data")]
     Load(#[from] crate::data::LoadError),
     #[error("the data files have failed, so the node stops rather than lose writes: {0}")]
     FilesFailed(mortise_persistence::Error),

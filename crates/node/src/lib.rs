@@ -29,6 +29,7 @@ mod serve;
 #[cfg(all(test, feature = "simulation"))]
 mod simulation;
 
+pub use cluster::check_cluster_files;
 #[cfg(feature = "fuzzing")]
 pub use cluster::simulation::fuzzing;
 pub use error::NodeError;

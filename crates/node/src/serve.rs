@@ -153,8 +153,11 @@ async fn run(config: Config) -> Result<(), NodeError> {
     drop((threads, keeper));
     // It may be waiting for a slot that a script never lets go of.
     moves.shutdown_background();
-    // From outside a runtime, dropping one waits for its thread.
-    std::thread::scope(|scope| drop(scope.spawn(|| drop((replication, pubsub)))));
+    // So may the replication thread, if a script is running.
+    let patience = Duration::from_secs(if server.long_work.is_idle() { 3600 } else { 1 });
+    // Only from outside a runtime can one be waited for.
+    let stop = || [replication, pubsub].map(|runtime| runtime.shutdown_timeout(patience));
+    std::thread::scope(|scope| drop(scope.spawn(stop)));
     cluster.stop();
     // The process is about to end. Freeing every key first would take seconds, and the directory stays
     // locked for as long as any thread may write to it.

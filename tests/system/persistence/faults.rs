@@ -79,3 +79,28 @@ fn check_passes_only_a_data_directory() {
     run(mortise().arg("check").arg(empty.path())).fails_with(&["neither a snapshot nor a log"]);
     run(mortise().arg("check").arg(empty.path().join("absent"))).fails_with(&["absent"]);
 }
+
+#[test]
+fn check_reads_the_cluster_files_too() {
+    let mut node = Node::start(&[]);
+    assert!(node.stop().success());
+    let files: Vec<_> = fs::read_dir(node.dir().join("cluster")).unwrap().flatten().collect();
+    assert_eq!(files.len(), 2);
+    for file in files {
+        let intact = fs::read(file.path()).unwrap();
+        fs::write(file.path(), [&intact[..9], &intact[10..]].concat()).unwrap();
+        check(&node).fails_with(&["cluster", file.file_name().to_str().unwrap()]);
+        fs::write(file.path(), &intact).unwrap();
+        check(&node).success();
+        assert_eq!(fs::read(file.path()).unwrap(), intact);
+    }
+}
+
+#[test]
+fn a_failed_load_gives_its_cause_once() {
+    let mut node = Node::start(&[]);
+    node.kill();
+    fs::write(node.dir().join("log.manifest"), "nonsense").unwrap();
+    let output = run(&mut node.command()).output;
+    assert_eq!(output.matches("log.manifest is damaged").count(), 1, "{output}");
+}

@@ -39,6 +39,8 @@ pub struct Replayed {
     pub revisions: Vec<Arc<Revision>>,
     /// The last argument of the last note.
     pub note: Option<Vec<u8>>,
+    /// Only so many bytes were applied, as the next need a slot that a long script holds.
+    pub held_up_at: Option<usize>,
 }
 
 /// Several can share one stream, each applying the effects on its own slots.
@@ -75,7 +77,8 @@ impl Replayer {
         self.replay(Pass::new(keyspace, None, now_ms), effects)
     }
 
-    /// As [`Self::run`], on a replica whose clients read and observe its keys meanwhile.
+    /// As [`Self::run`], on a replica whose clients read and observe its keys meanwhile. Between
+    /// transactions it stops rather than wait for a script.
     pub fn run_serving(
         &mut self,
         server: &Server,
@@ -101,7 +104,12 @@ impl Replayer {
     fn replay(&mut self, mut pass: Pass, effects: &[u8]) -> Result<Replayed, ReplayError> {
         let mut position = 0;
         while position < effects.len() || pass.open_transactions > 0 {
-            self.run_batch(&mut pass, &effects[position..]).map_err(|error| {
+            pass.batch_start = position;
+            let outcome = self.run_batch(&mut pass, &effects[position..]);
+            if pass.replayed.held_up_at.is_some() {
+                break;
+            }
+            outcome.map_err(|error| {
                 let problem = String::from_utf8_lossy(error.message()).escape_debug().to_string();
                 ReplayError { position, problem }
             })?;
@@ -152,7 +160,7 @@ impl Replayer {
                     self.run_steps(pass, input)?;
                     match other.command().map(|command| command.name) {
                         Some("flushall") => pass.flush(self.slots.clone())?,
-                        Some("multi") => pass.begin_transaction()?,
+                        Some("multi") => pass.begin_transaction(self.batch.input_len(place))?,
                         Some("exec") => pass.end_transaction(),
                         _ => return Err(Error::fixed("it is not a write")),
                     }
@@ -175,7 +183,8 @@ impl Replayer {
                 continue;
             }
             let mut window = Window::default();
-            window.open(pass.keyspace, pass.keyspace.lock(first.slot), &self.steps[done..]);
+            let guard = pass.lock(first.slot, self.batch.input_len(self.places[done]))?;
+            window.open(pass.keyspace, guard, &self.steps[done..]);
             pass.listen();
             pass.adoption.iter_mut().try_for_each(|adoption| adoption.admit(&window.guards))?;
             let outcome = window.members.iter().try_for_each(|member| {
@@ -202,6 +211,9 @@ struct Pass<'a> {
     server: Option<&'a Server>,
     adoption: Option<Adoption<'a>>,
     now_ms: u64,
+    /// Places in the stream, at which it can be taken up again.
+    batch_start: usize,
+    transaction_start: usize,
     /// A command with several effects is one too, and may be inside another.
     open_transactions: usize,
     /// Keeps clients from seeing part of a transaction.
@@ -220,6 +232,8 @@ impl<'a> Pass<'a> {
             server,
             adoption: None,
             now_ms,
+            batch_start: 0,
+            transaction_start: 0,
             open_transactions,
             locks,
             activity,
@@ -227,6 +241,19 @@ impl<'a> Pass<'a> {
             replies,
             replayed,
         }
+    }
+
+    /// For the effect that starts `offset` bytes into the batch.
+    #[inline(always)]
+    fn lock(&mut self, slot: u16, offset: usize) -> Result<SlotGuard<'a>, Error> {
+        let Some(server) = self.server else { return Ok(self.keyspace.lock(slot)) };
+        server.lock_soon(slot).map_err(|_| self.hold_up(self.batch_start + offset))
+    }
+
+    #[cold]
+    fn hold_up(&mut self, position: usize) -> Error {
+        self.replayed.held_up_at = Some(position);
+        Error::RETRY
     }
 
     /// What observers see and do, unless there can be none.
@@ -295,7 +322,9 @@ impl<'a> Pass<'a> {
             self.serve_waiters(slot);
             return Ok(outcome);
         };
-        let outcome = work(self, locks.slot(number)?);
+        let slot = locks.slot(number).map_err(|_| self.hold_up(self.transaction_start))?;
+        let outcome = work(self, slot);
+        locks.may_retry = false;
         self.locks = Some(locks);
         Ok(outcome)
     }
@@ -344,12 +373,12 @@ impl<'a> Pass<'a> {
         })?
     }
 
-    fn begin_transaction(&mut self) -> Outcome {
+    fn begin_transaction(&mut self, offset: usize) -> Outcome {
         self.open_transactions += 1;
         let Some(server) = self.server.filter(|_| self.locks.is_none()) else { return Ok(()) };
-        let locks = self.locks.insert(Locks::new(server));
-        locks.may_retry = false;
-        locks.span()
+        self.transaction_start = self.batch_start + offset;
+        let spanned = self.locks.insert(Locks::new(server)).span();
+        spanned.map_err(|_| self.hold_up(self.transaction_start))
     }
 
     fn end_transaction(&mut self) {

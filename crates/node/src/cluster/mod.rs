@@ -81,7 +81,7 @@ pub enum ClusterError {
     State { path: PathBuf, cause: io::Error },
     #[error("Raft has stopped, so the node stops too: {0}")]
     Raft(String),
-    #[error("cannot start the control thread: {0}")]
+    #[error("cannot start the control thread")]
     Thread(#[from] io::Error),
 }
 
@@ -159,6 +159,21 @@ async fn open(
     let disk = mortise_consensus::FileDisk::open(&dir, DIRECTORY).map_err(in_state)?;
     let world = RealWorld::new(listeners, guard, Arc::new(disk))?;
     Control::start(Arc::new(world), settings).await.map_err(in_state)
+}
+
+/// Reads the control plane's files in a data directory, if it has any, without changing them.
+pub fn check_cluster_files(dir: &std::path::Path) -> Result<(), ClusterError> {
+    let path = dir.join(DIRECTORY);
+    let check = async {
+        let disk = mortise_consensus::FileDisk::open(dir, DIRECTORY)?;
+        let Some(stored) = stored::Stored::load(&disk).await? else { return Ok(()) };
+        mortise_consensus::Consensus::check_files(&disk, stored.map.cluster(), stored.seat).await
+    };
+    let checked = || runtime::Builder::new_current_thread().build()?.block_on(check);
+    path.exists()
+        .then(checked)
+        .unwrap_or(Ok(()))
+        .map_err(|cause| ClusterError::State { path, cause })
 }
 
 impl Cluster {

@@ -22,7 +22,8 @@ impl Dataset {
         self.set_applied(&mut applied, offset);
     }
 
-    /// Applies one chunk of the stream, short of `limit`. Returns whether there is more to apply.
+    /// Applies one chunk of the stream, short of `limit`. Returns whether there is more to apply,
+    /// and no script is in its way.
     pub fn apply(&self, replayer: &mut Replayer, limit: u64) -> bool {
         let mut guard = self.applied.lock();
         let limit = limit.min(self.stream.end());
@@ -37,13 +38,14 @@ impl Dataset {
         let replayed = (replayer.run_serving(&server, effects, self.machine.unix_ms()))
             .unwrap_or_else(|error| panic!("at offset {applied} of the master's stream, {error}"));
         self.libraries.replay(&replayed.revisions, 0);
-        let applied = applied + effects.len() as u64;
+        let held_up_at = replayed.held_up_at;
+        let applied = applied + held_up_at.unwrap_or(effects.len()) as u64;
         self.set_applied(&mut guard, applied);
         self.replayed_writes.fetch_add(replayed.writes, Relaxed);
         if replayed.flushed.key_count() > 0 {
             self.machine.run_blocking(Box::new(move || drop(replayed)));
         }
-        applied < limit
+        applied < limit && held_up_at.is_none()
     }
 
     /// Waits for a change to the log whose caller was cancelled.

@@ -100,6 +100,7 @@ impl Replicator {
         }
         let mut followed = None;
         loop {
+            self.data.outlast_scripts().await;
             self.data.stand_down(Role::Changing);
             let Some(post) = self.peers.wait_for(|post| post.is_some()).await else { continue };
             let was_following = followed.take() == Some(post.shard);

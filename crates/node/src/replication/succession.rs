@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use mortise_commands::Replayer;
+use mortise_commands::{Journal, Replayer};
 use mortise_commands::replication::FailoverMode;
 use mortise_replication::{Answer, Comparison};
 use tokio::time::{sleep, timeout};
@@ -16,7 +16,9 @@ impl Replicator {
         let preparing = async {
             self.data.settle().await;
             let mut replayer = Replayer::default();
-            while self.data.apply(&mut replayer, u64::MAX) {
+            while self.data.applied() < self.data.stream.end() {
+                self.data.apply(&mut replayer, u64::MAX);
+                self.data.outlast_scripts().await;
                 tokio::task::yield_now().await;
             }
             if was_promoted || !post.replicas.is_empty() {
