@@ -64,7 +64,8 @@ pub async fn accept(ports: Ports, threads: &IoThreads, shared: &Arc<Shared>) -> 
             Ok((stream, address, tls)) => {
                 spare = spare.or_else(descriptors::spare);
                 let room = if spare.is_some() { room() } else { 0 };
-                if let Err(error) = admit(stream, address, tls, threads.least_busy(), shared, room) {
+                if let Err(error) = admit(stream, address, tls, threads.least_busy(), shared, room)
+                {
                     tracing::debug!(%address, %error, "lost a new connection");
                 }
             }

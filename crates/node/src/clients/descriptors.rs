@@ -25,9 +25,11 @@ pub fn raise_limit() {
 /// How many clients the limit on open files leaves room for now.
 pub fn room_for_clients(config: &Config, nodes: usize) -> usize {
     let limit = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |limit| limit as usize);
-    let is_bus_guarded = config.tls_cluster || !config.cluster_secret.is_empty();
-    let handshakes = MAX_HANDSHAKES * (usize::from(config.tls_port != 0) + usize::from(is_bus_guarded));
-    let reserved = RESERVED + handshakes + config.threads * RESERVED_PER_THREAD + nodes * RESERVED_PER_NODE;
+    let is_bus_guarded = config.bus_has_certificates() || config.cluster_secret.is_some();
+    let handshakes =
+        MAX_HANDSHAKES * (usize::from(config.tls_port != 0) + usize::from(is_bus_guarded));
+    let reserved =
+        RESERVED + handshakes + config.threads * RESERVED_PER_THREAD + nodes * RESERVED_PER_NODE;
     // An operator must be able to get in, however low it is.
     limit.saturating_sub(reserved).max(limit / 8)
 }

@@ -7,6 +7,7 @@
 //! A request that turns out to be long keeps the thread, and the loop moves to a new one.
 
 use std::cell::Cell;
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::os::fd::AsRawFd;
 use std::sync::atomic::Ordering::Relaxed;
@@ -52,8 +53,10 @@ pub struct IoThread {
     poll: Poll,
     mailbox: Arc<Mailbox>,
     shared: Arc<Shared>,
-    /// A connection is out of its place while its requests run.
+    /// A connection is out of its place while its requests run, and until its client first speaks.
     connections: Slab<Option<Box<Connection>>>,
+    /// By place, those that have said nothing yet. Anyone can open them, so they hold next to nothing.
+    silent: HashMap<usize, (Socket, Arc<Client>)>,
     /// The connections with something to do, each once: in this pass, and in the next.
     due: Vec<usize>,
     ready: Vec<usize>,
@@ -78,6 +81,7 @@ impl IoThread {
             mailbox: mailbox.clone(),
             shared,
             connections: Slab::new(),
+            silent: HashMap::new(),
             due: Vec::new(),
             ready: Vec::new(),
             served: 0,
@@ -135,6 +139,11 @@ impl IoThread {
             assert_eq!(error.kind(), io::ErrorKind::Interrupted, "cannot poll sockets: {error}");
         }
         for event in &*events {
+            if matches!(self.connections.get(event.token().0), Some(None))
+                && (event.is_readable() || event.is_read_closed() || event.is_error())
+            {
+                self.seat_silent(event.token().0);
+            }
             if let Some(Some(connection)) = self.connections.get_mut(event.token().0) {
                 connection.notice(event);
                 self.schedule(event.token().0);
@@ -202,6 +211,9 @@ impl IoThread {
 
     /// Acts on the connection in `seat` and schedules it, unless it has left or is away.
     fn with_seated(&mut self, seat: Seat, act: impl FnOnce(&mut Connection)) {
+        if matches!(self.connections.get(seat.place), Some(None)) {
+            self.seat_silent(seat.place);
+        }
         if let Some(Some(connection)) = self.connections.get_mut(seat.place)
             && connection.client().id == seat.client_id
         {
@@ -214,12 +226,24 @@ impl IoThread {
         let seat = Seat { place: self.connections.vacant_key(), client_id: client.id };
         let source = &mut SourceFd(&socket.stream().as_raw_fd());
         let registered = self.poll.registry().register(source, Token(seat.place), INTEREST);
+        let (mailbox, stream) = (self.mailbox.clone(), Arc::downgrade(socket.stream()));
+        client.attach(SeatLine { mailbox, seat, stream });
+        let has_work = socket.is_readable() || registered.is_err() || client.is_disconnected();
+        self.silent.insert(self.connections.insert(None), (socket, client));
+        if has_work {
+            self.seat_silent(seat.place);
+            self.schedule(seat.place);
+            self.abort_if_lost(seat.place, registered);
+        }
+    }
+
+    /// Does nothing for a connection that is only away.
+    #[inline(never)]
+    fn seat_silent(&mut self, place: usize) {
+        let Some((socket, client)) = self.silent.remove(&place) else { return };
+        let seat = Seat { place, client_id: client.id };
         let waker = Arc::new(SeatWaker { mailbox: self.mailbox.clone(), seat }).into();
-        let connection = Connection::new(socket, client, waker);
-        let (mailbox, stream) = (self.mailbox.clone(), Arc::downgrade(connection.stream()));
-        connection.client().attach(SeatLine { mailbox, seat, stream });
-        self.connections.insert(Some(connection.into()));
-        self.abort_if_lost(seat.place, registered);
+        self.connections[place] = Some(Connection::new(socket, client, waker).into());
     }
 
     /// Registering again brings back the events that it missed.

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use mortise_commands::{Journal, Replayer};
 use mortise_commands::replication::FailoverMode;
+use mortise_commands::{Journal, Replayer};
 use mortise_replication::{Answer, Comparison};
 use tokio::time::{sleep, timeout};
 

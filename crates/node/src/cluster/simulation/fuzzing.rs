@@ -156,11 +156,14 @@ fn made_up_frames(cluster: &Simulation, subject: usize, peer: usize) -> Vec<Vec<
         Response::Map(map.clone()),
         Response::Decided(Decision { outcome: Ok(()), map: map.clone() }),
         Response::NotLeader { leader: Some(node), map: map.clone(), moved: vec![from] },
+        Response::Found { from, map: map.clone(), moved: vec![from] },
         Response::Departed(map.clone()),
         Response::Lock(LockAnswer::Opened { life: 1 }),
     ];
     let letters = bodies.map(|body| Frame::Letter { cluster: map.cluster(), from, to, body });
-    let frames = letters.chain([Frame::Greeting(card)]).map(|frame| codec::encode(&frame));
+    let frames = letters
+        .chain([Frame::Greeting(card), Frame::Seek { cluster: map.cluster(), from }])
+        .map(|frame| codec::encode(&frame));
     frames.chain(responses.iter().map(codec::encode)).collect()
 }
 
