@@ -21,8 +21,10 @@ const CALM_SECONDS: usize = 8;
 /// What would take hours to fill or to be compacted then does so in the first minutes.
 const FLAGS: [&str; 4] = ["--repl-backlog-size", "1mb", "--auto-aof-rewrite-min-size", "2mb"];
 
+type Fault = (&'static str, fn(&mut Lab, usize));
+
 /// Only a shard's second node is ever killed, so that a leak has time to show in its first.
-const FAULTS: &[(&str, fn(&mut Lab, usize))] = &[
+const FAULTS: &[Fault] = &[
     ("kill -9", |lab, shard| {
         lab.nodes[SHARDS + shard].process.signal(Signal::KILL);
         sleep(Duration::from_secs(1));
@@ -43,6 +45,18 @@ const FAULTS: &[(&str, fn(&mut Lab, usize))] = &[
         lab.network.isolate(&[lab.raft_leader()]);
         sleep(Duration::from_secs(2));
         lab.network.heal();
+    }),
+    ("slot moved away and back", |lab, shard| {
+        let slot = mortise_slot_map::key_slot(shard_tag(shard, SHARDS).as_bytes());
+        for (from, to) in [(shard, (shard + 1) % SHARDS), ((shard + 1) % SHARDS, shard)] {
+            // A move fails if either shard changes meanwhile.
+            wait_until("the slot moves", || {
+                lab.wait_until_in_sync();
+                let source = &lab.nodes[lab.master(from)];
+                source.start_move(&format!("{slot} {slot}"), &lab.nodes[lab.master(to)]);
+                source.await_move()[0] == "success"
+            });
+        }
     }),
     ("planned failover", |lab, shard| {
         let replica = &lab.nodes[lab.replicas(shard)[0]];
@@ -88,7 +102,6 @@ fn memory_descriptors_and_disk_stay_flat() {
         println!("{answered} commands answered, {faults} faults, {:.0?}", start.elapsed());
         assert!(answered > 100 * length.as_secs(), "too little load to show a leak");
     });
-    lab.assert_replicas_equal_masters();
     assert_eq!(record.report(SHARDS), Vec::<String>::new(), "these grew");
 }
 

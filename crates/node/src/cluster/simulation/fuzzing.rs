@@ -75,7 +75,7 @@ impl Subject {
             cluster.add_slot(leader, slot).await.expect("it is free");
         }
         sleep(RUN_TIME).await;
-        let bus_of = |n| cluster.control(n).settings.address.bus;
+        let bus_of = |n| cluster.control(n).settings.address.borrow().bus;
         let (bus, peers) = (bus_of(subject), (0..nodes).filter(|&n| n != subject).map(bus_of));
         let mut frames = made_up_frames(&cluster, subject, (subject + 1) % nodes);
         // A start rewrites the log as one record.
@@ -118,7 +118,7 @@ impl Subject {
 
 fn made_up_frames(cluster: &Simulation, subject: usize, peer: usize) -> Vec<Vec<u8>> {
     let (map, to, node) = (cluster.map(subject), cluster.id(subject), cluster.id(peer));
-    let from = Contact { node, bus: cluster.control(peer).settings.address.bus };
+    let from = Contact { node, bus: cluster.control(peer).settings.address.borrow().bus };
     let (seat, member) = (cluster.control(peer).session().seat, &map.nodes()[&node]);
     let (shard, slots, seen_epoch) = (map.nodes()[&to].shard, SlotSet::from(0..=5), map.epoch());
     let changes = [
@@ -149,7 +149,12 @@ fn made_up_frames(cluster: &Simulation, subject: usize, peer: usize) -> Vec<Vec<
     ];
     let bodies = (changes.into_iter().map(|change| Body::Ask(Question::Propose(change))))
         .chain(lock_asks.map(Body::Lock))
-        .chain([Body::FetchMap, Body::Relay(Question::Read), Body::Publish]);
+        .chain([
+            Body::FetchMap,
+            Body::Relay(Question::Read),
+            Body::Publish,
+            Body::Map(map.clone()),
+        ]);
     let card = Card { from, map: map.clone(), lowest: from, patience: RUN_TIME };
     let responses = [
         Response::Card(card.clone()),
