@@ -13,6 +13,7 @@ mod field_expiry;
 mod full_disk;
 mod functions;
 mod locks;
+mod prometheus;
 mod rdb;
 mod stream_payloads;
 mod tls;

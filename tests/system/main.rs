@@ -15,6 +15,7 @@ mod functions;
 mod lock_guard;
 mod locks;
 mod memory;
+mod monitoring;
 mod moves;
 mod network;
 mod persistence;

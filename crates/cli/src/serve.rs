@@ -1,16 +1,12 @@
 //! `mortise serve`: one node, with a flag for each setting.
 
-use std::io::{self, IsTerminal};
 use std::path::PathBuf;
-use std::{env, thread};
+use std::{env, io, process, thread};
 
 use anyhow::Result;
 use clap::{Arg, ArgMatches, Command, FromArgMatches};
-use mortise_node::config::{Config, INERT_SETTINGS, Setting};
+use mortise_node::config::{Config, INERT_SETTINGS, LogFormat, Setting};
 use rustix::process::{Signal, getpid, kill_process};
-use tracing::level_filters::LevelFilter;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 /// Set by a parent that holds the other end of our standard input, which closes however it dies.
 pub const STOP_WITH_STDIN: &str = "MORTISE_STOP_WITH_STDIN";
@@ -25,31 +21,22 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<()> {
     let config = Config::load(options.file.as_deref(), &options.flags.0)?;
-    start_logging(config.loglevel);
+    mortise_node::logging::start(&config);
     if env::var_os(STOP_WITH_STDIN).is_some() {
         thread::Builder::new().name("parent-watch".into()).spawn(|| {
             let _ = io::copy(&mut io::stdin(), &mut io::sink());
             kill_process(getpid(), Signal::TERM)
         })?;
     }
-    Ok(mortise_node::serve(config)?)
-}
-
-fn start_logging(level: LevelFilter) {
-    // openraft reports every step and every retry, so it is heard only on request.
-    let libraries = match level {
-        LevelFilter::TRACE => LevelFilter::INFO,
-        LevelFilter::DEBUG => LevelFilter::WARN,
-        _ => LevelFilter::OFF,
-    };
-    let lines = tracing_subscriber::fmt::layer()
-        .with_writer(io::stderr)
-        .with_ansi(io::stderr().is_terminal())
-        .with_target(libraries != LevelFilter::OFF)
-        // Reporting a failed write would panic, and a full log disk must not stop the node.
-        .log_internal_errors(false);
-    let filter = Targets::new().with_default(libraries).with_target("mortise", level);
-    tracing_subscriber::registry().with(lines).with(filter).init();
+    let is_json = config.log_format == LogFormat::Json;
+    match mortise_node::serve(config) {
+        // Whatever collects the log must be able to read its last line too.
+        Err(error) if is_json && tracing::enabled!(tracing::Level::ERROR) => {
+            tracing::error!(%error, "the node has stopped");
+            process::exit(1)
+        }
+        outcome => Ok(outcome?),
+    }
 }
 
 struct Flags(Vec<(String, String)>);

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use mortise_slot_map::NodeId;
 
-use crate::inquiry::{Inquiry, WITNESSES};
+use crate::inquiry::{Evidence, Inquiry, WITNESSES};
 use crate::message::{Body, Finding, Message};
 use crate::peers::{Health, PeerStatus, Peers};
 use crate::time::{AwakeClock, DEFAULT_NODE_TIMEOUT, Micros, Now, Timing};
@@ -137,6 +137,11 @@ impl Gossip {
     /// `None` for this node and for strangers.
     pub fn status(&self, peer: NodeId) -> Option<PeerStatus> {
         self.peers.get(peer)
+    }
+
+    /// `None` unless `peer` owes an answer.
+    pub fn evidence(&self, peer: NodeId) -> Option<Evidence> {
+        Some(self.inquiries.get(&peer)?.evidence(self.clock.awake))
     }
 
     /// Every other member, in order of id.

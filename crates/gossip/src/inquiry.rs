@@ -1,5 +1,7 @@
 //! The evidence about a peer that owes this node an answer, and the rule that weighs it.
 
+use std::time::Duration;
+
 use mortise_slot_map::NodeId;
 
 use crate::message::Finding;
@@ -16,6 +18,14 @@ struct Testimony {
     witness: NodeId,
     asked_at: Micros,
     finding: Finding,
+}
+
+/// What is held against a peer, for people to read.
+pub struct Evidence {
+    pub silent_for: Duration,
+    pub is_refusing: bool,
+    /// What each said of it last.
+    pub witnesses: Vec<(NodeId, &'static str)>,
 }
 
 /// Opens with the first request to a peer and closes with its answer.
@@ -83,6 +93,20 @@ impl Inquiry {
             self.testimonies.remove(0);
         }
         self.testimonies.push(Testimony { witness, asked_at, finding });
+    }
+
+    pub fn evidence(&self, now: Micros) -> Evidence {
+        let describe = |given: &Testimony| match given.finding {
+            Finding::Reached => (given.witness, "reached"),
+            Finding::Undecided => (given.witness, "undecided"),
+            Finding::Silent | Finding::Overdue => (given.witness, "silent"),
+            Finding::Refused => (given.witness, "refused"),
+        };
+        Evidence {
+            silent_for: Duration::from_micros(now.saturating_sub(self.opened_at)),
+            is_refusing: self.refused,
+            witnesses: self.testimonies.iter().map(describe).collect(),
+        }
     }
 
     pub fn forget_testimonies(&mut self) {

@@ -18,6 +18,7 @@ mod peers;
 mod time;
 
 pub use gossip::{Action, Gossip};
+pub use inquiry::Evidence;
 pub use message::{MAX_MESSAGE_BYTES, Message};
 pub use peers::{Health, PeerStatus};
 pub use time::{DEFAULT_NODE_TIMEOUT, Now};

@@ -3,15 +3,17 @@
 mod persistence;
 mod usage;
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{env, process};
 
 use arc_swap::ArcSwap;
 use mortise_commands::acl::Acl;
 use mortise_commands::cluster::ClusterControl;
+use mortise_commands::statistics::{self, Statistics};
 use mortise_commands::{Deferred, Error, Eviction, Host, InfoFields, Limits};
 use mortise_replication::ReplicationId;
 use mortise_resp::Value;
@@ -19,7 +21,8 @@ use mortise_store::{Counting, Flushed};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::config::{Concealed, Config, set_failed};
+pub use self::usage::note_peak_memory;
+use crate::config::{Concealed, Config, Setting, set_failed};
 use crate::data::{Dataset, SaveError, Saver};
 use crate::memory::{self, reclaim};
 
@@ -37,8 +40,9 @@ pub struct NodeHost {
     pub config: Arc<ArcSwap<Config>>,
     pub acl: Arc<Acl>,
     pub limits: Arc<Limits>,
-    /// Keeps two `CONFIG SET`s from undoing each other.
-    pub configuring: Mutex<()>,
+    pub statistics: Arc<Statistics>,
+    /// The settings that `CONFIG SET` has changed. Its lock keeps two from undoing each other.
+    pub changed: Mutex<BTreeSet<&'static str>>,
     pub shutdown: mpsc::UnboundedSender<Shutdown>,
     pub cluster: Arc<dyn ClusterControl>,
     pub data: Arc<Dataset>,
@@ -71,6 +75,14 @@ impl NodeHost {
         hub.set_buffer_limit(config.client_output_buffer_limit.pubsub);
         hub.events.configure(config.notify_keyspace_events);
         hub.tracker.set_max_keys(config.tracking_table_max_keys);
+        self.statistics.configure(statistics::Settings {
+            slow_from: config.slowlog_log_slower_than.try_into().ok().map(Duration::from_micros),
+            slow_log_len: config.slowlog_max_len,
+            spike_from: Some(config.latency_monitor_threshold).filter(|it| !it.is_zero()),
+            keeps_histograms: config.latency_tracking,
+            percentiles: config.latency_percentiles.clone(),
+        });
+        crate::logging::set_level(config.loglevel);
     }
 
     /// A change that would have no effect is refused too: the old password would live on.
@@ -98,7 +110,7 @@ impl Host for NodeHost {
     }
 
     fn configure(&self, changes: &[(String, String)]) -> Result<(), String> {
-        let _alone = self.configuring.lock();
+        let mut changed = self.changed.lock();
         let mut config = Config::clone(&self.config.load());
         config.reconfigure(changes)?;
         self.check_password(&config)?;
@@ -106,8 +118,19 @@ impl Host for NodeHost {
             self.switch_log(config.appendonly)?;
         }
         self.put_into_effect(&config);
+        // Comparing finds a setting's other names. One may also be given the value that a flag gave.
+        let pairs = config.settings().into_iter().zip(self.settings());
+        changed.extend(pairs.filter(|(new, old)| new != old).map(|((name, _), _)| name));
+        changed.extend(changes.iter().filter_map(|(name, _)| Some(Setting::named(name)?.name)));
         self.config.store(Arc::new(config));
         Ok(())
+    }
+
+    fn rewrite_settings(&self) -> Result<(), Error> {
+        let (changed, config) = (self.changed.lock(), self.config.load_full());
+        let path = config.file.as_ref().ok_or(Error::NO_SETTINGS_FILE)?;
+        let outcome = config.rewrite(path, &changed);
+        outcome.map_err(|why| Error::new(format!("ERR Rewriting config file: {why}")))
     }
 
     fn info(&self, section: &str, fields: &mut InfoFields) {
@@ -123,15 +146,21 @@ impl Host for NodeHost {
                 fields.set("uptime_in_seconds", uptime);
                 fields.set("uptime_in_days", uptime / 86_400);
                 fields.set("threads", config.threads);
+                fields.set("executable", env::current_exe().unwrap_or_default().display());
+                fields.set("config_file", config.file.clone().unwrap_or_default().display());
             }
             "clients" => fields.set("maxclients", config.maxclients),
             "memory" => {
                 usage::memory(fields);
+                fields.set("used_memory_startup", self.empty_bytes);
                 let limit = Some(config.maxmemory).filter(|&bytes| bytes != usize::MAX);
                 fields.set_size("maxmemory", limit.unwrap_or(0));
                 fields.set("maxmemory_policy", config.policy_name());
                 fields.set("mem_not_counted_for_evict", self.data.stream.buffer_bytes());
                 fields.set("lazyfree_pending_bytes", reclaim::pending_bytes());
+                let (pending, freed) = reclaim::counts();
+                fields.set("lazyfree_pending_objects", pending);
+                fields.set("lazyfreed_objects", freed);
             }
             "persistence" => {
                 fields.set("aof_enabled", u8::from(config.appendonly));

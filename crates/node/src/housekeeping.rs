@@ -20,10 +20,11 @@ const EXPIRY_REST: Duration = Duration::from_millis(3);
 pub async fn remove_expired_keys(server: &Server) -> Infallible {
     let mut expirer = Expirer::default();
     loop {
-        let deadline = Instant::now() + EXPIRY_BUDGET;
-        let has_time = || Instant::now() < deadline;
+        let started = Instant::now();
+        let has_time = || started.elapsed() < EXPIRY_BUDGET;
         let unfinished =
             expirer.run(server, unix_ms(), has_time) | server.hub.tracker.tidy(has_time);
+        server.clients.statistics.note_latency("expire-cycle", started.elapsed(), unix_ms());
         server.journal.flush();
         sleep(if unfinished { EXPIRY_REST } else { EXPIRY_PERIOD }).await;
     }
@@ -48,7 +49,7 @@ pub async fn close_idle_clients(server: &Server, config: &ArcSwap<Config>) -> In
             let idle_before = unix_ms().saturating_sub(timeout_ms);
             let clients = server.clients.list().into_iter();
             clients
-                .filter(|client| !client.is_waiting.load(Relaxed) && !client.is_subscriber())
+                .filter(|client| !client.is_waiting.load(Relaxed) && !client.is_audience())
                 .filter(|client| client.active_at_ms.load(Relaxed) < idle_before)
                 .for_each(|client| client.disconnect());
         }

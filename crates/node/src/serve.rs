@@ -27,7 +27,7 @@ use crate::moving::Mover;
 use crate::net::Certificates;
 use crate::pubsub::Dispatcher;
 use crate::replication::{Replicator, Requests};
-use crate::{NodeError, cluster, housekeeping, memory};
+use crate::{NodeError, cluster, housekeeping, memory, monitoring};
 
 /// Runs a node until `SHUTDOWN`, SIGTERM or SIGINT.
 pub fn serve(config: Config) -> Result<(), NodeError> {
@@ -74,7 +74,8 @@ impl Parts {
             cluster: cluster.clone(),
             data: data.clone(),
             saver: saver.clone(),
-            configuring: ().into(),
+            changed: Default::default(),
+            statistics: clients.statistics.clone(),
             shutdown,
             started: Instant::now(),
             empty_bytes: *memory::measure(&data.stream).end(),
@@ -116,6 +117,7 @@ async fn run(config: Config) -> Result<(), NodeError> {
     }
     let data_dir = DataDirLock::acquire(&config.dir)?;
     let ports = Ports::open(&config, certificates.clone())?;
+    let metrics_listener = monitoring::listen(&config)?;
     let routes = Arc::new(ArcSwap::default());
     let cluster = cluster::start(&config, routes.clone(), certificates)?;
     config.check_guards(!cluster.map().topology.is_lone()).inspect_err(|_| cluster.stop())?;
@@ -144,6 +146,7 @@ async fn run(config: Config) -> Result<(), NodeError> {
         never = housekeeping::remove_expired_keys(&server) => match never {},
         never = housekeeping::close_idle_clients(&server, &config) => match never {},
         never = housekeeping::tend_blocked_clients(&server) => match never {},
+        never = monitoring::run(metrics_listener, &server, &data) => match never {},
         never = saver.keep() => match never {},
         never = cluster.share_libraries(&server) => match never {},
         error = cluster.failure() => Err(error.into()),

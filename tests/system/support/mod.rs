@@ -3,6 +3,7 @@
 mod cluster;
 mod connection;
 mod dataset;
+mod http;
 mod moves;
 mod node;
 mod ports;
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant};
 pub use cluster::Cluster;
 pub use connection::{Connection, Reply};
 pub use dataset::{Contents, expect_same_contents};
+pub use http::MetricsPort;
 pub use mortise_resp::Value;
 pub use node::Node;
 pub use ports::Ports;

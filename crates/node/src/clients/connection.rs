@@ -292,7 +292,9 @@ impl Connection {
                 Poll::Pending => return,
                 Poll::Ready(_) if *muted => {}
                 Poll::Ready(Ok(value)) => self.output.replies.value(&value),
-                Poll::Ready(Err(error)) => self.output.replies.error(error.message()),
+                Poll::Ready(Err(error)) => {
+                    self.session.client.fail_late(&error, &mut self.output.replies)
+                }
             },
             Status::Blocked(blocked) => {
                 if self.timeout.as_mut().is_some_and(|timer| timer.as_mut().poll(cx).is_ready()) {

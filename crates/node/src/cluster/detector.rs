@@ -12,6 +12,7 @@ use tokio::sync::{Notify, mpsc};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout, timeout_at};
 
+use super::chronicle;
 use super::leader::ANSWER_TIME;
 use super::session::Session;
 use super::wire::{self, Body, Response};
@@ -93,8 +94,9 @@ impl Detector {
         (gossip.actions(), self.started_at + gossip.next_deadline())
     }
 
-    fn note_health(&self, node: NodeId, health: Health) {
-        tracing::info!(%node, ?health, "a node's health changed");
+    fn note_health(&self, map: &Topology, node: NodeId, health: Health) {
+        let evidence = self.gossip.lock().evidence(node);
+        chronicle::health_changed(map, node, health, evidence);
         match health {
             Health::Failed => self.failed_at.lock().insert(node, Instant::now()),
             _ => self.failed_at.lock().remove(&node),
@@ -106,7 +108,12 @@ pub async fn run(session: Arc<Session>) {
     let detector = &session.detector;
     let mut links = BTreeMap::<NodeId, mpsc::Sender<Message>>::new();
     let (mut link_tasks, mut fetch) = (JoinSet::new(), JoinSet::new());
+    let mut map = session.map();
     loop {
+        let earlier = std::mem::replace(&mut map, session.map());
+        if !Arc::ptr_eq(&earlier, &map) {
+            chronicle::map_changed(&earlier, &map, |node| detector.health(node));
+        }
         if link_tasks.try_join_next().is_some() {
             links.retain(|_, link| !link.is_closed());
         }
@@ -126,7 +133,7 @@ pub async fn run(session: Arc<Session>) {
                     links[&to].try_send(message).ok();
                 }
                 Action::HealthChanged { node, health } => {
-                    detector.note_health(node, health);
+                    detector.note_health(&map, node, health);
                     health_changed = true;
                 }
                 Action::NewerEpoch { holder, .. } if fetch.is_empty() => {

@@ -11,6 +11,7 @@
 
 mod admin;
 mod bus;
+mod chronicle;
 mod control;
 mod detector;
 mod gathering;

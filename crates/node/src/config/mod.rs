@@ -7,7 +7,9 @@ mod eviction;
 mod file;
 mod inert;
 mod kinds;
+mod monitoring;
 mod network;
+mod rewrite;
 mod secret;
 mod settings;
 #[cfg(test)]
@@ -20,6 +22,7 @@ pub use access::Unguarded;
 pub use durability::{AppendFsync, ReplicationAck};
 pub use file::{SettingsTable, read_toml};
 pub use inert::INERT_SETTINGS;
+pub use monitoring::LogFormat;
 pub use network::{AuthClients, Bind, Seed};
 pub use secret::Concealed;
 use secret::variable_for;
@@ -51,6 +54,7 @@ impl Config {
         let mut config = Self::default();
         if let Some(path) = file {
             config.apply(file, &read_toml::<SettingsTable>(path)?.into_pairs())?;
+            config.file = Some(std::path::absolute(path).unwrap_or_else(|_| path.into()));
         }
         config.apply_environment()?;
         config.apply(None, flags)?;

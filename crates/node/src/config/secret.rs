@@ -123,7 +123,8 @@ mod tests {
         let [node, file] = ["node.toml", "secret"].map(|name| dir.path().join(name));
         fs::write(&file, secret).unwrap();
         fs::write(&node, toml.replace("FILE", file.to_str().unwrap())).unwrap();
-        Config::load(Some(&node), &[]).map_err(|error| format!("{error} {error:?}"))
+        let config = Config::load(Some(&node), &[]).map(|config| Config { file: None, ..config });
+        config.map_err(|error| format!("{error} {error:?}"))
     }
 
     #[test]

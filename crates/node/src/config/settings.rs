@@ -20,6 +20,7 @@ use super::kinds::{
     Directory, EventClasses, Integer, Kind, Limit, Millis, OneOf, Only, OutputLimit, OutputLimits,
     Seconds, Size, Threads, YesNo,
 };
+use super::monitoring::{LogFormat, Percentiles};
 use super::network::{
     AuthClients, Bind, Binds, CLIENT_PORT, ENDPOINT_TYPES, Host, Ip, Optional, PORT, Seed, Seeds,
 };
@@ -69,11 +70,13 @@ macro_rules! settings {
             $(#[doc = $help] pub $field: $type,)*
             /// The values that were given to settings without effect.
             pub inert: BTreeMap<&'static str, String>,
+            /// The file of settings that the node was started with.
+            pub file: Option<PathBuf>,
         }
 
         impl Default for Config {
             fn default() -> Self {
-                Self { $($field: $kind.parse($default).expect("defaults are valid"),)* inert: BTreeMap::new() }
+                Self { $($field: $kind.parse($default).expect("defaults are valid"),)* inert: BTreeMap::new(), file: None }
             }
         }
 
@@ -128,7 +131,24 @@ settings! {
     /// Threads that serve clients. With auto, one for each CPU that the process may use.
     "threads" => threads: usize = "auto", AtStart, Threads;
     /// How much to log.
-    "loglevel" => loglevel: LevelFilter = "notice", AtStart, LOG_LEVELS;
+    "loglevel" => loglevel: LevelFilter = "notice", AnyTime, LOG_LEVELS;
+    /// How each line of the log is written.
+    "log-format" => log_format: LogFormat = "text", AtStart, LogFormat::CHOICES;
+    /// The port for metrics and health checks over HTTP. 0 means none.
+    "metrics-port" => metrics_port: u16 = "0", AtStart, Integer(0..=u16::MAX);
+    /// The slow log takes commands that ran for this many microseconds. -1 means none.
+    "slowlog-log-slower-than" => slowlog_log_slower_than: i64 = "10000", AnyTime,
+        Integer(-1..=i64::MAX);
+    /// Entries that the slow log keeps.
+    "slowlog-max-len" => slowlog_max_len: usize = "128", AnyTime, Integer(0..=HUGE);
+    /// Work that takes this long is recorded as a latency spike. 0 means never.
+    "latency-monitor-threshold" => latency_monitor_threshold: Duration = "0", AnyTime,
+        Millis(0..=i64::MAX as u64);
+    /// Whether each command has a histogram of its times.
+    "latency-tracking" => latency_tracking: bool = "yes", AnyTime, YesNo;
+    /// The percentiles that INFO latencystats gives.
+    "latency-tracking-info-percentiles" => latency_percentiles: Vec<f64> = "50 99 99.9", AnyTime,
+        Percentiles;
     /// How long a node may stay silent before it is suspected.
     "cluster-node-timeout" => cluster_node_timeout: Duration = "1000", AnyTime,
         Millis(100..=86_400_000);

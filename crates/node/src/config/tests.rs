@@ -16,6 +16,7 @@ fn from_file(text: &str, flags: &[(&str, &str)]) -> Result<Config, String> {
     let path = dir.path().join("node.toml");
     fs::write(&path, text).unwrap();
     Config::load(Some(&path), &pairs(flags))
+        .map(|config| Config { file: None, ..config })
         .map_err(|error| error.to_string().replace(path.to_str().unwrap(), "FILE"))
 }
 

@@ -34,5 +34,8 @@ pub fn report(data: &Dataset, saver: &Saver, fields: &mut InfoFields) {
         fields.set("aof_current_size", status.snapshot_bytes + status.log_bytes);
         fields.set("aof_base_size", status.snapshot_bytes);
         fields.set("aof_buffer_length", log.appended().saturating_sub(log.written()));
+        let (fsyncs, time) = log.sync_totals();
+        fields.set("aof_fsyncs", fsyncs);
+        fields.set("aof_fsync_usec", time.as_micros());
     }
 }

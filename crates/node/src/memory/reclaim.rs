@@ -17,6 +17,8 @@ const QUICK_BYTES: usize = 8 << 20;
 const NICENESS: i32 = 10;
 
 static PENDING_BYTES: AtomicUsize = AtomicUsize::new(0);
+static PENDING_OBJECTS: AtomicUsize = AtomicUsize::new(0);
+static FREED_OBJECTS: AtomicUsize = AtomicUsize::new(0);
 static QUEUE: OnceLock<mpsc::Sender<(Garbage, Pending)>> = OnceLock::new();
 
 thread_local! {
@@ -31,6 +33,7 @@ impl Pending {
     pub fn new(bytes: usize) -> Self {
         HANDED_OVER_BYTES.set(HANDED_OVER_BYTES.get().wrapping_add(bytes as i64));
         PENDING_BYTES.fetch_add(bytes, SeqCst);
+        PENDING_OBJECTS.fetch_add(1, SeqCst);
         Self(bytes)
     }
 }
@@ -38,11 +41,18 @@ impl Pending {
 impl Drop for Pending {
     fn drop(&mut self) {
         PENDING_BYTES.fetch_sub(self.0, SeqCst);
+        FREED_OBJECTS.fetch_add(1, SeqCst);
+        PENDING_OBJECTS.fetch_sub(1, SeqCst);
     }
 }
 
 pub fn pending_bytes() -> usize {
     PENDING_BYTES.load(SeqCst)
+}
+
+/// How many values and flushed keyspaces are waiting to be freed, and how many have been.
+pub fn counts() -> (usize, usize) {
+    (PENDING_OBJECTS.load(SeqCst), FREED_OBJECTS.load(SeqCst))
 }
 
 /// What this thread has allocated, less what it has freed or handed over to be freed.

@@ -155,9 +155,12 @@ impl Replicator {
         if in_sync.is_empty() && self.config.load().appendfsync.is_durable_alone() {
             self.data.stream.sync().await;
         }
-        let replicas = in_sync.len();
+        let listed = |nodes: &BTreeSet<NodeId>| {
+            nodes.iter().map(NodeId::to_string).collect::<Vec<_>>().join(",")
+        };
+        let (replicas, before) = (listed(&in_sync), listed(&post.in_sync));
         if self.peers.propose(Change::SetInSync { shard: post.shard, epoch, in_sync }).await {
-            tracing::info!(replicas, before = post.in_sync.len(), "changed the in-sync set");
+            tracing::info!(replicas, before, "changed the in-sync set");
         }
     }
 
@@ -181,7 +184,12 @@ impl Replicator {
 
     /// Returns only if the heir does not take over.
     async fn hand_over(&self, term: &Term, post: &Post, heir: NodeId) {
-        tracing::info!(%heir, "handing over to a replica");
+        let reason = if self.retiring.load(SeqCst) {
+            "this node is shutting down"
+        } else {
+            "an operator asked for a failover"
+        };
+        tracing::info!(%heir, reason, offset = self.data.stream.end(), "handing over to a replica");
         // Every read so far came before the lease that has just been checked.
         term.gate.set_lease(Duration::MAX);
         *term.heir.lock() = Some((heir, post.epoch));

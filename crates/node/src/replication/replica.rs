@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use mortise_commands::replication::{FailoverMode, LinkState};
-use mortise_commands::{Duty, Role};
+use mortise_commands::{Duty, Journal, Role};
 use mortise_replication::{Answer, Psync};
 use mortise_slot_map::{Change, NodeId};
 use parking_lot::Mutex;
@@ -104,12 +104,17 @@ impl Replicator {
         loading_since: &Mutex<Option<Duration>>,
     ) -> Infallible {
         let mut deferring_since = None;
+        let mut last_obstacle = None;
         loop {
             sleep(TICK).await;
             let post = self.refresh(post).await;
-            let is_eligible = post.in_sync.contains(&post.me)
-                && self.data.is_intact()
-                && !self.retiring.load(SeqCst);
+            let obstacle = self.obstacle_to_taking_over(&post);
+            let is_eligible = obstacle.is_none();
+            let obstacle = obstacle.filter(|_| self.peers.has_failed(post.master));
+            if let Some(reason) = obstacle.filter(|_| obstacle != last_obstacle) {
+                tracing::warn!(master = %post.master, reason, "this replica cannot replace its failed master");
+            }
+            last_obstacle = obstacle;
             let loading_time =
                 loading_since.lock().map_or(Duration::ZERO, |since| self.now() - since);
             let (reason, is_automatic) = match self.wish() {
@@ -129,11 +134,25 @@ impl Replicator {
                     continue;
                 }
             };
+            let is_first_look = deferring_since.is_none();
             let may_defer =
                 self.now() < *deferring_since.get_or_insert(self.now()) + SIBLING_HEAD_START;
             if !(is_automatic && may_defer && self.has_better_sibling(&post).await) {
                 self.stand_for_master(&post, post.epoch, reason).await;
+            } else if is_first_look {
+                tracing::info!(
+                    reason,
+                    "leaving the takeover to an in-sync replica with a longer log"
+                );
             }
+        }
+    }
+
+    fn obstacle_to_taking_over(&self, post: &Post) -> Option<&'static str> {
+        match () {
+            () if !post.in_sync.contains(&post.me) => Some("it is not in sync"),
+            () if !self.data.is_intact() => Some("it may have lost the end of its log"),
+            () => self.retiring.load(SeqCst).then_some("it is shutting down"),
         }
     }
 
@@ -150,7 +169,15 @@ impl Replicator {
 
     /// The link may stay up meanwhile: what this node acknowledges is in the tail that it will apply.
     async fn stand_for_master(&self, post: &Post, epoch: u64, reason: &str) {
-        tracing::info!(epoch, reason, "proposing to take over");
+        tracing::warn!(
+            epoch,
+            reason,
+            master = %post.master,
+            in_sync = post.in_sync.contains(&post.me),
+            other_in_sync = post.in_sync.iter().filter(|&&node| node != post.me).count(),
+            offset = self.data.stream.end(),
+            "proposing to take over",
+        );
         let mut candidacy = self.candidacy.lock().await;
         *candidacy = Some(epoch).max(*candidacy);
         // Promotion leaves nobody in sync, so this disk must hold all that is acknowledged until then.

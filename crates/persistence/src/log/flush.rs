@@ -127,12 +127,21 @@ impl Log {
             (files, offset)
         };
         if offset > self.synced() || files.len() > 1 {
+            let started = Instant::now();
             self.vital(files.iter().try_for_each(File::sync))?;
+            self.note_sync(started.elapsed());
             self.state.synced.store(offset, Release);
             self.state.committed.fetch_max(offset, SeqCst);
             self.announce();
         }
         Ok(())
+    }
+
+    fn note_sync(&self, duration: Duration) {
+        let times = &mut *self.sync_times.lock();
+        times.count += 1;
+        times.total += duration;
+        times.slowest = times.slowest.max(duration);
     }
 
     pub(crate) fn sync_through(&self, offset: u64) -> Result<()> {

@@ -10,6 +10,7 @@ mod writer;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
+use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 use parking_lot::{Condvar, Mutex};
@@ -60,10 +61,18 @@ pub struct Log {
     syncing: Mutex<()>,
     /// The segments that the next sync must cover. The last is being written.
     unsynced_files: Mutex<Vec<File>>,
+    sync_times: Mutex<SyncTimes>,
     has_chores: Mutex<bool>,
     chores: Condvar,
     failure: OnceLock<Error>,
     listener: Listener,
+}
+
+#[derive(Default)]
+struct SyncTimes {
+    count: u64,
+    total: Duration,
+    slowest: Duration,
 }
 
 struct Intake {
@@ -104,6 +113,7 @@ impl Log {
             writer: Mutex::new(None),
             syncing: Mutex::new(()),
             unsynced_files: Mutex::new(Vec::new()),
+            sync_times: Mutex::default(),
             has_chores: Mutex::new(false),
             chores: Condvar::new(),
             failure: OnceLock::new(),
@@ -219,6 +229,17 @@ impl Log {
     /// Whether the last attempt to reserve needed space failed.
     pub fn is_disk_full(&self) -> bool {
         self.state.disk_full.load(Relaxed)
+    }
+
+    /// How many fsyncs there have been, and how long they took.
+    pub fn sync_totals(&self) -> (u64, Duration) {
+        let times = self.sync_times.lock();
+        (times.count, times.total)
+    }
+
+    /// The longest fsync since the last call.
+    pub fn take_slowest_sync(&self) -> Duration {
+        std::mem::take(&mut self.sync_times.lock().slowest)
     }
 
     pub fn failure(&self) -> Option<&Error> {
