@@ -11,7 +11,6 @@ use crate::support::*;
 
 /// Names, each of which stands for its subcommands too, and why Mortise lacks them.
 const REASONS: &[(&str, &str)] = &[
-    ("acl", "There is one user, without a password."),
     (
         "cluster|bumpepoch cluster|setslot migrate restore-asking",
         "Slots that hold keys cannot be moved between shards.",

@@ -23,4 +23,5 @@ mod protocol;
 mod pubsub;
 mod replication;
 mod scripts;
+mod security;
 mod streams;

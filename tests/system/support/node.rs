@@ -1,9 +1,9 @@
 //! One server on its own ports, in its own directory.
 
-use std::mem;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::process::{Command, ExitStatus};
+use std::{io, mem};
 
 use tempfile::TempDir;
 
@@ -18,6 +18,8 @@ pub struct Node {
     ports: Ports,
     program: Box<dyn Fn() -> Command + Send + Sync>,
     flags: Vec<String>,
+    /// What its connections sign in with. The flag `--requirepass` sets it.
+    pub password: Option<String>,
 }
 
 impl Node {
@@ -48,8 +50,8 @@ impl Node {
         let ports = Ports::reserve(1);
         let flags: Vec<String> = flags.iter().map(|flag| flag.to_string()).collect();
         let process = Process::spawn(&mut command(program(), &ports, &dir, &flags));
-        let mut node =
-            Self { earlier: Vec::new(), process, dir, ports, program: Box::new(program), flags };
+        let (program, password) = (Box::new(program), password_among(&flags));
+        let mut node = Self { earlier: Vec::new(), process, dir, ports, program, flags, password };
         node.wait_until_it_answers();
         node
     }
@@ -68,7 +70,7 @@ impl Node {
 
     #[track_caller]
     pub fn connect(&self) -> Connection {
-        Connection::open(self.address()).unwrap()
+        open(self.address(), self.password.as_deref()).unwrap()
     }
 
     /// Runs one command, split at spaces, on a new connection.
@@ -117,17 +119,31 @@ impl Node {
     #[track_caller]
     pub fn restart_with(&mut self, flags: &[&str]) {
         self.flags = flags.iter().map(|flag| flag.to_string()).collect();
+        self.password = password_among(&self.flags).or(self.password.take());
         self.restart();
     }
 
     #[track_caller]
     fn wait_until_it_answers(&mut self) {
-        let address = self.address();
+        let (address, password) = (self.address(), self.password.as_deref());
         self.process.wait_until("the node answers", |_| {
-            let reply = Connection::open(address).and_then(|mut client| client.try_call(&["PING"]));
+            let reply = open(address, password).and_then(|mut client| client.try_call(&["PING"]));
             reply.is_ok_and(|reply| reply == Value::Simple("PONG".into()))
         });
     }
+}
+
+fn password_among(flags: &[String]) -> Option<String> {
+    flags.iter().skip_while(|flag| *flag != "--requirepass").nth(1).cloned()
+}
+
+/// If the password is wrong, the reply to the next command shows it.
+fn open(address: SocketAddr, password: Option<&str>) -> io::Result<Connection> {
+    let mut connection = Connection::open(address)?;
+    if let Some(password) = password {
+        connection.try_call(&["AUTH", password])?;
+    }
+    Ok(connection)
 }
 
 fn command(mut program: Command, ports: &Ports, dir: &TempDir, flags: &[String]) -> Command {

@@ -64,3 +64,25 @@ pub fn may_join(guest: &Topology, host: &Topology) -> bool {
         && (acl::is_open(own) || !acl::is_open(others))
         && !(host.is_lone() && own.succeed(others))
 }
+
+#[cfg(test)]
+mod tests {
+    use mortise_consensus::codec::{decode, encode};
+    use mortise_slot_map::{Address, ClusterId, NodeId, ShardId, SlotSet};
+
+    use super::*;
+
+    #[test]
+    fn users_keep_their_bytes_in_the_log_and_in_the_map() {
+        let edits = [("a".into(), Some(vec!["on".into()])), ("b".into(), None)].into();
+        let change = Change::SetUsers(UsersChange { stamp: 7, seen_revision: 0, edits });
+        let at = |port| ([127, 0, 0, 1], port).into();
+        let (node, address) = (NodeId([1; 20]), Address { client: at(1), bus: at(2) });
+        let mut map =
+            Topology::found(ClusterId([3; 16]), node, address, ShardId([2; 20]), SlotSet::all());
+        map.apply(&change).unwrap();
+        let bytes = encode(&(&change, &map));
+        assert_eq!(hex::encode(&bytes), include_str!("users-v1.hex").replace('\n', ""));
+        assert_eq!(decode::<(Change, Topology)>(&bytes).unwrap(), (change, map));
+    }
+}

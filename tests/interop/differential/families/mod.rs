@@ -1,5 +1,6 @@
 //! The generators of each family. Every command needs one, or a reason to be exempt.
 
+mod acl;
 mod bitmap;
 mod cache;
 mod cluster;
@@ -24,6 +25,7 @@ use super::family::{Family, OWN};
 use super::generator::{Generator, command};
 
 pub const FAMILIES: &[Family] = &[
+    acl::FAMILY,
     bitmap::FAMILY,
     cache::FAMILY,
     cluster::FAMILY,
