@@ -55,7 +55,9 @@ fn random_commands_get_the_same_replies_and_leave_the_same_data() {
     // A family goes deep when it runs alone, and meets the others' values in between.
     let mixes = families.iter().flat_map(|&one| [vec![one], families.clone()]).cycle();
     let rounds = mixes.flat_map(|mix| [("2", mix.clone()), ("3", mix)]);
-    for (protocol, mix) in rounds.take(setting("MORTISE_COMMANDS", 72_000).div_ceil(ROUND_COMMANDS))
+    let enough_for_all = 4 * ROUND_COMMANDS * FAMILIES.len();
+    for (protocol, mix) in
+        rounds.take(setting("MORTISE_COMMANDS", enough_for_all).div_ceil(ROUND_COMMANDS))
     {
         pair.exchange(&[Request::new(&["HELLO", protocol], Comparison::Hello)]);
         let generators = mix.into_iter().chain([&BACKGROUND]).flat_map(|family| family.generators);

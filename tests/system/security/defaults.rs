@@ -112,6 +112,7 @@ fn a_local_cluster_takes_its_password_from_a_file_and_shows_it_to_nobody() {
         .success();
     up.signal(Signal::TERM);
     up.wait();
+    run(&mut command("cluster up --password wrong")).fails_with(&["cannot sign in", "WRONGPASS"]);
 }
 
 #[test]

@@ -55,6 +55,8 @@ fn hello_signs_in_and_reset_signs_out() {
     assert_eq!(client.run("GET k").error(), NO_AUTH);
     assert_eq!(node.info("acl_access_denied_auth"), "2");
 
+    let refusal = node.connect().call(&[&b"CONFIG"[..], b"SET", b"requirepass", b"\xff"]);
+    assert!(refusal.error().ends_with("must be UTF-8"));
     node.ok("CONFIG SET requirepass new");
     assert_eq!(["pw", "new"].map(|password| accepts(&node, password)), [false, true]);
     signed_in(&node, "new").call(&["CONFIG", "SET", "requirepass", ""]);

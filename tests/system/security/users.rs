@@ -180,6 +180,8 @@ fn users_have_a_limit_and_a_lost_password_has_a_way_back() {
     assert_eq!(admin.run("ACL SETUSER default >lost"), Value::ok());
     assert!(admin.run("CONFIG SET requirepass new").error().contains("use ACL SETUSER default"));
     node.restart_with(&["--acl-rescue", "yes", "--requirepass", "rescue"]);
+    let refusal = node.connect().call(&["CONFIG", "SET", "requirepass", ""]);
+    assert!(refusal.error().contains("needs a password"));
     node.ok("ACL SETUSER default resetpass >found");
     node.password = Some("found".into());
     node.restart_with(&[]);

@@ -30,6 +30,8 @@ use crate::serve::STOP_WITH_STDIN;
 
 /// A killed process gives up its lock and its ports in no fixed order.
 const PORT_RELEASE_TIME: Duration = Duration::from_secs(1);
+/// Errors that waiting does not cure.
+const DENIALS: [&str; 4] = ["NOAUTH", "NOPERM", "WRONGPASS", "ERR AUTH"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Lifetime {
@@ -154,7 +156,17 @@ impl<'a> LocalNode<'a> {
 impl Started<'_> {
     /// Waits until the node serves, however long it takes to load, or fails with its last words.
     pub async fn ready(&mut self) -> Result<()> {
-        while !self.is_serving().await.unwrap_or(false) {
+        loop {
+            match self.is_serving().await {
+                Ok(true) => return Ok(()),
+                Err(Error::Refused(why)) if DENIALS.iter().any(|start| why.starts_with(start)) => {
+                    bail!(
+                        "cannot sign in on port {}: {why:?}; see --user and --password-file",
+                        self.node.port
+                    )
+                }
+                _ => {}
+            }
             if let Some(status) = self.child.try_wait()? {
                 let mut log = File::open(self.node.log_path())?;
                 log.seek(SeekFrom::Start(self.log_offset))?;
@@ -164,7 +176,6 @@ impl Started<'_> {
             }
             sleep(POLL_INTERVAL).await;
         }
-        Ok(())
     }
 
     /// The process id shows that the answer is not from a server that took the port first.

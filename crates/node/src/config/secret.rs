@@ -55,6 +55,10 @@ impl Kind for Secret {
         if text.len() > MAX_BYTES {
             return Err("argument is too long".into());
         }
+        // `CONFIG SET` puts this for bytes that are not UTF-8, and no client would send it.
+        if text.contains(char::REPLACEMENT_CHARACTER) {
+            return Err("argument must be UTF-8".into());
+        }
         Ok((!text.is_empty()).then(|| Concealed(text.into())))
     }
 
