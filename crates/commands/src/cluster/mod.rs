@@ -69,7 +69,7 @@ const SUBCOMMANDS: &[Command] = &[
         .docs("key-name", "Returns the slot of a key."),
     change("cluster|meet", -4, changes::meet)
         .docs("ip port [bus-port]", "Puts this node and another in one cluster."),
-    change("cluster|migrateslots", -7, moves::start).docs(
+    change("cluster|migrateslots", -4, moves::start).docs(
         "<SLOTSRANGE <start end> ... NODE node-id> ...",
         "Starts moving slots of this node, with their keys, to other masters.",
     ),
