@@ -1,9 +1,10 @@
 //! Everything outside the control plane, apart from tokio's clock.
 
+mod guarded;
+
 use std::any::Any;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::os::fd::AsFd;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
@@ -11,7 +12,8 @@ use mortise_consensus::Disk;
 use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::net::TcpStream;
 
-use crate::net::{self, Doorway, Guard, Listeners, Secured};
+use self::guarded::{Guarded, GuardedBus, move_here};
+use crate::net::{self, Guard, Listeners};
 
 pub trait Stream: AsyncRead + AsyncWrite + Any + Send + Unpin {}
 
@@ -49,15 +51,9 @@ impl dyn World {
     }
 }
 
-/// TLS reads 4 KB at a time, so only bulk traffic gains from a buffer below it.
-type Guarded = Secured<BufReader<TcpStream>>;
-/// Every read bypasses a buffer of this size, which can therefore be replaced at any time.
-const UNBUFFERED: usize = 1;
-
 enum Entrance {
     Open(Listeners),
-    /// The control thread hears of a caller only once that has proved itself.
-    Guarded(Doorway<Guarded>, Arc<Guard>),
+    Guarded(Box<GuardedBus>),
 }
 
 pub struct RealWorld {
@@ -71,15 +67,11 @@ impl RealWorld {
         guard: Option<Guard>,
         disk: Arc<dyn Disk>,
     ) -> io::Result<Self> {
-        let Some(guard) = guard.map(Arc::new) else {
-            return Ok(Self { entrance: Entrance::Open(listeners), disk });
+        let entrance = match guard {
+            Some(guard) => Entrance::Guarded(GuardedBus::open(listeners, guard)?.into()),
+            None => Entrance::Open(listeners),
         };
-        let at_door = guard.clone();
-        let doorway = Doorway::open("bus-handshakes", 1, listeners, move |stream, peer| {
-            let guard = at_door.clone();
-            async move { guard.answer(BufReader::with_capacity(UNBUFFERED, stream), peer).await.ok() }
-        })?;
-        Ok(Self { entrance: Entrance::Guarded(doorway, guard), disk })
+        Ok(Self { entrance, disk })
     }
 }
 
@@ -88,43 +80,34 @@ fn plain(stream: TcpStream) -> Connection {
     Box::new(BufReader::with_capacity(1024, stream))
 }
 
-/// Moves it to the calling thread. TLS only lends its socket, so a duplicate takes its place.
-fn move_here(mut connection: Box<Guarded>, buffer_bytes: usize) -> io::Result<Connection> {
-    let reader = connection.get_mut().0;
-    let stream = TcpStream::from_std(reader.get_ref().as_fd().try_clone_to_owned()?.into())?;
-    *reader = BufReader::with_capacity(buffer_bytes, stream);
-    Ok(connection)
+async fn dial(address: SocketAddr) -> io::Result<TcpStream> {
+    let stream = TcpStream::connect(address).await?;
+    // A dead local peer's port can be picked as the source port, and TCP then joins the socket to
+    // itself, which would keep that peer from listening again.
+    if stream.local_addr()? == address {
+        return Err(io::ErrorKind::ConnectionRefused.into());
+    }
+    stream.set_nodelay(true)?;
+    Ok(stream)
 }
 
 impl World for RealWorld {
     fn accept(&self) -> BoxFuture<'_, io::Result<Connection>> {
-        Box::pin(async {
-            match &self.entrance {
-                Entrance::Open(listeners) => {
-                    let (stream, _) = listeners.accept().await?;
-                    stream.set_nodelay(true)?;
-                    Ok(plain(stream))
-                }
-                Entrance::Guarded(doorway, _) => move_here(doorway.next().await.into(), UNBUFFERED),
-            }
-        })
+        match &self.entrance {
+            Entrance::Open(listeners) => Box::pin(async {
+                let (stream, _) = listeners.accept().await?;
+                stream.set_nodelay(true)?;
+                Ok(plain(stream))
+            }),
+            Entrance::Guarded(bus) => Box::pin(bus.accept()),
+        }
     }
 
     fn connect(&self, address: SocketAddr) -> BoxFuture<'_, io::Result<Connection>> {
-        Box::pin(async move {
-            let stream = TcpStream::connect(address).await?;
-            // A dead local peer's port can be picked as the source port, and TCP then joins the
-            // socket to itself, which would keep that peer from listening again.
-            if stream.local_addr()? == address {
-                return Err(io::ErrorKind::ConnectionRefused.into());
-            }
-            stream.set_nodelay(true)?;
-            let Entrance::Guarded(_, guard) = &self.entrance else { return Ok(plain(stream)) };
-            // Boxed, so that a plain connection does not pay for the room that it takes.
-            let handshake =
-                Box::pin(guard.call(BufReader::with_capacity(UNBUFFERED, stream), address));
-            Ok(Box::<Guarded>::new(handshake.await?))
-        })
+        match &self.entrance {
+            Entrance::Open(_) => Box::pin(async move { dial(address).await.map(plain) }),
+            Entrance::Guarded(bus) => Box::pin(bus.connect(address, dial(address))),
+        }
     }
 
     fn adopt(&self, connection: Connection) -> io::Result<Connection> {
