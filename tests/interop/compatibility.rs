@@ -27,10 +27,6 @@ const REASONS: &[(&str, &str)] = &[
         "module|load module|loadex module|unload",
         "Mortise loads no native code. Bloom filters and `CL.THROTTLE` are [built in](caching.md).",
     ),
-    (
-        "psync replconf sync",
-        "Replicas sync on the bus port, so a Redis server cannot follow a node.",
-    ),
 ];
 
 const INTRODUCTION: &str = "# Command support

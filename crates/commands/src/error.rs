@@ -90,6 +90,6 @@ impl From<WrongType> for Error {
 }
 
 /// As Redis does, this stops at a NUL.
-fn excerpt(word: &[u8], most: usize) -> &[u8] {
+pub(crate) fn excerpt(word: &[u8], most: usize) -> &[u8] {
     &word[..word.iter().take(most).take_while(|&&byte| byte != 0).count()]
 }

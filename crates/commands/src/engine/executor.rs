@@ -16,6 +16,7 @@ use crate::call::Deferred;
 use crate::command::Flags;
 use crate::journal::{Effects, Wait};
 use crate::long_work::Obstacle;
+use crate::replication::Feed;
 use crate::session::Unfinished;
 use crate::{Error, Evictor, Server, Session};
 
@@ -31,6 +32,8 @@ pub enum Status {
     Deferred { reply: Deferred, muted: bool },
     /// The last request waits for a key to change.
     Blocked(Box<Blocked>),
+    /// It is a follower's, and runs no more requests.
+    Feeding(Box<dyn Feed>),
     /// Send the replies so far and close.
     Closing,
 }

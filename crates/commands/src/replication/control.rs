@@ -2,11 +2,13 @@
 
 use std::net::SocketAddr;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use mortise_slot_map::NodeId;
 
-use crate::Error;
+use super::{Feed, Introduction};
+use crate::{Client, Error};
 
 pub type Eventually<T> = Pin<Box<dyn Future<Output = Result<T, Error>> + Send>>;
 
@@ -19,6 +21,11 @@ pub trait Replication: Send + Sync {
 
     /// Completes once the failover has begun, as in Redis.
     fn fail_over(&self, mode: FailoverMode) -> Eventually<()>;
+
+    /// Starts on what a follower is to be sent.
+    fn feed(&self, _: Introduction, _: &Arc<Client>) -> Result<Box<dyn Feed>, Error> {
+        Err(Error::fixed("ERR This node keeps no stream to follow"))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,6 +71,7 @@ pub struct ReplicationStatus {
     pub master_link: Option<MasterLink>,
     /// The replicas that are connected to a master.
     pub replicas: Vec<ReplicaLink>,
+    pub followers: Vec<FollowerLink>,
     pub full_syncs: u64,
     pub partial_syncs: u64,
     pub refused_partial_syncs: u64,
@@ -94,6 +102,17 @@ pub struct ReplicaLink {
     /// What it has handed to its log.
     pub offset: u64,
     /// The time since it was last heard from.
+    pub lag: Duration,
+}
+
+/// A Redis or Valkey server or tool that follows this node.
+#[derive(Clone, Debug)]
+pub struct FollowerLink {
+    /// With the port that it listens on, or 0.
+    pub address: SocketAddr,
+    pub state: LinkState,
+    /// The bytes of writes that it has yet to acknowledge.
+    pub behind: u64,
     pub lag: Duration,
 }
 

@@ -1,15 +1,20 @@
 //! The commands about replication.
 
 mod control;
+mod following;
 mod reports;
+mod translation;
 mod waiting;
 
 #[cfg(test)]
 mod tests;
 
 pub use control::*;
+pub(crate) use following::Following;
+pub use following::{Dialect, Feed, Introduction};
 use mortise_resp::Args;
 pub(crate) use reports::{info, is_replica, stats};
+pub use translation::{Translator, Untranslatable};
 
 use crate::Error;
 use crate::call::NodeCall;
@@ -21,6 +26,12 @@ pub(crate) const COMMANDS: &[Command] = &[
         .flags(&[Flags::NOSCRIPT, Flags::LOADING, Flags::STALE, Flags::FAST])
         .categories(Categories::ADMIN.union(Categories::DANGEROUS))
         .docs("", "Tells whether this node is a master or a replica, and how far its stream goes."),
+    Command::node("replconf", -1, following::configure)
+        .flags(&[Flags::ADMIN, Flags::NOSCRIPT, Flags::LOADING, Flags::STALE, Flags::ALLOW_BUSY])
+        .docs("", "Describes a Redis or Valkey server or tool that is about to follow this node."),
+    sync("sync", 1, following::sync).docs("", "Sends a snapshot, and then every committed write."),
+    sync("psync", -3, following::partial_sync)
+        .docs("replicationid offset", "Lets a Redis or Valkey server follow, from a full copy."),
     refused("replicaof"),
     refused("slaveof"),
     Command::node("failover", -1, |_, _| {
@@ -39,6 +50,15 @@ const fn wait(name: &'static str, arity: i32, handler: NodeHandler) -> Command {
         .flags(&[Flags::BLOCKING])
         .categories(Categories::BLOCKING.union(Categories::CONNECTION))
         .tips(&[Tip::ToAllShards, Tip::Minimum])
+}
+
+const fn sync(name: &'static str, arity: i32, handler: NodeHandler) -> Command {
+    Command::node(name, arity, handler).flags(&[
+        Flags::ADMIN,
+        Flags::NOSCRIPT,
+        Flags::NO_ASYNC_LOADING,
+        Flags::NO_MULTI,
+    ])
 }
 
 const fn refused(name: &'static str) -> Command {

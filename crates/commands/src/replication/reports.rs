@@ -65,13 +65,17 @@ pub fn info(call: &NodeCall, fields: &mut InfoFields) {
     fields.set("connected_slaves", status.replicas.len());
     for (index, link) in status.replicas.iter().enumerate() {
         let (ip, port, lag) = (link.address.ip(), link.address.port(), link.lag.as_secs());
-        let state = match link.state {
-            LinkState::Connecting => "wait_bgsave",
-            LinkState::Syncing => "send_bulk",
-            LinkState::Online => "online",
-        };
+        let state = state_name(link.state);
         let line = format!("ip={ip},port={port},state={state},offset={},lag={lag}", link.offset);
         fields.set(&format!("slave{index}"), line);
+    }
+    // Redisson waits for as many replicas as `connected_slaves` says, and `WAIT` never counts these.
+    fields.set("connected_followers", status.followers.len());
+    for (index, link) in status.followers.iter().enumerate() {
+        let (ip, port, lag) = (link.address.ip(), link.address.port(), link.lag.as_secs());
+        let state = state_name(link.state);
+        let line = format!("ip={ip},port={port},state={state},behind={},lag={lag}", link.behind);
+        fields.set(&format!("follower{index}"), line);
     }
     // Redis numbers the first byte of a stream 1.
     let previous = status.previous_id.as_ref();
@@ -84,6 +88,14 @@ pub fn info(call: &NodeCall, fields: &mut InfoFields) {
     fields.set("repl_backlog_size", status.backlog_size);
     fields.set("repl_backlog_first_byte_offset", backlog.map_or(0, |held| held.start + 1));
     fields.set("repl_backlog_histlen", backlog.map_or(0, |held| held.end - held.start));
+}
+
+fn state_name(state: LinkState) -> &'static str {
+    match state {
+        LinkState::Connecting => "wait_bgsave",
+        LinkState::Syncing => "send_bulk",
+        LinkState::Online => "online",
+    }
 }
 
 pub fn stats(call: &NodeCall, fields: &mut InfoFields) {

@@ -170,6 +170,9 @@ impl Connection {
                     self.timeout = blocked.timeout.map(|timeout| Box::pin(sleep(timeout)));
                     Status::Blocked(blocked)
                 }
+                Status::Closing => {
+                    self.session.take_feed().map_or(Status::Closing, Status::Feeding)
+                }
                 status => status,
             };
             self.resume();
@@ -216,15 +219,18 @@ impl Connection {
             match self.output.send(&mut self.socket, &self.waker) {
                 Ok(sent) => {
                     self.client().counters.add(Counter::BytesOut, sent as u64);
-                    more_to_send = sent > 0 && !self.output.replies.is_empty();
+                    more_to_send = sent > 0
+                        && (!self.output.replies.is_empty()
+                            || matches!(self.status, Status::Feeding(_)));
                 }
                 Err(error) => self.fail(&error),
             }
             more_to_send |= self.enforce_limits(shared, config);
             // A client that waits for the node is not idle, however long that takes.
             let is_blocked = matches!(self.status, Status::Deferred { .. } | Status::Blocked(_));
-            let is_waiting =
-                is_blocked || self.output.is_held() || matches!(self.status, Status::Waiting(_));
+            let is_waiting = is_blocked
+                || self.output.is_held()
+                || matches!(self.status, Status::Waiting(_) | Status::Feeding(_));
             self.client().is_blocked.store(is_blocked, Relaxed);
             self.client().is_waiting.store(is_waiting, Relaxed);
             self.client().active_at_ms.store(now_ms, Relaxed);
@@ -255,7 +261,7 @@ impl Connection {
         let little_input = self.input.bytes().len() < READ_BYTES;
         match self.status {
             _ if self.input_ended || !self.socket.is_readable() => false,
-            Status::NeedsInput | Status::Closing => true,
+            Status::NeedsInput | Status::Closing | Status::Feeding(_) => true,
             Status::Ready => !self.may_run() && (little_input || self.socket.is_full()),
             Status::Deferred { .. } | Status::Blocked(_) | Status::Waiting(_) => little_input,
         }
@@ -264,6 +270,7 @@ impl Connection {
     #[inline]
     fn is_finished(&mut self) -> bool {
         match self.status {
+            Status::Feeding(_) => self.input_ended,
             _ if !self.output.replies.is_empty() => false,
             Status::NeedsInput => self.input_ended,
             Status::Blocked(_) => self.input_ended || self.socket.has_hung_up(),
@@ -312,9 +319,30 @@ impl Connection {
                     return;
                 }
             }
+            Status::Feeding(_) => return self.feed(),
             _ => return,
         }
         self.status = Status::Ready;
+    }
+
+    /// Passes on what a follower has sent, and takes as much for it as is worth buffering.
+    #[cold]
+    fn feed(&mut self) {
+        let Status::Feeding(feed) = &mut self.status else { return };
+        if !self.input.bytes().is_empty() {
+            let Some(heard) = feed.hear(self.input.bytes()) else { return self.abort() };
+            self.input.consume(heard);
+        }
+        self.output.replies.limit_bytes = usize::MAX;
+        while self.output.replies.len() < FREE_OUTPUT_BYTES {
+            match feed.poll_piece(&mut Context::from_waker(&self.waker)) {
+                Poll::Ready(Some(piece)) => {
+                    self.output.replies.encoded_part(&piece, 0..piece.len())
+                }
+                Poll::Ready(None) => return self.status = Status::Closing,
+                Poll::Pending => return,
+            }
+        }
     }
 
     /// Returns whether it added a last reply.

@@ -10,8 +10,8 @@ use mortise_commands::Journal;
 use mortise_persistence::rdb::{self, Header, KeyCounts, PIECE_BYTES, Pieces};
 use mortise_replication::Lineage;
 use mortise_scripting::Catalog;
-use mortise_slot_map::SLOT_COUNT;
-use mortise_store::{Entry, Snapshot, SnapshotSink};
+use mortise_slot_map::{SLOT_COUNT, SlotSet, key_slot};
+use mortise_store::{Entry, Kind, Snapshot, SnapshotSink};
 use parking_lot::Mutex;
 
 use super::stream::MAX_PRESERVED_BYTES;
@@ -24,9 +24,21 @@ const MAX_LARGE_SLOTS: u64 = 1000;
 /// A collection of more memory than this is not encoded under its slot's lock.
 const IN_PLACE_BYTES: usize = 16 << 10;
 
+/// How a snapshot for another program differs from the node's own.
+#[derive(Clone, Default)]
+pub struct Form {
+    /// It holds only the keys of these.
+    pub slots: Option<SlotSet>,
+    /// The expiries of hashes' fields are written as Valkey reads them.
+    pub is_for_valkey: bool,
+}
+
 /// Encoded keys, in pieces that must be written in order.
 #[derive(Default)]
 struct Encoded {
+    form: Form,
+    /// The key of one, if there was any.
+    bloom_filter: Option<Box<[u8]>>,
     sealed: VecDeque<Bytes>,
     open: Vec<u8>,
     /// Still to be encoded. Each shares all of its memory that commands have not changed since.
@@ -40,6 +52,14 @@ impl Encoded {
     /// Returns how many more bytes this keeps in memory.
     #[inline]
     fn push(&mut self, entry: &Entry) -> usize {
+        if let Some(slots) = &self.form.slots {
+            if !slots.contains(key_slot(entry.key())) {
+                return 0;
+            }
+            if entry.kind() == Kind::Bloom {
+                self.bloom_filter = Some(entry.key().into());
+            }
+        }
         if let Some(shared) = entry.shared_string() {
             let length = shared.as_ref().len();
             rdb::encode_string_head(&mut self.open, entry);
@@ -49,7 +69,9 @@ impl Encoded {
             self.sealed.push_back(Bytes::from_owner(shared.clone()));
             return entry.key().len() + length;
         }
-        if entry.is_large() && entry.memory_bytes() > IN_PLACE_BYTES {
+        if entry.is_large() && entry.memory_bytes() > IN_PLACE_BYTES
+            || self.form.is_for_valkey && entry.has_field_expiries()
+        {
             let is_huge = entry.memory_bytes() > MAX_PRESERVED_BYTES;
             let queue = if is_huge { &mut self.huge_collections } else { &mut self.collections };
             queue.push(entry.copy_as(entry.key(), entry.expiry()));
@@ -74,7 +96,7 @@ impl Encoded {
             bytes += entry.memory_bytes();
             group.push(entry);
         }
-        (!group.is_empty()).then(|| Pieces::new(group))
+        (!group.is_empty()).then(|| Pieces::in_dialect(group, self.form.is_for_valkey))
     }
 
     fn seal(&mut self) {
@@ -106,6 +128,7 @@ impl Preserved {
         if everything {
             encoded.seal();
         }
+        target.bloom_filter = encoded.bloom_filter.take().or(target.bloom_filter.take());
         target.sealed.append(&mut encoded.sealed);
         target.collections.append(&mut encoded.collections);
         target.huge_collections.append(&mut encoded.huge_collections);
@@ -130,7 +153,7 @@ pub struct Dump<'a> {
     key_counts: KeyCounts,
     has_field_expiries: bool,
     large_slots: Vec<String>,
-    libraries: Catalog,
+    pub libraries: Catalog,
     snapshot: Snapshot<'a>,
     preserved: Arc<Preserved>,
     walked: Encoded,
@@ -142,27 +165,42 @@ pub struct Dump<'a> {
 impl Dataset {
     /// The caller holds [`Self::snapshot_turn`]. `at_cut` gets the offset while nothing can append.
     pub fn dump(&self, at_cut: impl FnOnce(u64)) -> Dump<'_> {
-        let preserved =
-            Arc::new(Preserved { encoded: Mutex::default(), stream: self.stream.clone() });
+        self.dump_as(|offset| {
+            at_cut(offset);
+            Form::default()
+        })
+    }
+
+    /// As [`Self::dump`], in the form that `at_cut` chooses.
+    pub fn dump_as(&self, at_cut: impl FnOnce(u64) -> Form) -> Dump<'_> {
         let applied = self.applied.lock();
         let mut all = self.keyspace.lock_all();
         let offset = applied.unwrap_or_else(|| self.stream.end());
-        at_cut(offset);
-        let total = self.keyspace.key_count();
-        let large_slots = (0..SLOT_COUNT as u16)
-            .map(|slot| (slot, self.keyspace.key_count_in(slot)))
+        let form = at_cut(offset);
+        let encoded = || Encoded { form: form.clone(), ..Encoded::default() };
+        let preserved =
+            Arc::new(Preserved { encoded: encoded().into(), stream: self.stream.clone() });
+        let counts = (0..SLOT_COUNT as u16)
+            .filter(|&slot| form.slots.as_ref().is_none_or(|slots| slots.contains(slot)))
+            .map(|slot| (slot, self.keyspace.key_count_in(slot)));
+        let total = counts.clone().map(|(_, keys)| keys).sum();
+        let large_slots = counts
             .filter(|&(_, keys)| keys >= LARGE_SLOT_KEYS.max(total / MAX_LARGE_SLOTS))
             .map(|(slot, keys)| format!("{slot}:{keys}"));
         Dump {
             offset,
             large_slots: large_slots.collect(),
             libraries: self.libraries.load().catalog.with(&[]),
-            lineage: self.lineage.lock().through(offset),
-            key_counts: KeyCounts { total, expiring: self.keyspace.volatile_count() },
+            // A stream does not account for only some of the keys.
+            lineage: match form.slots {
+                Some(_) => Lineage::default(),
+                None => self.lineage.lock().through(offset),
+            },
+            key_counts: KeyCounts { total, expiring: self.keyspace.volatile_count().min(total) },
             has_field_expiries: self.keyspace.has_field_expiries(),
             snapshot: all.begin_snapshot(preserved.clone()).expect("snapshots take turns"),
             preserved,
-            walked: Encoded::default(),
+            walked: encoded(),
             is_walk_over: false,
             under_way: None,
         }
@@ -177,10 +215,16 @@ impl Drop for Dump<'_> {
 }
 
 impl Dump<'_> {
+    /// The key of a Bloom filter among those met so far, if the form names slots.
+    pub fn bloom_filter(&self) -> Option<&[u8]> {
+        self.walked.bloom_filter.as_deref()
+    }
+
     pub fn header(&self, now_ms: u64) -> Header {
         let header = Header {
             key_counts: Some(self.key_counts),
             has_field_expiries: self.has_field_expiries,
+            is_for_valkey: self.walked.form.is_for_valkey,
             libraries: self.libraries.codes().map(Vec::from).collect(),
             library_notes: self.libraries.revisions().map(|revision| revision.note()).collect(),
             ..Header::default()

@@ -13,6 +13,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock, Weak};
 
 use arc_swap::ArcSwap;
+pub use dump::Form;
 pub use load::LoadError;
 use mortise_commands::pubsub::Hub;
 use mortise_commands::{Duty, Journal, NOTE_COMMAND, Role, Server, Shelf};
@@ -114,7 +115,7 @@ impl Dataset {
         self.snapshot_turn.clone().lock_owned().await
     }
 
-    fn is_turn_wanted(&self) -> bool {
+    pub fn is_turn_wanted(&self) -> bool {
         Arc::strong_count(&self.turn_claims) > 1
     }
 

@@ -6,11 +6,13 @@
 //! feed         the master's end of one link
 //! replica      following a master, and taking over from it
 //! intake       the replica's end of the link, with `spool` for the stream during a full sync
+//! followers    Redis and Valkey servers and tools, on the client port
 //! ```
 //!
-//! All of it runs on one thread. The decisions are in `mortise_replication`.
+//! All but the last runs on one thread. The decisions are in `mortise_replication`.
 
 mod feed;
+mod followers;
 pub mod frames;
 mod intake;
 mod master;
@@ -34,6 +36,7 @@ use parking_lot::Mutex;
 pub use requests::Requests;
 use tokio::time::sleep;
 
+use self::followers::Followers;
 use self::master::Term;
 use crate::cluster::{Peers, Post};
 use crate::config::Config;
@@ -60,6 +63,7 @@ pub struct Replicator {
     readable: AtomicBool,
     term: Mutex<Option<Arc<Term>>>,
     link_state: Mutex<LinkState>,
+    followers: Followers,
     full_syncs: AtomicU64,
     partial_syncs: AtomicU64,
     refused_partial_syncs: AtomicU64,
@@ -85,6 +89,7 @@ impl Replicator {
             readable: false.into(),
             term: Mutex::new(None),
             link_state: Mutex::default(),
+            followers: Followers::default(),
             full_syncs: 0.into(),
             partial_syncs: 0.into(),
             refused_partial_syncs: 0.into(),

@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
 use mortise_commands::replication::{
-    Copies, Eventually, FailoverMode, LinkState, MasterLink, ReplicaLink, Replication,
-    ReplicationStatus, Wanted,
+    Copies, Eventually, FailoverMode, Feed, Introduction, LinkState, MasterLink, ReplicaLink,
+    Replication, ReplicationStatus, Wanted,
 };
-use mortise_commands::{Error, Journal, Role};
+use mortise_commands::{Client, Error, Journal, Role};
 use mortise_replication::ReplicationId;
 use tokio::time::{sleep, timeout};
 
@@ -72,10 +72,15 @@ impl Replication for Requests {
                 applied: this.data.applied(),
             }),
             replicas: links.into_iter().filter_map(describe).collect(),
+            followers: this.describe_followers(),
             full_syncs: this.full_syncs.load(Relaxed),
             partial_syncs: this.partial_syncs.load(Relaxed),
             refused_partial_syncs: this.refused_partial_syncs.load(Relaxed),
         }
+    }
+
+    fn feed(&self, said: Introduction, client: &Arc<Client>) -> Result<Box<dyn Feed>, Error> {
+        self.0.add_follower(said, client)
     }
 
     fn wait(&self, offset: u64, wanted: Wanted, limit: Option<Duration>) -> Eventually<Copies> {

@@ -20,13 +20,8 @@ pub struct Spool {
 }
 
 impl Spool {
-    /// The file has no name, so it leaves nothing behind.
     pub fn create(disk: &dyn Disk) -> io::Result<Self> {
-        if disk.list()?.iter().any(|name| name == NAME) {
-            disk.remove(NAME)?;
-        }
-        let file = disk.open(NAME, Access::Create)?;
-        disk.remove(NAME)?;
+        let file = unnamed_file(disk, NAME)?;
         Ok(Self { file, groups: VecDeque::new(), read: 0, written: 0, open: Vec::new() })
     }
 
@@ -46,14 +41,29 @@ impl Spool {
         let Some(length) = self.groups.pop_front() else {
             return Ok(Some(std::mem::take(&mut self.open)).filter(|rest| !rest.is_empty()));
         };
-        let (mut group, mut filled) = (vec![0; length], 0);
-        while filled < length {
-            match self.file.read_at(&mut group[filled..], self.read + filled as u64)? {
-                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
-                count => filled += count,
-            }
-        }
+        let group = read_exactly(&*self.file, self.read, length)?;
         self.read += length as u64;
         Ok(Some(group))
     }
+}
+
+/// A file that has `name` only for a moment, so that it leaves nothing behind.
+pub fn unnamed_file(disk: &dyn Disk, name: &str) -> io::Result<Box<dyn DiskFile>> {
+    if disk.list()?.iter().any(|found| found == name) {
+        disk.remove(name)?;
+    }
+    let file = disk.open(name, Access::Create)?;
+    disk.remove(name)?;
+    Ok(file)
+}
+
+pub fn read_exactly(file: &dyn DiskFile, position: u64, length: usize) -> io::Result<Vec<u8>> {
+    let (mut bytes, mut filled) = (vec![0; length], 0);
+    while filled < length {
+        match file.read_at(&mut bytes[filled..], position + filled as u64)? {
+            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+            count => filled += count,
+        }
+    }
+    Ok(bytes)
 }

@@ -5,7 +5,9 @@ use std::task::{Context, Poll, Waker};
 
 use mortise_store::Entry;
 
-use super::format::{LENGTH_14_BITS, LENGTH_32_BITS, LENGTH_64_BITS, OP_AUX, OP_EXPIRY_MS};
+use super::format::{
+    LENGTH_14_BITS, LENGTH_32_BITS, LENGTH_64_BITS, OP_AUX, OP_EXPIRY_MS, TYPE_VALKEY_HASH_EXPIRIES,
+};
 use super::output::{Outlet, Output};
 use super::{notes, types};
 
@@ -33,9 +35,22 @@ pub struct Pieces {
 
 impl Pieces {
     pub fn new(entries: Vec<Entry>) -> Self {
+        Self::in_dialect(entries, false)
+    }
+
+    /// Valkey and Redis each have their own form for a hash whose fields have expiries.
+    pub fn in_dialect(entries: Vec<Entry>, is_for_valkey: bool) -> Self {
         Self::from_task(async move |outlet| {
             let mut bytes = Vec::new();
             for entry in entries {
+                if is_for_valkey
+                    && let Some(hash) = entry.view().filter(|_| entry.has_field_expiries())
+                {
+                    put_head_as(&mut bytes, &entry, TYPE_VALKEY_HASH_EXPIRIES);
+                    let out = &mut Output::new(&mut bytes, Some(&outlet));
+                    types::hash::write_for_valkey(hash, out).await;
+                    continue;
+                }
                 put_head(&mut bytes, &entry);
                 types::write(&entry, &mut Output::new(&mut bytes, Some(&outlet))).await;
             }
@@ -71,13 +86,18 @@ fn advance<F: Future + ?Sized>(task: Pin<&mut F>) -> Poll<F::Output> {
 
 #[inline]
 fn put_head(out: &mut Vec<u8>, entry: &Entry) {
+    put_head_as(out, entry, types::code(entry));
+}
+
+#[inline]
+fn put_head_as(out: &mut Vec<u8>, entry: &Entry, code: u8) {
     notes::write(out, entry);
     let start = out.len();
     if let Some(time) = entry.expiry() {
         out.push(OP_EXPIRY_MS);
         out.extend_from_slice(&time.to_le_bytes());
     }
-    out.push(types::code(entry));
+    out.push(code);
     put_string(out, entry.key());
     if types::own::is_own(entry) {
         types::own::wrap(out, start, entry);

@@ -3,7 +3,9 @@ use std::io::{self, Write};
 use crc_fast::Digest;
 
 use super::encode::{put_aux, put_length};
-use super::format::{OP_END, OP_KEY_COUNTS, OP_SELECT, new_checksum, written_version};
+use super::format::{
+    OP_END, OP_KEY_COUNTS, OP_SELECT, VALKEY_VERSION, new_checksum, written_version,
+};
 use super::libraries::{LIBRARY_NOTE, put_library};
 
 pub(super) const SLOT_MEMO: &[u8] = b"mortise-slot-memo";
@@ -24,6 +26,8 @@ pub struct Header {
     pub key_counts: Option<KeyCounts>,
     /// For a writer: the file needs the version in which a hash's field may have an expiry.
     pub has_field_expiries: bool,
+    /// For a writer: such hashes are in Valkey's form, which takes Valkey's own version.
+    pub is_for_valkey: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,7 +56,10 @@ pub struct Writer<W> {
 impl<W: Write> Writer<W> {
     pub fn new(sink: W, header: &Header) -> io::Result<Self> {
         let version = written_version(header.has_field_expiries);
-        let mut bytes = format!("REDIS{version:04}").into_bytes();
+        let mut bytes = match header.has_field_expiries && header.is_for_valkey {
+            true => format!("VALKEY{VALKEY_VERSION:03}").into_bytes(),
+            false => format!("REDIS{version:04}").into_bytes(),
+        };
         header.aux.iter().for_each(|(name, value)| put_aux(&mut bytes, name, value));
         header.library_notes.iter().for_each(|note| put_aux(&mut bytes, LIBRARY_NOTE, note));
         header.slot_memos.iter().for_each(|memo| put_aux(&mut bytes, SLOT_MEMO, memo));

@@ -6,6 +6,9 @@ pub const FAMILY: Family = Family::new("connection", GENERATORS)
     .exempt(&[
         ("client|pause", "would hold the requests that follow"),
         ("quit", "ends the connection"),
+        ("psync", FOLLOWS),
+        ("replconf", FOLLOWS),
+        ("sync", FOLLOWS),
         ("client|reply", "leaves requests without replies to compare"),
     ])
     .later_errors(&[
@@ -21,6 +24,8 @@ pub const FAMILY: Family = Family::new("connection", GENERATORS)
         ("client|", "allow_busy"),
         ("client|reply", "no_multi"),
     ]);
+
+const FOLLOWS: &str = "is tested with real followers";
 
 const GENERATORS: &[Generator] = &[
     command("hello", "1|2|3|4")

@@ -28,6 +28,16 @@ pub async fn write(hash: View<'_, Hash>, out: &mut Output<'_>) {
     }
 }
 
+/// Each field has its expiry last, or -1.
+pub async fn write_for_valkey(hash: View<'_, Hash>, out: &mut Output<'_>) {
+    out.length(hash.len() as u64);
+    for field in hash.iter() {
+        super::write_text(field.name, out).await;
+        super::write_text(field.value, out).await;
+        out.raw(&field.expiry.unwrap_or(u64::MAX).to_le_bytes()).await;
+    }
+}
+
 /// Whether [`read`] knows it. Redis and Valkey disagree on the forms with expiries.
 pub fn is_form(code: u8, version: u16) -> bool {
     match code {

@@ -3,7 +3,7 @@
 //! A type's module has a `read` for every form that Redis and Valkey write, and a `write` for one
 //! that they all read. It joins [`code`], [`write`] and [`read`] here.
 
-mod hash;
+pub mod hash;
 mod list;
 pub mod own;
 mod set;
