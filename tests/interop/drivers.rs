@@ -5,6 +5,7 @@
 //! keys of each hash tag until its input ends, and tells what happens as [`report`] describes.
 
 mod report;
+mod sentinel;
 
 use std::collections::BTreeMap;
 use std::process::Command;

@@ -10,6 +10,7 @@ mod compatibility;
 pub mod differential;
 mod drivers;
 mod field_expiry;
+mod followers;
 mod full_disk;
 mod functions;
 mod locks;

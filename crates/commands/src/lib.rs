@@ -39,6 +39,7 @@ pub mod pubsub;
 pub mod replication;
 mod scan;
 mod script;
+pub mod sentinel;
 mod server;
 mod session;
 mod set;

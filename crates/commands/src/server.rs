@@ -18,6 +18,9 @@ use crate::pubsub::Hub;
 use crate::replication::Replication;
 use crate::{Admission, Clients, Duty, Error, Host, Journal, Memory, Role, Shelf};
 
+pub(crate) const READ_ONLY: Error =
+    Error::fixed("READONLY You can't write against a read only replica.");
+
 pub struct Server {
     pub keyspace: Arc<Keyspace>,
     /// Read after a slot is locked, so whoever changes a route and then locks the slot knows that no
@@ -43,6 +46,16 @@ pub struct Server {
 }
 
 impl Server {
+    /// Whether its cluster keeps all slots on one master, and passes for one Redis.
+    pub fn is_single_shard(&self) -> bool {
+        self.routes.load().is_single_shard()
+    }
+
+    /// As `HELLO` and `INFO` name it.
+    pub(crate) fn mode(&self) -> &'static str {
+        if self.is_single_shard() { "standalone" } else { "cluster" }
+    }
+
     /// Whether a write of about `bytes` may run now. Ask while holding its slot.
     pub(crate) fn admit(&self, bytes: usize) -> Admission {
         self.admit_as(&self.duty.load(), bytes)
@@ -64,9 +77,7 @@ impl Server {
         match duty.role {
             Role::Master if self.clients.pause.is_on() => Admission::Backlogged,
             Role::Master => self.journal.admit(bytes),
-            Role::Replica { .. } => {
-                refused("READONLY You can't write against a read only replica.")
-            }
+            Role::Replica { .. } => Admission::Refused(READ_ONLY),
             Role::Changing => refused("TRYAGAIN The node is changing its role"),
         }
     }

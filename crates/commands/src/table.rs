@@ -7,7 +7,7 @@ use mortise_resp::Args;
 use crate::command::{Categories, Command, Flags, Handler};
 use crate::{
     Error, acl, admin, bitmap, bloom, cache, cluster, connection, geo, hash, hyperloglog,
-    introspection, keys, list, lock, persistence, pubsub, replication, script, set, sort,
+    introspection, keys, list, lock, persistence, pubsub, replication, script, sentinel, set, sort,
     sorted_set, statistics, stream, string, transaction,
 };
 
@@ -62,6 +62,7 @@ pub static FAMILIES: &[Family] = &[
     Family { group: "server", categories: Categories::empty(), commands: replication::COMMANDS },
     Family { group: "server", categories: Categories::empty(), commands: acl::COMMANDS },
     Family { group: "cluster", categories: Categories::empty(), commands: cluster::COMMANDS },
+    Family { group: "sentinel", categories: Categories::CONNECTION, commands: sentinel::COMMANDS },
     Family { group: "bf", categories: Categories::empty(), commands: bloom::COMMANDS },
     Family { group: "cache", categories: Categories::empty(), commands: cache::COMMANDS },
     Family { group: "lock", categories: Categories::empty(), commands: lock::COMMANDS },

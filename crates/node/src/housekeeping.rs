@@ -5,11 +5,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
+use mortise_commands::sentinel::Announcer;
 use mortise_commands::{Expirer, Server};
 use tokio::task::yield_now;
 use tokio::time::sleep;
 
 use crate::clock::unix_ms;
+use crate::cluster::Peers;
 use crate::config::Config;
 
 const EXPIRY_PERIOD: Duration = Duration::from_millis(100);
@@ -39,6 +41,15 @@ pub async fn tend_blocked_clients(server: &Server) -> Infallible {
         }
         server.journal.flush();
     }
+}
+
+pub async fn announce_to_sentinel_clients(server: &Server, peers: Peers) -> Infallible {
+    let (mut announcer, mut changes) = (Announcer::default(), peers.map_changes());
+    while server.is_single_shard() {
+        announcer.update(server);
+        changes.changed().await.expect("the peers keep the sender");
+    }
+    std::future::pending().await
 }
 
 pub async fn close_idle_clients(server: &Server, config: &ArcSwap<Config>) -> Infallible {

@@ -106,7 +106,7 @@ impl Parts {
     }
 }
 
-async fn run(config: Config) -> Result<(), NodeError> {
+async fn run(mut config: Config) -> Result<(), NodeError> {
     let (shutdown, shutdown_requests) = mpsc::unbounded_channel();
     forward_signals(&shutdown)?;
     config.check_guards(false)?;
@@ -125,6 +125,8 @@ async fn run(config: Config) -> Result<(), NodeError> {
     let machine = Arc::new(RealMachine { runtime: Handle::current() });
     let (spool_disk, thread_count) = (Arc::new(RealDisk::new(&config.dir)?), config.threads);
     let keyspace = Keyspace::new(random_seed()?);
+    config.single_shard = routes.load().is_single_shard();
+    keyspace.set_one_slot(config.single_shard);
     let Parts { config, data, replicator, saver, server } =
         Parts::assemble(config, keyspace, machine, spool_disk, &cluster, routes, shutdown);
     let shared = Arc::new(Shared::new(server.clone(), config.clone()));
@@ -147,6 +149,7 @@ async fn run(config: Config) -> Result<(), NodeError> {
         never = housekeeping::close_idle_clients(&server, &config) => match never {},
         never = housekeeping::tend_blocked_clients(&server) => match never {},
         never = monitoring::run(metrics_listener, &server, &data) => match never {},
+        never = housekeeping::announce_to_sentinel_clients(&server, cluster.peers()) => match never {},
         never = saver.keep() => match never {},
         never = cluster.share_libraries(&server) => match never {},
         error = cluster.failure() => Err(error.into()),

@@ -41,7 +41,15 @@ pub struct Recovery {
 impl Recovery {
     /// Checks that the files belong together.
     pub fn open(disk: impl Disk + 'static) -> Result<Self> {
-        let dir = Dir(Arc::new(disk));
+        Self::open_in(Dir(Arc::new(disk)))
+    }
+
+    /// Starts again from the snapshot.
+    pub fn reopen(self) -> Result<Self> {
+        Self::open_in(self.dir)
+    }
+
+    fn open_in(dir: Dir) -> Result<Self> {
         let names = dir.list()?;
         let exists = |name: &str| names.iter().any(|found| found == name);
         let open = |name| exists(name).then(|| dir.open(name, Access::Read)).transpose();

@@ -11,6 +11,7 @@
 mod moves;
 mod open;
 mod roles;
+mod single_shard;
 
 use std::collections::BTreeSet;
 
@@ -109,6 +110,8 @@ pub enum Change {
         turned_at: u64,
     },
     SetUsers(UsersChange),
+    /// It is stale unless the cluster has one node.
+    SetSingleShard(bool),
 }
 
 /// What a lone node brings to the cluster that it joins.
@@ -164,11 +167,14 @@ pub enum Refusal {
     SlotOpen(u16),
     #[error("The names and rules of all users may take at most {MAX_USERS_BYTES} bytes")]
     TooManyUsers,
+    #[error("A single-shard cluster keeps all slots together on one master")]
+    SingleShard,
 }
 
 impl Topology {
     /// Makes `change` and raises the epoch, or leaves the map exactly as it was.
     pub fn apply(&mut self, change: &Change) -> Result<(), Refusal> {
+        self.check_keeps_single_shard(change)?;
         self.make(change)?;
         self.abort_broken_moves();
         self.close_abandoned_slots();
@@ -204,6 +210,7 @@ impl Topology {
             }
             &Change::TurnSlot { slot, turned_at } => self.turn(slot, turned_at),
             &Change::CloseSlot { slot, turned_at } => self.close(slot, turned_at).map(drop),
+            Change::SetSingleShard(is_on) => self.set_single_shard(*is_on),
             Change::FinishMove(id) => self.finish_move(*id),
             Change::AbortMove(id) => {
                 self.abort_move(*id);

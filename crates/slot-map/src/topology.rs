@@ -93,6 +93,7 @@ pub struct Topology {
     pub(crate) open_slots: BTreeMap<u16, OpenSlot>,
     pub(crate) listings: BTreeMap<NodeId, Listing>,
     pub(crate) users: Users,
+    pub(crate) is_single_shard: bool,
 }
 
 impl Topology {
@@ -124,6 +125,7 @@ impl Topology {
             council: Council::default(),
             forgotten: VecDeque::new(),
             moves: BTreeMap::new(),
+            is_single_shard: false,
             open_slots: BTreeMap::new(),
             listings: BTreeMap::new(),
             users: Users::default(),
@@ -227,6 +229,7 @@ impl Topology {
             Route::Here if withheld.contains(slot) => Route::Down,
             route => route.clone(),
         })
+        .with_single_shard(self.is_single_shard)
         .with_my_shard(&own.unwrap_or_default())
         .with_open_slots(self.open_slots_of(me).map(|(slot, open)| (slot, opening(slot, open))))
         .with_tls_ports(self.listings.keys().filter_map(|&node| self.endpoint(me, node)))

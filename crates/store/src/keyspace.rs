@@ -5,10 +5,10 @@
 
 use std::mem;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU16, Ordering::Relaxed};
 use std::time::Duration;
 
-use mortise_slot_map::SLOT_COUNT;
+use mortise_slot_map::{SLOT_COUNT, key_slot};
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::census::Census;
@@ -49,6 +49,8 @@ pub struct Keyspace {
     span_turn: Mutex<()>,
     pub(crate) census: Census,
     pub(crate) hasher: KeyHasher,
+    /// Zero if every key is stored in the first slot.
+    slot_mask: AtomicU16,
     pub usage: Usage,
     pub memos: Memos,
     /// A snapshot has yet to finish with some slot.
@@ -64,6 +66,7 @@ impl Keyspace {
             span_turn: Mutex::new(()),
             census: Census::default(),
             hasher: KeyHasher::new(seed),
+            slot_mask: u16::MAX.into(),
             usage: Usage::default(),
             memos: Memos::default(),
             is_captured: false.into(),
@@ -73,6 +76,23 @@ impl Keyspace {
     #[inline]
     pub fn hash(&self, key: &[u8]) -> KeyHash {
         self.hasher.hash(key)
+    }
+
+    /// The slot in which `key` is stored and locked.
+    #[inline(always)]
+    pub fn slot_of(&self, key: &[u8]) -> u16 {
+        key_slot(key) & self.slot_mask.load(Relaxed)
+    }
+
+    /// Whether all keys share a slot, so that any may be used together.
+    #[inline]
+    pub fn is_one_slot(&self) -> bool {
+        self.slot_mask.load(Relaxed) == 0
+    }
+
+    /// Moves no key, so call it before any command can run.
+    pub fn set_one_slot(&self, is_one_slot: bool) {
+        self.slot_mask.store(if is_one_slot { 0 } else { u16::MAX }, Relaxed);
     }
 
     /// Waits for a slot. The caller must hold no other, or have the [`SpanTurn`].
@@ -153,7 +173,11 @@ pub struct SlotGuard<'a> {
     pub(crate) slot: MutexGuard<'a, Slot>,
 }
 
-impl SlotGuard<'_> {
+impl<'a> SlotGuard<'a> {
+    pub fn keyspace(&self) -> &'a Keyspace {
+        self.keyspace
+    }
+
     #[inline]
     pub fn number(&self) -> u16 {
         self.number

@@ -8,6 +8,7 @@ from functools import partial
 from itertools import count
 from threading import Thread
 
+from redis import Redis
 from redis.cluster import RedisCluster
 from redis_py_check import expect
 
@@ -61,7 +62,7 @@ def check_features(client: RedisCluster) -> None:
 class Load:
     """Steps on the keys of one hash tag."""
 
-    def __init__(self, client: RedisCluster, tag: str) -> None:
+    def __init__(self, client: Redis | RedisCluster, tag: str) -> None:
         self.client = client
         self.tag = tag
         self.numbers = count()

@@ -88,6 +88,9 @@ impl Plan {
         config.apply(Some(path), &[("dir".into(), file.dir)])?;
         config.apply(Some(path), &settings)?;
         config.apply_environment()?;
+        if config.single_shard && masters > 1 {
+            bail!("{path:?}: with single-shard there is one master, so set masters = 1");
+        }
         settings.retain(|(name, _)| Setting::named(name).is_some_and(|it| !(it.is_secret)()));
         let (dir, ports) = (base.join(&config.dir), port..=port + nodes - 1);
         Ok(Self { host: config.bind[0].local_ip(), ports, replicas, dir, settings, config })

@@ -92,7 +92,7 @@ pub fn info(call: &mut NodeCall, args: Args) -> Outcome {
 fn server(call: &NodeCall, fields: &mut InfoFields) {
     fields.set("redis_version", REDIS_VERSION);
     fields.set("mortise_version", env!("CARGO_PKG_VERSION"));
-    fields.set("redis_mode", "cluster");
+    fields.set("redis_mode", call.server.mode());
     fields.set("arch_bits", usize::BITS);
     fields.set("server_time_usec", call.now.unix_ms * 1000);
 }
@@ -139,7 +139,7 @@ fn replication(call: &NodeCall, fields: &mut InfoFields) {
 }
 
 fn cluster(call: &NodeCall, fields: &mut InfoFields) {
-    fields.set("cluster_enabled", 1);
+    fields.set("cluster_enabled", u8::from(!call.server.is_single_shard()));
     let peers = call.server.cluster.view().peers;
     if let Some(skew_ms) = peers.values().filter_map(PeerStatus::certain_skew_ms).max() {
         fields.set("cluster_max_clock_skew_ms", skew_ms);

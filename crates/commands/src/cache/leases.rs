@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use mortise_slot_map::{Routes, key_slot};
+use mortise_slot_map::Routes;
 use mortise_store::{Activity, Change, Db, Now};
 use parking_lot::Mutex;
 
@@ -64,7 +64,7 @@ fn cost(key: &[u8]) -> usize {
 impl Server {
     /// The id of the lease that holds on `key` now.
     pub(super) fn current_lease(&self, db: &Db, key: &[u8]) -> Option<u64> {
-        self.observers.with_lease(key_slot(key), key, |lease| {
+        self.observers.with_lease(self.keyspace.slot_of(key), key, |lease| {
             let (gate, routes) = &lease.issued_under;
             let holds = db.now().unix_ms < lease.until_ms
                 && Arc::ptr_eq(gate, &self.duty.load().gate)
@@ -101,7 +101,7 @@ impl Server {
         drop(deadlines);
         let (mut activity, mut effects) = (Activity::default(), Effects::default());
         for ((_, id), key) in lapsed {
-            let number = key_slot(&key);
+            let number = self.keyspace.slot_of(&key);
             let Ok(mut slot) = self.lock_soon(number) else { continue };
             if self.observers.with_lease(number, &key, |lease| lease.id) != Some(id) {
                 continue;

@@ -114,6 +114,8 @@ pub enum Failure {
     Unconfirmed,
     #[error("ERR Both nodes are already in clusters of several nodes, which cannot be merged")]
     BothFormed,
+    #[error("ERR One of the nodes has single-shard yes and the other has not")]
+    MixedKinds,
     #[error("ERR This node joins or admits others only when started with --bootstrap no")]
     Bootstrapped,
     #[error("ERR The other node joins or admits others only when started with --bootstrap no")]

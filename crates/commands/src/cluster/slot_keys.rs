@@ -17,7 +17,7 @@ pub fn slot_number(number: i64) -> Option<u16> {
 }
 
 pub fn key_slot(call: &mut NodeCall, args: Args) -> Outcome {
-    call.out.integer(mortise_slot_map::key_slot(&args[2]).into());
+    call.out.integer(call.server.keyspace.slot_of(&args[2]).into());
     Ok(())
 }
 

@@ -66,7 +66,7 @@ pub fn hello(call: &mut NodeCall, args: Args) -> Outcome {
         ("version", Value::bulk(HELLO_VERSION)),
         ("proto", Value::Integer(protocol_number(protocol))),
         ("id", Value::Integer(call.session.client.id as i64)),
-        ("mode", Value::bulk("cluster")),
+        ("mode", Value::bulk(call.server.mode())),
         ("role", Value::bulk(if is_replica(call.server) { "replica" } else { "master" })),
         ("modules", Value::Array(Vec::new())),
     ]));

@@ -10,7 +10,6 @@ use std::task::{self, Poll, Waker};
 use arc_swap::Guard;
 use foldhash::HashSet;
 use mortise_resp::{Args, Replies};
-use mortise_slot_map::key_slot;
 use mortise_store::{Activity, ExpiryMode, Now, SlotGuard};
 
 use super::keyless;
@@ -217,7 +216,7 @@ impl<'a> Atomic<'a> {
         key: &[u8],
         act: impl FnOnce(&mut SlotGuard) -> R,
     ) -> Result<R, Error> {
-        let slot = self.locks.slot(key_slot(key))?;
+        let slot = self.locks.slot(self.server.keyspace.slot_of(key))?;
         self.scope.listen();
         slot.db(self.scope.now, self.scope.activity).peek(key);
         self.scope.effects.log_expired(self.scope.activity);
@@ -291,10 +290,11 @@ impl<'a> Atomic<'a> {
         args: Args,
         out: &mut Replies,
     ) -> Outcome {
-        let Some(key) = first_key(command, args)? else {
+        let Some(key) = first_key(command, args, &self.server.keyspace)? else {
             return Err(keyless::error(handler, args));
         };
-        let (number, writes) = (key_slot(key), command.flags.contains(Flags::WRITE));
+        let (number, writes) =
+            (self.server.keyspace.slot_of(key), command.flags.contains(Flags::WRITE));
         if writes {
             self.clear_write()?;
         }

@@ -11,6 +11,7 @@ use super::lookahead::Lookahead;
 use super::plan::{Restriction, Step};
 use super::run::Run;
 use super::screen::{self, ANONYMOUS_LIMITS, ANONYMOUS_REPLY_BYTES, Screened};
+use super::single_shard;
 use crate::block::Blocked;
 use crate::call::Deferred;
 use crate::command::Flags;
@@ -176,6 +177,9 @@ impl Executor {
         }
         if server.clients.pause.is_on() && !keep_unpaused(steps, server, session, now_ms) {
             return Progress { consumed: 0, status: Status::Waiting(server.journal.next_change()) };
+        }
+        if server.keyspace.is_one_slot() && !single_shard::welcomes(server, session, steps) {
+            return Progress { consumed: 0, status: Status::Closing };
         }
         if has_script && steps.len() > 1 {
             lookahead.prefetch_batch(&server.keyspace, steps, batch, input);

@@ -1,7 +1,6 @@
 //! Prefetches for several connections at once, as a window does for the requests of one.
 
 use mortise_resp::{Args, Batch, Limits, RequestParser};
-use mortise_slot_map::key_slot;
 use mortise_store::{Intent, KeyHash, Keyspace};
 
 use super::plan::Step;
@@ -62,7 +61,7 @@ impl Lookahead {
 fn likely_key(keyspace: &Keyspace, args: Args<'_>) -> Option<(u16, KeyHash)> {
     let start = args.get(0)?.first_chunk().map(|start: &[u8; 4]| start.map(|byte| byte | 0x20));
     let key = args.get(if matches!(start.as_ref(), Some(b"eval" | b"fcal")) { 3 } else { 1 })?;
-    let slot = key_slot(key);
+    let slot = keyspace.slot_of(key);
     keyspace.prefetch_slot(slot);
     Some((slot, keyspace.hash(key)))
 }

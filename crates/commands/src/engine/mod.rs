@@ -16,6 +16,7 @@ mod run;
 mod scope;
 mod screen;
 mod script_run;
+mod single_shard;
 mod window;
 
 #[cfg(test)]

@@ -1,7 +1,6 @@
 //! Decides, before any lock is taken, what each request is and which slot it needs.
 
 use mortise_resp::Args;
-use mortise_slot_map::key_slot;
 use mortise_store::{KeyHash, Keyspace};
 
 use super::keyless;
@@ -53,12 +52,12 @@ impl Step {
         };
         match command.handler {
             Handler::Slot(handler) => {
-                let key = match first_key(command, args) {
+                let key = match first_key(command, args, keyspace) {
                     Ok(Some(key)) => key,
                     Ok(None) => return Self::Refused(keyless::error(handler, args)),
                     Err(error) => return Self::Refused(error),
                 };
-                let slot = key_slot(key);
+                let slot = keyspace.slot_of(key);
                 let (flags, request_bytes) = (command.flags, args.encoded().len() as u32);
                 Self::Slot(SlotStep {
                     command,
@@ -94,19 +93,29 @@ impl Step {
 
 /// The first key of a call, all of whose keys must share a slot.
 #[inline(always)]
-pub fn first_key<'a>(command: &Command, args: Args<'a>) -> Result<Option<&'a [u8]>, Error> {
+pub fn first_key<'a>(
+    command: &Command,
+    args: Args<'a>,
+    keyspace: &Keyspace,
+) -> Result<Option<&'a [u8]>, Error> {
     match command.only_key {
-        0 => first_of_several(command, args),
+        0 => first_of_several(command, args, keyspace),
         at => Ok(args.get(at.into())),
     }
 }
 
 #[inline(never)]
-fn first_of_several<'a>(command: &Command, args: Args<'a>) -> Result<Option<&'a [u8]>, Error> {
+fn first_of_several<'a>(
+    command: &Command,
+    args: Args<'a>,
+    keyspace: &Keyspace,
+) -> Result<Option<&'a [u8]>, Error> {
     let mut keys = command.keys_of(args);
     let Some(first) = keys.next() else { return Ok(None) };
     let mut slot = None;
-    match keys.all(|other| key_slot(other) == *slot.get_or_insert_with(|| key_slot(first))) {
+    match keys.all(|other| {
+        keyspace.slot_of(other) == *slot.get_or_insert_with(|| keyspace.slot_of(first))
+    }) {
         true => Ok(Some(first)),
         false => Err(Error::CROSS_SLOT),
     }

@@ -2,6 +2,7 @@
 
 use mortise_slot_map::{Route, Routes};
 
+use crate::server::READ_ONLY;
 use crate::{Client, Duty, Error, Role};
 
 pub enum Routing {
@@ -43,6 +44,15 @@ pub fn route(
             Routing::Read
         }
         (_, Role::Changing) if routes.is_in_my_shard(slot) => Routing::Hold,
+        (Route::Moved(_), Role::Replica { .. })
+            if routes.is_single_shard() && routes.is_in_my_shard(slot) =>
+        {
+            if may_read_replica {
+                Routing::Hold
+            } else {
+                Routing::Refuse(READ_ONLY)
+            }
+        }
         (Route::Moved(_), _) => Routing::Refuse(redirection(slot, routes, client)),
         (Route::Here | Route::Down, _) => Routing::Hold,
     }

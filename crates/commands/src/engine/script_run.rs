@@ -3,7 +3,6 @@
 use std::time::Instant;
 
 use mortise_resp::{Args, OwnedRequest, Replies};
-use mortise_slot_map::key_slot;
 
 use super::atomic::{Atomic, Needs};
 use crate::command::Flags;
@@ -64,8 +63,9 @@ impl Atomic<'_> {
         mut keys: impl Iterator<Item = &'w [u8]>,
         rules: ScriptRules,
     ) -> Outcome {
-        let slot = keys.next().map(key_slot);
-        if keys.any(|other| Some(key_slot(other)) != slot) {
+        let keyspace = &self.server.keyspace;
+        let slot = keys.next().map(|key| keyspace.slot_of(key));
+        if keys.any(|other| Some(keyspace.slot_of(other)) != slot) {
             return Err(Error::CROSS_SLOT);
         }
         if self.locks.may_retry

@@ -33,7 +33,8 @@ impl<'a> Search<'a> {
         cursor: Cursor,
         mut budget: usize,
     ) -> Result<Option<Cursor>, Error> {
-        let (server, now, only_slot) = (call.server, call.now, glob::only_slot(self.pattern));
+        let (server, now) = (call.server, call.now);
+        let only_slot = glob::only_slot(self.pattern).filter(|_| !server.keyspace.is_one_slot());
         let in_range = |cursor: &Cursor| only_slot.is_none_or(|slot| cursor.slot() == slot);
         let start = only_slot.map_or(cursor, |slot| cursor.max(Cursor::start_of(slot)));
         let mut next = server.keyspace.skip_empty_slots(start).filter(in_range);

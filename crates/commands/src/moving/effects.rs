@@ -5,7 +5,6 @@ use std::ops::Range;
 use mortise_resp::{Args, Batch, Limits, RequestParser, encode_command, parse_integer};
 use mortise_slot_map::{SLOT_COUNT, key_slot};
 
-use crate::engine::first_key;
 use crate::table;
 
 /// `slot records`: adds keys, encoded as in an RDB file, to the slot.
@@ -61,8 +60,8 @@ fn subject(args: Args) -> Option<Subject> {
     let Ok(command) = table::resolve(args) else {
         return parse(args).map(|(slot, _)| Subject::Slot(slot));
     };
-    match first_key(command, args) {
-        Ok(Some(key)) => Some(Subject::Slot(key_slot(key))),
-        _ => (command.name == "flushall").then_some(Subject::EverySlot),
+    match command.keys_of(args).next() {
+        Some(key) => Some(Subject::Slot(key_slot(key))),
+        None => (command.name == "flushall").then_some(Subject::EverySlot),
     }
 }

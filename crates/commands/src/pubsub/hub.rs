@@ -145,6 +145,13 @@ impl Hub {
         letters.clear();
     }
 
+    /// Publishes the node's own message to its own subscribers.
+    pub(crate) fn announce(&self, channel: &[u8], message: &[u8]) {
+        let mut letters = Letters::default();
+        letters.add(Reach::Node, channel, message);
+        self.dispatch_here(&mut letters);
+    }
+
     /// As [`Self::dispatch`], for what another node has committed.
     pub(super) fn dispatch_here(&self, letters: &mut Letters) {
         self.deliver(letters, &mut Source::of(letters), &None);

@@ -1,7 +1,6 @@
 //! The commands that start and end subscriptions.
 
 use mortise_resp::Args;
-use mortise_slot_map::key_slot;
 
 use super::hub::{Name, Topic};
 use super::inbox::Push;
@@ -16,7 +15,7 @@ pub(super) fn shard_slot<'a>(
     call: &NodeCall,
     channels: impl Iterator<Item = &'a [u8]>,
 ) -> Result<Option<u16>, Error> {
-    let mut slots = channels.map(key_slot);
+    let mut slots = channels.map(|channel| call.server.keyspace.slot_of(channel));
     let Some(slot) = slots.next() else { return Ok(None) };
     if slots.any(|other| other != slot) {
         return Err(Error::CROSS_SLOT);

@@ -22,6 +22,11 @@ pub trait Replication: Send + Sync {
     /// Completes once the failover has begun, as in Redis.
     fn fail_over(&self, mode: FailoverMode) -> Eventually<()>;
 
+    /// When another node last took this one's place as master, in Unix milliseconds.
+    fn led_until_ms(&self) -> Option<u64> {
+        None
+    }
+
     /// Starts on what a follower is to be sent.
     fn feed(&self, _: Introduction, _: &Arc<Client>) -> Result<Box<dyn Feed>, Error> {
         Err(Error::fixed("ERR This node keeps no stream to follow"))

@@ -52,7 +52,7 @@ pub const COMMANDS: &[Command] = &[
 ];
 
 fn sort(call: &mut SlotCall, args: Args, may_store: bool) -> Outcome {
-    let mut options = Options::parse(args, may_store)?;
+    let mut options = Options::parse(args, may_store, call.db.slot().keyspace().is_one_slot())?;
     let source = call.db.read(&args[1]);
     // A set has no order of its own, and what is stored should not depend on the node.
     if source.is_some_and(|entry| entry.kind() == Kind::Set)

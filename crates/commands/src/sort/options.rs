@@ -24,8 +24,10 @@ pub struct Options<'a> {
 }
 
 impl<'a> Options<'a> {
-    pub fn parse(args: Args<'a>, may_store: bool) -> Result<Self, Error> {
-        let in_slot = |option: &str, word| match glob::only_slot(word) == Some(key_slot(&args[1])) {
+    pub fn parse(args: Args<'a>, may_store: bool, is_one_slot: bool) -> Result<Self, Error> {
+        let in_slot = |option: &str, word| match is_one_slot
+            || glob::only_slot(word) == Some(key_slot(&args[1]))
+        {
             true => Ok(Pattern::parse(word)),
             false => Err(Error::new(format!(
                 "ERR {option} option of SORT denied in Cluster mode when keys formed by the pattern may be in different slots."

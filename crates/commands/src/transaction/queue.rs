@@ -3,7 +3,6 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use mortise_resp::{Args, OwnedRequest};
-use mortise_slot_map::key_slot;
 
 use crate::command::{Command, Flags, Handler};
 use crate::engine::{Needs, Routing, first_key, route};
@@ -53,7 +52,8 @@ pub fn queue(
         if command.flags.contains(Flags::UNQUEUED) {
             return Ok(Queued::No);
         }
-        let slot = first_key(command, args)?.map(key_slot);
+        let slot =
+            first_key(command, args, &server.keyspace)?.map(|key| server.keyspace.slot_of(key));
         let may_read_replica = session.readonly && !command.flags.contains(Flags::WRITE);
         transaction.admits(command)?;
         slot.map_or(Ok(()), |slot| check_route(server, &session.client, slot, may_read_replica))?;

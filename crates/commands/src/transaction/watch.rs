@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use mortise_resp::{Args, Replies};
-use mortise_slot_map::key_slot;
 
 use crate::call::NodeCall;
 use crate::engine::{Atomic, Needs};
@@ -42,8 +41,9 @@ pub fn watch(atomic: &mut Atomic, args: Args, out: &mut Replies) -> Outcome {
     if atomic.session.transaction.is_some() {
         return Err(Error::fixed("ERR WATCH inside MULTI is not allowed"));
     }
-    let slot = key_slot(&args[1]);
-    if args.from(2).any(|other| key_slot(other) != slot) {
+    let keyspace = &atomic.server.keyspace;
+    let slot = keyspace.slot_of(&args[1]);
+    if args.from(2).any(|other| keyspace.slot_of(other) != slot) {
         return Err(Error::CROSS_SLOT);
     }
     atomic.enter(Needs { slot: Some(slot), ..Needs::default() })?;

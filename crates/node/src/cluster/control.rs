@@ -35,6 +35,8 @@ pub struct Settings {
     pub seeds: Vec<Seed>,
     /// A new node owns every slot, and no node joins or admits another.
     pub bootstrap: bool,
+    /// What a lone node's cluster is to be.
+    pub single_shard: bool,
     pub node_timeout: Mutex<Duration>,
     /// Where the data path looks up each slot.
     pub routes: Arc<ArcSwap<Routes>>,
@@ -78,11 +80,13 @@ fn alone(
     id: Option<NodeId>,
     slots: SlotSet,
     users: Users,
+    is_single_shard: bool,
 ) -> io::Result<Stored> {
     let node = id.unwrap_or(NodeId(world.random()?));
     let (cluster, shard) = (ClusterId(world.random()?), ShardId(world.random()?));
     let map = Topology::found(cluster, node, settings.address(), shard, slots).with_users(users);
-    let map = Arc::new(map.with_listing(node, &settings.listing));
+    let map =
+        Arc::new(map.with_listing(node, &settings.listing).with_single_shard(is_single_shard));
     Ok(Stored { seat: Seat { number: 0, node }, map, intent: None })
 }
 
@@ -93,7 +97,14 @@ impl Control {
             Some(stored) => Session::open(world.clone(), settings.clone(), stored).await?,
             None => {
                 let slots = if settings.bootstrap { SlotSet::all() } else { SlotSet::default() };
-                let stored = alone(&*world, &settings, None, slots, Users::default())?;
+                let stored = alone(
+                    &*world,
+                    &settings,
+                    None,
+                    slots,
+                    Users::default(),
+                    settings.single_shard,
+                )?;
                 Session::create(world.clone(), settings.clone(), stored, None).await?
             }
         };
@@ -113,6 +124,7 @@ impl Control {
             tasks: Mutex::default(),
         });
         control.settle_in().await;
+        control.choose_single_shard().await?;
         let mut tasks = control.tasks.lock();
         tasks.spawn(server::run(control.clone()));
         tasks.spawn(meeting::run(control.clone()));
@@ -161,8 +173,10 @@ impl Control {
     pub async fn start_alone(&self, keeps_id: bool) -> io::Result<()> {
         self.gathering.lock().clear();
         let id = keeps_id.then(|| self.session().seat.node);
-        let users = self.session().map().users().clone();
-        self.switch(alone(&*self.world, &self.settings, id, SlotSet::default(), users)?).await
+        // Its keys stay where they are until it restarts.
+        let (map, slots) = (self.session().map(), SlotSet::default());
+        let (users, is_single_shard) = (map.users().clone(), map.is_single_shard());
+        self.switch(alone(&*self.world, &self.settings, id, slots, users, is_single_shard)?).await
     }
 
     /// Replaces the session. The caller holds the turn, and does not drop this future.

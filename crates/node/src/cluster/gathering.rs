@@ -53,6 +53,9 @@ pub fn relation(me: NodeId, own: &Topology, card: &Card) -> Result<Relation, Fai
         (true, false) => (Relation::Host, could_join),
         (false, true) => (Relation::Guest, could_host),
     };
+    if own.is_single_shard() != theirs.is_single_shard() {
+        return Err(Failure::MixedKinds);
+    }
     if let Some(listed) = own.nodes().get(&other) {
         // A card can be overtaken by its sender's join.
         let has_joined = theirs.shards().contains_key(&listed.shard);

@@ -26,6 +26,7 @@ mod recovery;
 mod seeker;
 mod server;
 mod session;
+mod single_shard;
 mod stored;
 mod upkeep;
 mod users;
@@ -100,6 +101,7 @@ impl Settings {
             listing: config.listing(),
             seeds: config.cluster_seeds.clone(),
             bootstrap: config.bootstrap,
+            single_shard: config.single_shard,
             node_timeout: config.cluster_node_timeout.into(),
             routes,
             map_changes: Default::default(),

@@ -314,6 +314,25 @@ impl Kind for YesNo {
     }
 }
 
+pub struct Word;
+
+impl Kind for Word {
+    type Value = String;
+
+    fn parse(&self, text: &str) -> Result<String, String> {
+        let is_word = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic());
+        is_word.then(|| text.into()).ok_or_else(|| format!("argument must be {}", self.allowed()))
+    }
+
+    fn show(&self, value: &String) -> String {
+        value.clone()
+    }
+
+    fn allowed(&self) -> String {
+        "printable ASCII without spaces".into()
+    }
+}
+
 pub struct Directory;
 
 impl Kind for Directory {

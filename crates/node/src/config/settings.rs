@@ -18,7 +18,7 @@ use super::eviction::POLICIES;
 use super::inert::INERT_SETTINGS;
 use super::kinds::{
     Directory, EventClasses, Integer, Kind, Limit, Millis, OneOf, Only, OutputLimit, OutputLimits,
-    Seconds, Size, Threads, YesNo,
+    Seconds, Size, Threads, Word, YesNo,
 };
 use super::monitoring::{LogFormat, Percentiles};
 use super::network::{
@@ -120,6 +120,10 @@ settings! {
     "dir" => dir: PathBuf = "data", AtStart, Directory;
     /// Whether a new node owns every slot. With no, it owns none and can join a cluster.
     "bootstrap" => bootstrap: bool = "yes", AtStart, YesNo;
+    /// Whether the cluster keeps all slots on one master, and passes for one Redis behind Sentinel.
+    "single-shard" => single_shard: bool = "no", AtStart, YesNo;
+    /// The name by which Sentinel's clients ask for the master.
+    "sentinel-master-name" => sentinel_master_name: String = "mymaster", AtStart, Word;
     /// The password of the default user, unless the cluster has given it some.
     "requirepass" => requirepass: Option<Concealed> = "", AnyTime, Secret;
     /// Whether this node's default user has every right and only requirepass, whatever the ACL says.

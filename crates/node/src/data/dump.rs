@@ -185,6 +185,8 @@ impl Dataset {
             .map(|slot| (slot, self.keyspace.key_count_in(slot)));
         let total = counts.clone().map(|(_, keys)| keys).sum();
         let large_slots = counts
+            // Another node may hold the same keys in their own slots.
+            .filter(|_| !self.keyspace.is_one_slot())
             .filter(|&(_, keys)| keys >= LARGE_SLOT_KEYS.max(total / MAX_LARGE_SLOTS))
             .map(|(slot, keys)| format!("{slot}:{keys}"));
         Dump {

@@ -11,7 +11,7 @@ use mortise_persistence::rdb::{self, Batch};
 use mortise_persistence::{Chunk, Event, Options, Recovery};
 use mortise_replication::{Backlog, Lineage};
 use mortise_scripting::{Catalog, Failure};
-use mortise_slot_map::{SLOT_COUNT, key_slot};
+use mortise_slot_map::SLOT_COUNT;
 use mortise_store::{Activity, Entry, ExpiryMode, KeyHash, Now};
 use parking_lot::Mutex;
 
@@ -63,10 +63,13 @@ impl Dataset {
     ) -> Result<(), LoadError> {
         let started_at = self.machine.monotonic();
         let mut recovery = Recovery::open(disk)?;
-        if let Some(reader) = recovery.snapshot()? {
-            self.load_snapshot(reader, Some(recovery.snapshot_bytes()))?;
-        }
-        let backlog = self.replay_log(&mut recovery)?;
+        let backlog = match self.read_files(&mut recovery) {
+            Err(LoadError::Replay { cause, .. }) if cause.problem.starts_with("CROSSSLOT") => {
+                recovery = recovery.reopen()?;
+                self.load_across_slots(&mut recovery)?
+            }
+            backlog => backlog?,
+        };
         let on_failure = self.on_failure.get_or_init(|| Arc::new(on_failure)).clone();
         let stream = Arc::downgrade(&self.stream);
         let storage = recovery.finish(options, move |event| match event {
@@ -83,6 +86,13 @@ impl Dataset {
         let (keys, took) = (self.keyspace.key_count(), self.machine.monotonic() - started_at);
         tracing::info!(keys, ?took, "loaded the data");
         Ok(())
+    }
+
+    pub(super) fn read_files(&self, recovery: &mut Recovery) -> Result<Backlog, LoadError> {
+        if let Some(reader) = recovery.snapshot()? {
+            self.load_snapshot(reader, Some(recovery.snapshot_bytes()))?;
+        }
+        self.replay_log(recovery)
     }
 
     fn progress(&self, what: &'static str, total_bytes: Option<u64>) -> Progress {
@@ -103,7 +113,9 @@ impl Dataset {
         let rdb::Header { libraries, library_notes, .. } = reader.header();
         let invalid = |Failure(why)| LoadError::Library(String::from_utf8_lossy(&why).into());
         self.libraries.replace(Catalog::from_snapshot(libraries, library_notes).map_err(invalid)?);
-        self.size_large_slots(reader.header(), total_bytes.unwrap_or(0));
+        if !self.keyspace.is_one_slot() {
+            self.size_large_slots(reader.header(), total_bytes.unwrap_or(0));
+        }
         let source = Mutex::new((reader, self.progress("snapshot", total_bytes)));
         let work = || {
             let (mut batch, mut group) = (Batch::default(), Vec::new());
@@ -114,7 +126,11 @@ impl Dataset {
             };
             while read(&mut batch)? {
                 while let Some(entry) = batch.next_entry()? {
-                    group.push((key_slot(entry.key()), self.keyspace.hash(entry.key()), entry));
+                    group.push((
+                        self.keyspace.slot_of(entry.key()),
+                        self.keyspace.hash(entry.key()),
+                        entry,
+                    ));
                     if group.len() == GROUP_KEYS {
                         self.insert(&mut group);
                     }
@@ -147,7 +163,7 @@ impl Dataset {
     }
 
     /// A key that has expired is loaded too: the log may go on to renew it.
-    fn insert(&self, group: &mut Vec<(u16, KeyHash, Entry)>) {
+    pub(super) fn insert(&self, group: &mut Vec<(u16, KeyHash, Entry)>) {
         let now = Now { unix_ms: self.machine.unix_ms(), expiry_mode: ExpiryMode::Ignore };
         let mut activity = Activity::default();
         // Snapshots of cluster nodes are mostly in order of slot.

@@ -4,6 +4,7 @@
 
 mod dump;
 mod load;
+mod regroup;
 mod saver;
 mod stream;
 mod tail;

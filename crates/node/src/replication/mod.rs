@@ -63,6 +63,7 @@ pub struct Replicator {
     readable: AtomicBool,
     term: Mutex<Option<Arc<Term>>>,
     link_state: Mutex<LinkState>,
+    led_until_ms: Mutex<Option<u64>>,
     followers: Followers,
     full_syncs: AtomicU64,
     partial_syncs: AtomicU64,
@@ -89,6 +90,7 @@ impl Replicator {
             readable: false.into(),
             term: Mutex::new(None),
             link_state: Mutex::default(),
+            led_until_ms: Mutex::new(None),
             followers: Followers::default(),
             full_syncs: 0.into(),
             partial_syncs: 0.into(),
@@ -124,7 +126,10 @@ impl Replicator {
                 _ = self.peers.wait_for(|now| !now.is_some_and(|now| now.is_same_job(&post))) => {}
                 () = job => {}
             }
-            *self.term.lock() = None;
+            let has_led = self.term.lock().take().is_some();
+            if has_led && self.peers.post().is_some_and(|now| now.shard == post.shard) {
+                *self.led_until_ms.lock() = Some(self.data.machine.unix_ms());
+            }
             *self.link_state.lock() = LinkState::Connecting;
             *self.wish.lock() = None;
         }

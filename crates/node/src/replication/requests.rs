@@ -79,6 +79,10 @@ impl Replication for Requests {
         }
     }
 
+    fn led_until_ms(&self) -> Option<u64> {
+        *self.0.led_until_ms.lock()
+    }
+
     fn feed(&self, said: Introduction, client: &Arc<Client>) -> Result<Box<dyn Feed>, Error> {
         self.0.add_follower(said, client)
     }

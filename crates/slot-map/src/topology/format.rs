@@ -41,6 +41,7 @@ enum Addition {
     Listings(BTreeMap<NodeId, Listing>),
     OpenSlots(BTreeMap<u16, OpenSlot>),
     Users(Users),
+    SingleShard,
 }
 
 impl From<Topology> for Written {
@@ -57,6 +58,9 @@ impl From<Topology> for Written {
         }
         if map.users.revision() > 0 {
             additions.push(Addition::Users(map.users));
+        }
+        if map.is_single_shard {
+            additions.push(Addition::SingleShard);
         }
         let Topology { cluster, epoch, freed_at, founded_at, nodes, shards, forgotten, .. } = map;
         let Council { leader, voters, learners, joint } = map.council;
@@ -93,6 +97,7 @@ impl From<Written> for Topology {
                     open.retain(|&slot, _| usize::from(slot) < crate::SLOT_COUNT);
                     map.open_slots = open;
                 }
+                Addition::SingleShard => map.is_single_shard = true,
                 Addition::Moves(moves) => map.moves = moves,
                 Addition::Listings(listings) => map.listings = listings,
                 Addition::Users(users) => map.users = users,

@@ -38,6 +38,9 @@ final class Driver {
         case "jedis" -> JedisDriver.start(port, tags);
         case "lettuce" -> LettuceDriver.start(port, tags);
         case "redisson" -> RedissonDriver.start(port, tags);
+        case "sentinel-lettuce" -> SentinelDriver.startLettuce(port, tags, false);
+        case "sentinel-lettuce-replicas" -> SentinelDriver.startLettuce(port, tags, true);
+        case "sentinel-redisson" -> SentinelDriver.startRedisson(port, tags);
         default -> throw new IllegalArgumentException(arguments[0]);
       }
       say("ready");

@@ -27,6 +27,17 @@ pub const FAMILY: Family = Family::new("cluster", GENERATORS)
         ("lock.info", OWN),
         ("lock.release", OWN),
         ("lock.scan", OWN),
+        ("sentinel|get-master-addr-by-name", OWN),
+        ("sentinel|get-primary-addr-by-name", OWN),
+        ("sentinel|help", OWN),
+        ("sentinel|master", OWN),
+        ("sentinel|masters", OWN),
+        ("sentinel|myid", OWN),
+        ("sentinel|primaries", OWN),
+        ("sentinel|primary", OWN),
+        ("sentinel|replicas", OWN),
+        ("sentinel|sentinels", OWN),
+        ("sentinel|slaves", OWN),
     ])
     // Valkey has given it a `NO ONE` form.
     .described_otherwise(&["cluster|replicate"]);

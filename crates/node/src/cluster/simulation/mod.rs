@@ -67,6 +67,7 @@ impl Simulation {
             listing: Default::default(),
             seeds: Vec::new(),
             bootstrap: false,
+            single_shard: false,
             node_timeout: Duration::from_secs(1).into(),
             routes: Arc::default(),
             map_changes: Default::default(),

@@ -1,0 +1,55 @@
+//! Sentinel's clients follow the failovers of a single-shard cluster.
+
+use std::process::Command;
+
+use super::{Driver, java};
+use crate::peers::installed;
+use crate::support::*;
+
+fn follows_failovers(program: Command, subject: &str) {
+    let mut cluster = Cluster::replicated(1, 2, &["--single-shard", "yes"]);
+    tolerate_silence(&cluster.nodes);
+    // The client is told only of the third node, and its tasks use two hash tags.
+    let mut driver =
+        Driver::start(program, subject, &cluster.nodes[2..], &["{a}".into(), "{b}".into()]);
+
+    cluster.nodes[1].ok("CLUSTER FAILOVER");
+    wait_until("the replica leads", || cluster.nodes[1].is_master());
+    wait_until_in_sync(&cluster.nodes, 2);
+    driver.expect_progress_without_errors();
+
+    cluster.nodes[1].kill();
+    let survivors = [&cluster.nodes[0], &cluster.nodes[2]];
+    let master = wait_for("a replica to lead", || survivors.into_iter().find(|it| it.is_master()));
+    driver.make_progress();
+    let report = driver.finish();
+
+    assert!(!report.written.is_empty());
+    let mut master = master.connect();
+    for key in &report.written {
+        assert_eq!(master.call(&["EXISTS", key]).integer(), 1, "{key} was acknowledged");
+    }
+    println!("{subject}: {} writes; after the kill: {:#?}", report.written.len(), report.errors);
+}
+
+#[test]
+fn redis_py() {
+    let mut python = Command::new(installed("PYTHON_BIN").join("python"));
+    python.arg("-B").arg(repository().join("tests/interop/clients/redis_py_sentinel.py"));
+    follows_failovers(python, "redis-py");
+}
+
+#[test]
+fn lettuce() {
+    follows_failovers(java(), "sentinel-lettuce");
+}
+
+#[test]
+fn lettuce_with_replicas() {
+    follows_failovers(java(), "sentinel-lettuce-replicas");
+}
+
+#[test]
+fn redisson() {
+    follows_failovers(java(), "sentinel-redisson");
+}
