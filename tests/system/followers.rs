@@ -33,10 +33,16 @@ fn ask_for_snapshot(node: &Node) -> Connection {
     link
 }
 
-fn follow(node: &Node) -> Connection {
+fn ask_to_follow(node: &Node) -> (Connection, String) {
     let mut link = node.connect();
     link.send(&["PSYNC", "?", "-1"]);
-    assert!(next_line(&mut link).starts_with("+FULLRESYNC "));
+    let answer = next_line(&mut link);
+    (link, answer)
+}
+
+fn follow(node: &Node) -> Connection {
+    let (mut link, answer) = ask_to_follow(node);
+    assert!(answer.starts_with("+FULLRESYNC "), "{answer}");
     receive_snapshot(&mut link);
     link
 }
@@ -107,7 +113,10 @@ fn a_follower_counts_for_nothing_and_is_dropped_when_its_master_steps_down() {
     let counts = ["connected_followers", "connected_slaves", "in_sync_replicas"];
     assert_eq!(counts.map(|field| master.number(field)), [1; 3]);
     assert!(master.run("WAIT 2 50").integer() <= 1);
-    assert!(replica.run("PSYNC ? -1").error().starts_with("NOMASTERLINK"));
+    assert!(ask_to_follow(&replica).1.starts_with("-NOMASTERLINK"));
+    wait_until("the replica is readable", || {
+        replica.connect_readonly().run("EXISTS k") == Value::Integer(0)
+    });
     assert_eq!(survey(&receive_snapshot(&mut ask_for_snapshot(&replica))).0, "0-16383");
     replica.ok("CLUSTER FAILOVER");
     link.until_closed();
@@ -133,9 +142,7 @@ fn what_redis_cannot_hold_ends_the_link_and_is_named() {
     let link = follow(&node);
     assert_eq!(node.run("BF.ADD filter item").integer(), 1);
     assert!(!link.until_closed().contains(&b'F'));
-    let mut link = node.connect();
-    link.send(&["PSYNC", "?", "-1"]);
-    assert!(next_line(&mut link).starts_with("-ERR cannot sync: the key \"filter\" is a Bloom"));
+    assert!(ask_to_follow(&node).1.starts_with("-ERR cannot sync: the key \"filter\" is a Bloom"));
 
     assert_eq!(node.run("DEL filter").integer(), 1);
     let link = follow(&node);
@@ -152,4 +159,16 @@ fn only_so_many_follow_and_they_send_only_acknowledgements() {
     link.send_bytes(b"*2\r\n$100000000\r\n");
     link.until_closed();
     wait_until("its place is free", || node.number("connected_followers") == 7);
+}
+
+#[test]
+fn keys_that_move_in_reach_a_follower_only_with_the_copy_that_covers_their_slot() {
+    let cluster = Cluster::start(2, &[]);
+    let [target, source] = &cluster.nodes[..] else { unreachable!() };
+    source.ok("SET foo 1");
+    let link = follow(target);
+    source.ok(&format!("CLUSTER MIGRATESLOTS SLOTSRANGE 12182 12182 NODE {}", target.id()));
+    assert!(!link.until_closed().windows(3).any(|bytes| bytes == b"foo"));
+    let file = receive_snapshot(&mut ask_for_snapshot(target));
+    assert_eq!(survey(&file), ("0-8191 12182-12182".into(), vec!["foo".into()]));
 }

@@ -48,6 +48,13 @@ fn expect_written(node: &Node) {
     assert_eq!(lists, ["Yves", "Xena"]);
 }
 
+#[track_caller]
+fn expect_caught_up(master: &Node, replica: &Node) {
+    wait_until("the replica is readable", || replica.run("GET f") == Value::bulk("1"));
+    wait_until_equal(master, replica);
+    expect_written(replica);
+}
+
 #[test]
 fn keys_of_any_slots_go_together_and_are_replicated_and_replayed() {
     let [master, mut replica, _other] = trio();
@@ -72,8 +79,7 @@ fn keys_of_any_slots_go_together_and_are_replicated_and_replayed() {
     assert_eq!(master.run(&format!("CACHE.FILL filled {lease} 900000 VALUE v")).integer(), 1);
     wait_until_equal(&master, &replica);
     replica.restart();
-    wait_until_equal(&master, &replica);
-    expect_written(&replica);
+    expect_caught_up(&master, &replica);
 }
 
 #[test]
@@ -148,12 +154,15 @@ fn the_slots_cannot_be_divided_nor_the_kinds_of_node_mixed() {
     assert!(empty.run("CLUSTER ADDSLOTS 5").error().contains("single-shard"));
     empty.meet(&master);
     wait_until("they have met", || master.number("cluster_known_nodes") == 4);
-    assert!(master.run("CLUSTER DELSLOTS 5").error().contains("single-shard"));
+    let migrate = format!("CLUSTER MIGRATESLOTS SLOTSRANGE 0 16383 NODE {}", empty.id());
+    for line in ["CLUSTER DELSLOTS 5", &migrate] {
+        assert!(master.run(line).error().contains("single-shard"), "{line}");
+    }
 
     write_across_slots(&master);
     replica.restart_with(&["--bootstrap", "no"]);
     assert_eq!(texts(&replica.run("CONFIG GET single-shard")), "single-shard yes");
-    wait_until_equal(&master, &replica);
+    expect_caught_up(&master, &replica);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use mortise_commands::replication::LinkState;
-use mortise_commands::{Duty, Journal, Verdict};
+use mortise_commands::{Duty, Error, Journal, Verdict};
 use mortise_replication::ReplicationId;
 use mortise_resp::Replies;
 use tokio::sync::mpsc;
@@ -30,7 +30,7 @@ const CHECK_PERIOD: Duration = Duration::from_millis(250);
 const GATHER_TIME: Duration = Duration::from_millis(1);
 const PIECE_BYTES: usize = 256 << 10;
 
-pub struct Link {
+struct Link {
     replicator: Arc<Replicator>,
     follower: Arc<Follower>,
     pieces: mpsc::Sender<Bytes>,
@@ -39,40 +39,42 @@ pub struct Link {
     tap: Option<Tap>,
 }
 
-impl Link {
-    pub fn new(
-        replicator: Arc<Replicator>,
-        follower: Arc<Follower>,
-        pieces: mpsc::Sender<Bytes>,
-    ) -> Self {
-        let duty = replicator.data.duty.load_full();
-        Self { replicator, follower, pieces, duty, tap: None }
-    }
-
-    pub async fn run(mut self) {
-        let (client, pieces) = (self.follower.client.clone(), self.pieces.clone());
-        let making = self.make_snapshot();
-        let snapshot = tokio::select! {
-            snapshot = making => snapshot,
-            () = keep_alive(&pieces) => return,
-        };
-        let outcome = match snapshot {
-            Ok(snapshot) => self.send_all(snapshot).await,
-            Err(error) => {
-                tracing::warn!(follower = %client.address, %error, "cannot sync a follower");
-                let mut reply = Replies::default();
-                reply.error(format!("ERR cannot sync: {error}").as_bytes());
-                let reply = reply.chunks().collect::<Vec<_>>().concat();
-                timeout(PATIENCE, pieces.send(reply.into())).await.ok();
-                return;
+pub(super) async fn run(
+    replicator: Arc<Replicator>,
+    follower: Arc<Follower>,
+    pieces: mpsc::Sender<Bytes>,
+) {
+    let client = follower.client.clone();
+    let preparing = async {
+        let duty = replicator.duty_to_follower(follower.introduction).await?;
+        let mut link = Link { replicator, follower, pieces: pieces.clone(), duty, tap: None };
+        let snapshot = link.make_snapshot().await.map_err(|error| {
+            tracing::warn!(follower = %client.address, %error, "cannot sync a follower");
+            Error::new(format!("ERR cannot sync: {error}"))
+        })?;
+        Ok::<_, Error>((link, snapshot))
+    };
+    let prepared = tokio::select! {
+        prepared = preparing => prepared,
+        () = keep_alive(&pieces) => return,
+    };
+    match prepared {
+        Ok((mut link, snapshot)) => {
+            if let Err(error) = link.send_all(snapshot).await {
+                tracing::warn!(follower = %client.address, %error, "ended the link to a follower");
+                client.disconnect();
             }
-        };
-        if let Err(error) = outcome {
-            tracing::warn!(follower = %client.address, %error, "ended the link to a follower");
-            client.disconnect();
+        }
+        Err(refusal) => {
+            let mut reply = Replies::default();
+            reply.error(refusal.message());
+            let reply = reply.chunks().collect::<Vec<_>>().concat();
+            timeout(PATIENCE, pieces.send(reply.into())).await.ok();
         }
     }
+}
 
+impl Link {
     /// Returns once all that the snapshot shows is committed.
     async fn make_snapshot(&mut self) -> io::Result<Snapshot> {
         let (replicator, introduction) = (self.replicator.clone(), self.follower.introduction);

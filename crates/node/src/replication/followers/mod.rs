@@ -18,13 +18,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use mortise_commands::replication::{Feed, FollowerLink, Introduction, LinkState};
-use mortise_commands::{Client, Error, Journal, Role};
+use mortise_commands::{Client, Duty, Error, Journal, Role};
 use mortise_resp::{Batch, Limits, RequestParser, parse_integer};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
+use tokio::time::sleep;
 
-use self::link::Link;
-use super::Replicator;
+use super::{Replicator, TICK};
 
 /// Each may keep a copy of the data on disk.
 const MAX_FOLLOWERS: usize = 8;
@@ -62,20 +62,6 @@ impl Replicator {
         introduction: Introduction,
         client: &Arc<Client>,
     ) -> Result<Box<dyn Feed>, Error> {
-        match self.data.duty.load().role {
-            Role::Master => {}
-            Role::Replica { readable: true }
-                if introduction.is_snapshot_only
-                    && *self.link_state.lock() == LinkState::Online => {}
-            Role::Replica { .. } if !introduction.is_snapshot_only => {
-                return Err(Error::fixed("NOMASTERLINK Only a master can be followed"));
-            }
-            _ => {
-                return Err(Error::fixed(
-                    "NOMASTERLINK Can't SYNC while not connected with my master",
-                ));
-            }
-        }
         let mut followers = self.followers.0.lock();
         followers.retain(|follower| follower.strong_count() > 0);
         if followers.len() >= MAX_FOLLOWERS {
@@ -88,8 +74,27 @@ impl Replicator {
         // Its buffer holds a piece or two, and it would only come back for another full copy.
         client.no_evict.store(true, SeqCst);
         let (sender, pieces) = mpsc::channel(1);
-        tokio::spawn(Link::new(self.clone(), follower.clone(), sender).run());
+        tokio::spawn(link::run(self.clone(), follower.clone(), sender));
         Ok(Box::new(Outlet { replicator: self.clone(), follower, pieces }))
+    }
+
+    /// The duty under which to serve a follower, once a change of role is over.
+    async fn duty_to_follower(&self, introduction: Introduction) -> Result<Arc<Duty>, Error> {
+        let deadline = self.now() + 2 * self.peers.node_timeout();
+        while self.data.duty.load().role == Role::Changing && self.now() < deadline {
+            sleep(TICK).await;
+        }
+        let duty = self.data.duty.load_full();
+        match duty.role {
+            Role::Master => Ok(duty),
+            Role::Replica { .. } if !introduction.is_snapshot_only => {
+                Err(Error::fixed("NOMASTERLINK Only a master can be followed"))
+            }
+            Role::Replica { readable: true } if *self.link_state.lock() == LinkState::Online => {
+                Ok(duty)
+            }
+            _ => Err(Error::fixed("NOMASTERLINK Can't SYNC while not connected with my master")),
+        }
     }
 
     pub(super) fn describe_followers(&self) -> Vec<FollowerLink> {
