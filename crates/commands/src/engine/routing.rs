@@ -47,11 +47,8 @@ pub fn route(
         (Route::Moved(_), Role::Replica { .. })
             if routes.is_single_shard() && routes.is_in_my_shard(slot) =>
         {
-            if may_read_replica {
-                Routing::Hold
-            } else {
-                Routing::Refuse(READ_ONLY)
-            }
+            let is_write = !may_read_replica && client.profile.lock().readonly;
+            if is_write { Routing::Refuse(READ_ONLY) } else { Routing::Hold }
         }
         (Route::Moved(_), _) => Routing::Refuse(redirection(slot, routes, client)),
         (Route::Here | Route::Down, _) => Routing::Hold,

@@ -10,9 +10,13 @@ use crate::{Role, Server, Session};
 /// from a master that it demotes. Here that happens before a request runs, so it is safe to send again.
 #[inline(never)]
 pub fn welcomes(server: &Server, session: &mut Session, steps: &[Step]) -> bool {
-    // They do not send `READONLY`.
-    session.readonly = true;
-    if !matches!(server.duty.load().role, Role::Replica { .. }) {
+    // They do not send `READONLY`. Without it, a request that is overtaken by the node's becoming a
+    // replica waits, and so comes here again.
+    let is_replica = matches!(server.duty.load().role, Role::Replica { .. });
+    if session.readonly != is_replica {
+        session.set_readonly(is_replica);
+    }
+    if !is_replica {
         return true;
     }
     let Some(led_until_ms) = server.replication.led_until_ms() else { return true };

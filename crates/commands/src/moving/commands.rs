@@ -34,6 +34,9 @@ fn parse(args: Args) -> Result<Vec<(NodeId, SlotSet)>, Error> {
 }
 
 pub fn start(call: &mut NodeCall, args: Args) -> Outcome {
+    if call.server.is_single_shard() {
+        return Err(Failure::from(Refusal::SingleShard).into());
+    }
     let (targets, server) = (parse(args)?, call.server.clone());
     call.defer(async move {
         let LocalMap { me, topology } = server.cluster.catch_up().await?;
