@@ -3,8 +3,6 @@
 import sys
 from functools import partial
 
-from redis.backoff import ConstantBackoff
-from redis.retry import Retry
 from redis.sentinel import Sentinel
 from redis_py_check import expect
 from redis_py_driver import Load, say, task
@@ -13,8 +11,7 @@ from redis_py_driver import Load, say, task
 def main() -> None:
     _, _, port, *tags = sys.argv
     sentinel = Sentinel([("127.0.0.1", int(port))], min_other_sentinels=2)
-    # Unlike its other clients, this one has no retries by default.
-    client = sentinel.master_for("mymaster", retry=Retry(ConstantBackoff(0.1), 10))
+    client = sentinel.master_for("mymaster")
     client.mset({"a": 1, "b": 2})
     expect(client.pipeline().rename("a", "c").mget("c", "b").execute(), [True, [b"1", b"2"]])
     expect(client.wait(2, 0), 2)

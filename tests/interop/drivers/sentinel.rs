@@ -6,7 +6,8 @@ use super::{Driver, java};
 use crate::peers::installed;
 use crate::support::*;
 
-fn follows_failovers(program: Command, subject: &str) {
+/// `complaint` is in every error that the library lets a planned failover cause.
+fn follows_failovers(program: Command, subject: &str, complaint: Option<&str>) {
     let mut cluster = Cluster::replicated(1, 2, &["--single-shard", "yes"]);
     tolerate_silence(&cluster.nodes);
     // The client is told only of the third node, and its tasks use two hash tags.
@@ -16,7 +17,9 @@ fn follows_failovers(program: Command, subject: &str) {
     cluster.nodes[1].ok("CLUSTER FAILOVER");
     wait_until("the replica leads", || cluster.nodes[1].is_master());
     wait_until_in_sync(&cluster.nodes, 2);
-    driver.expect_progress_without_errors();
+    let errors = driver.make_progress().errors;
+    let is_expected = |error: &String| complaint.is_some_and(|text| error.contains(text));
+    assert!(errors.iter().all(is_expected), "{errors:#?}");
 
     cluster.nodes[1].kill();
     let survivors = [&cluster.nodes[0], &cluster.nodes[2]];
@@ -29,27 +32,27 @@ fn follows_failovers(program: Command, subject: &str) {
     for key in &report.written {
         assert_eq!(master.call(&["EXISTS", key]).integer(), 1, "{key} was acknowledged");
     }
-    println!("{subject}: {} writes; after the kill: {:#?}", report.written.len(), report.errors);
+    println!("{subject}: {} writes; errors: {:#?}", report.written.len(), report.errors);
 }
 
 #[test]
 fn redis_py() {
     let mut python = Command::new(installed("PYTHON_BIN").join("python"));
     python.arg("-B").arg(repository().join("tests/interop/clients/redis_py_sentinel.py"));
-    follows_failovers(python, "redis-py");
+    follows_failovers(python, "redis-py", Some("ConnectionError"));
 }
 
 #[test]
 fn lettuce() {
-    follows_failovers(java(), "sentinel-lettuce");
+    follows_failovers(java(), "sentinel-lettuce", None);
 }
 
 #[test]
 fn lettuce_with_replicas() {
-    follows_failovers(java(), "sentinel-lettuce-replicas");
+    follows_failovers(java(), "sentinel-lettuce-replicas", Some("READONLY"));
 }
 
 #[test]
 fn redisson() {
-    follows_failovers(java(), "sentinel-redisson");
+    follows_failovers(java(), "sentinel-redisson", None);
 }

@@ -4,6 +4,9 @@ use super::plan::Step;
 use crate::command::Flags;
 use crate::{Role, Server, Session};
 
+/// How long other nodes may go on naming a former master.
+const NEWS_DELAY_MS: u64 = 2000;
+
 /// Whether to run `steps`, rather than close the connection.
 ///
 /// Such clients look for the master only when they connect, which is why Sentinel disconnects them
@@ -26,7 +29,7 @@ pub fn welcomes(server: &Server, session: &mut Session, steps: &[Step]) -> bool 
             _ if flags.contains(Flags::READONLY) => led_until_ms,
             // A node that had yet to hear of the failover may have sent it here.
             _ if flags.contains(Flags::WRITE) || matches!(step, Step::Atomic(..)) => {
-                led_until_ms + server.limits.hold_ms()
+                led_until_ms + NEWS_DELAY_MS
             }
             _ => return false,
         };
