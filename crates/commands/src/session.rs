@@ -9,7 +9,6 @@ use mortise_resp::{OwnedRequest, Replies, RequestParser};
 use crate::acl::Rights;
 use crate::block::Place;
 use crate::pubsub::{Condition, Listener};
-use crate::replication::{Feed, Following};
 use crate::transaction::{Transaction, Watch};
 use crate::{Client, Gate};
 
@@ -59,7 +58,6 @@ pub struct Session {
     /// It may be a subscriber or be tracking, so its requests run one at a time.
     pub(crate) is_attended: bool,
     pub(crate) listener: Box<Listener>,
-    pub(crate) following: Option<Box<Following>>,
     /// What it saw in an earlier term, which ended before that was committed.
     left_behind: Option<Condition>,
 }
@@ -86,7 +84,6 @@ impl Session {
             blocked_place: None,
             is_attended: false,
             listener: Box::default(),
-            following: None,
             left_behind: None,
         }
     }
@@ -95,12 +92,6 @@ impl Session {
     #[inline]
     pub fn has_unfinished(&self) -> bool {
         !self.unfinished.is_empty()
-    }
-
-    /// What takes the connection over instead of its closing, if it has asked to follow the node.
-    #[cold]
-    pub fn take_feed(&mut self) -> Option<Box<dyn Feed>> {
-        self.following.take()?.feed
     }
 
     /// The memory that its queued commands and watched keys take.

@@ -14,6 +14,7 @@ use super::hub::{Name, Topic};
 use super::{Condition, Hub, Push};
 use crate::command::{Command, Flags};
 use crate::error::Outcome;
+use crate::replication::Following;
 use crate::tracking::Tracking;
 use crate::{Error, Server, Session};
 
@@ -36,6 +37,8 @@ pub(crate) struct Listener {
     pub tracking: Option<Tracking>,
     collected: Vec<Push>,
     held: Vec<(Range<usize>, Condition)>,
+    /// It may be about to listen to the stream of writes.
+    pub following: Option<Box<Following>>,
 }
 
 impl Listener {

@@ -5,10 +5,10 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use mortise_resp::{Args, parse_integer};
 
-use crate::Error;
 use crate::args::{integer, keyword, pairs};
 use crate::call::NodeCall;
 use crate::error::Outcome;
+use crate::{Error, Session};
 
 /// What a connection has said about itself with `REPLCONF`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -45,14 +45,22 @@ pub trait Feed: Send + Sync {
 #[derive(Default)]
 pub(crate) struct Following {
     introduction: Introduction,
-    pub feed: Option<Box<dyn Feed>>,
+    feed: Option<Box<dyn Feed>>,
+}
+
+impl Session {
+    /// What takes the connection over instead of its closing, if it has asked to follow the node.
+    #[cold]
+    pub fn take_feed(&mut self) -> Option<Box<dyn Feed>> {
+        self.listener.following.take()?.feed
+    }
 }
 
 pub fn configure(call: &mut NodeCall, args: Args) -> Outcome {
     if args.len().is_multiple_of(2) {
         return Err(Error::SYNTAX);
     }
-    let following = call.session.following.get_or_insert_default();
+    let following = call.session.listener.following.get_or_insert_default();
     let mut said = following.introduction;
     for (option, value) in pairs(args, 1) {
         match &*keyword(option) {
@@ -106,7 +114,7 @@ pub fn partial_sync(call: &mut NodeCall, args: Args) -> Outcome {
 }
 
 fn begin(call: &mut NodeCall, counts_offsets: bool) -> Outcome {
-    let following = call.session.following.get_or_insert_default();
+    let following = call.session.listener.following.get_or_insert_default();
     let introduction = Introduction { counts_offsets, ..following.introduction };
     if introduction.wants_no_keys && !introduction.is_snapshot_only {
         return Err(Error::fixed("ERR Filtered replication is only supported with RDB-ONLY"));
