@@ -6,6 +6,7 @@ mod blocking;
 mod caching;
 mod cli_admin;
 mod cli_local;
+mod cli_reshape;
 mod cli_serve;
 mod cli_watch;
 mod cluster;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use mortise_client::{Address, Connection, Member};
 use mortise_slot_map::{NodeId, SLOT_COUNT};
 
-use super::{CHANGE_TIMEOUT, Survey, eventually, settled};
+use super::{CHANGE_TIMEOUT, Survey, change, eventually, settled};
 use crate::access::connect;
 
 struct Candidate<'a> {
@@ -45,12 +45,12 @@ pub async fn create(addresses: &[Address], replicas: u16) -> Result<Survey> {
     let meet = format!("MEET {} {} {}", host.bus.ip(), host_address.port, host.bus.port());
     for candidate in candidates.iter_mut().filter(|candidate| candidate.is_blank()) {
         if let Some((first, last)) = candidate.share.clone().map(RangeInclusive::into_inner) {
-            candidate.change(&format!("ADDSLOTSRANGE {first} {last}")).await?;
+            change(&mut candidate.connection, &format!("ADDSLOTSRANGE {first} {last}")).await?;
         }
     }
     for candidate in &mut candidates {
         if candidate.is_alone() && candidate.me.id != host_id {
-            candidate.change(&meet).await?;
+            change(&mut candidate.connection, &meet).await?;
         }
     }
     let hosts: Vec<_> = candidates.iter().map(|it| it.bus.ip()).collect();
@@ -138,13 +138,7 @@ impl<'a> Candidate<'a> {
             Ok(())
         })
         .await?;
-        self.change(&format!("REPLICATE {master}")).await
-    }
-
-    async fn change(&mut self, subcommand: &str) -> Result<()> {
-        let words: Vec<&str> = ["CLUSTER"].into_iter().chain(subcommand.split(' ')).collect();
-        let reply = self.connection.call(&words).await;
-        reply.map(drop).with_context(|| format!("CLUSTER {subcommand} failed on {}", self.address))
+        change(&mut self.connection, &format!("REPLICATE {master}")).await
     }
 }
 

@@ -79,12 +79,14 @@ impl<'a> Worker<'a> {
     }
 
     async fn join(&self, node: NodeId) -> Result<()> {
-        let (mut host, members) =
-            eventually("no member answered", async || self.view().await).await?;
-        let me = members.iter().find(|it| it.myself).context("its host has left")?;
-        let bus = host.bus_address(me).await?;
-        let (ip, port, bus_port) = (bus.ip(), me.address.port, bus.port());
-        change(&mut self.connect(node).await?, &format!("MEET {ip} {port} {bus_port}")).await?;
+        let meet = eventually("no member answered", async || {
+            let (mut host, members) = self.view().await?;
+            let me = members.iter().find(|member| member.myself).context("its host has left")?;
+            let bus = host.bus_address(me).await?;
+            Ok(format!("MEET {} {} {}", bus.ip(), me.address.port, bus.port()))
+        });
+        let meet = meet.await?;
+        change(&mut self.connect(node).await?, &meet).await?;
         eventually("it did not join", async || {
             let (_, members) = self.view().await?;
             let has_joined = members.iter().any(|member| member.id == node)
