@@ -114,5 +114,5 @@ fn node_redis_is_told_to_leave_a_former_master_and_gets_the_map_once_it_has() {
 
     // This one never leaves, so the map comes when the node's patience ends.
     assert_eq!(connect("node-redis").run("CLUSTER SLOTS").items().len(), 1);
-    assert!(asked.elapsed() >= Duration::from_millis(990));
+    assert!(asked.elapsed() >= Duration::from_millis(2990));
 }

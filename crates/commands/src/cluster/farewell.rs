@@ -7,6 +7,7 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use mortise_resp::{Protocol, Replies, Value};
@@ -16,11 +17,15 @@ use super::LocalMap;
 use crate::{Client, Error, Server, Session};
 
 /// How long a client has to close its connection.
-const LEAVING_MS: u64 = 1000;
+const LEAVING_MS: u64 = 3000;
 
-/// The connections that were told to leave, and when.
 #[derive(Default)]
-pub struct Farewells(Mutex<BTreeMap<(IpAddr, u64), Farewell>>);
+pub struct Farewells {
+    /// The connections that were told to leave, and when.
+    told: Mutex<BTreeMap<(IpAddr, u64), Farewell>>,
+    /// Any client has been redirected, or has asked for the map.
+    has_guided: AtomicBool,
+}
 
 struct Farewell {
     client: Weak<Client>,
@@ -31,24 +36,36 @@ impl Farewell {
     fn is_recent(&self, now_ms: u64) -> bool {
         now_ms.abs_diff(self.at_ms) < LEAVING_MS
     }
+
+    fn is_connected(&self) -> bool {
+        self.client.upgrade().is_some_and(|client| client.is_listening())
+    }
+}
+
+impl Server {
+    /// Whether any client has been on its way to another node since the last call.
+    pub fn is_seeing_clients_off(&self) -> bool {
+        let Farewells { told, has_guided } = &self.observers.farewells;
+        has_guided.swap(false, Relaxed) || told.lock().values().any(Farewell::is_connected)
+    }
 }
 
 impl Farewells {
     /// Whether the answer to `CLUSTER SLOTS` could make `asker` destroy a connection that is in use.
     pub(crate) fn delay_map(&self, asker: &Client, now_ms: u64) -> bool {
+        self.has_guided.store(true, Relaxed);
         if now_ms.abs_diff(asker.connected_at_ms) >= LEAVING_MS || !is_node_redis(asker) {
             return false;
         }
         let host = asker.address.ip();
-        self.0.lock().range((host, 0)..(host, asker.id)).any(|(_, farewell)| {
-            farewell.is_recent(now_ms)
-                && farewell.client.upgrade().is_some_and(|it| it.is_listening())
-        })
+        let told = self.told.lock();
+        let mut siblings = told.range((host, 0)..(host, asker.id));
+        siblings.any(|(_, farewell)| farewell.is_recent(now_ms) && farewell.is_connected())
     }
 
     /// Returns whether the client has yet to be told.
     fn note(&self, client: &Arc<Client>, now_ms: u64) -> bool {
-        let (mut told, key) = (self.0.lock(), (client.address.ip(), client.id));
+        let (mut told, key) = (self.told.lock(), (client.address.ip(), client.id));
         if told.get(&key).is_some_and(|farewell| farewell.is_recent(now_ms)) {
             return false;
         }
@@ -67,8 +84,11 @@ pub(crate) fn precede(
     out: &mut Replies,
     now_ms: u64,
 ) {
-    if !error.message().starts_with(b"MOVED ")
-        || out.protocol != Protocol::Resp3
+    if !error.message().starts_with(b"MOVED ") {
+        return;
+    }
+    server.observers.farewells.has_guided.store(true, Relaxed);
+    if out.protocol != Protocol::Resp3
         || session.readonly
         || session.is_inside_reply()
         || !is_node_redis(&session.client)

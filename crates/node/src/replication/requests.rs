@@ -1,7 +1,7 @@
 //! What clients and operators ask of replication.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use mortise_commands::replication::{
@@ -17,8 +17,10 @@ use super::{Replicator, TICK};
 
 /// How long a failover that an operator asked for is pursued.
 const WISH_TIME: Duration = Duration::from_secs(5);
-/// How long a master that has handed over stays up to redirect its clients.
-const REDIRECT_TIME: Duration = Duration::from_millis(250);
+/// A master that has handed over stays up until it has had no client to redirect for this long.
+const REDIRECT_TIME: Duration = Duration::from_millis(500);
+/// Some clients follow each redirect without ever changing their map.
+const MOST_REDIRECT_TIME: Duration = Duration::from_secs(3);
 
 const NO_COPIES: Copies = Copies { fsynced_locally: false, replicas: 0 };
 
@@ -209,8 +211,15 @@ impl Replicator {
         while !is_replica() && has_heir() && self.now() < deadline {
             sleep(TICK).await;
         }
-        if is_replica() {
+        if let Some(server) =
+            self.data.server.get().and_then(Weak::upgrade).filter(|_| is_replica())
+        {
+            let deadline = self.now() + MOST_REDIRECT_TIME;
+            server.is_seeing_clients_off();
             sleep(REDIRECT_TIME).await;
+            while server.is_seeing_clients_off() && self.now() < deadline {
+                sleep(REDIRECT_TIME).await;
+            }
         }
     }
 
