@@ -12,10 +12,6 @@ use crate::support::*;
 /// Names, each of which stands for its subcommands too, and why Mortise lacks them.
 const REASONS: &[(&str, &str)] = &[
     (
-        "cluster|bumpepoch cluster|setslot migrate restore-asking",
-        "Slots that hold keys cannot be moved between shards.",
-    ),
-    (
         "cluster|count-failure-reports cluster|links",
         "They describe Redis's own gossip. Mortise's is [different](failure-detection.md).",
     ),

@@ -16,5 +16,6 @@ mod functions;
 mod locks;
 mod prometheus;
 mod rdb;
+mod resharding;
 mod stream_payloads;
 mod tls;

@@ -20,6 +20,7 @@ mod memory;
 mod monitoring;
 mod moves;
 mod network;
+mod open_slots;
 mod persistence;
 mod protocol;
 mod pubsub;

@@ -125,6 +125,7 @@ fn main() -> ExitCode {
         long_work: Default::default(),
         moves: Default::default(),
         acl: Arc::default(),
+        transfers: Default::default(),
         replication: Arc::new(ReplicationStatus::default()),
     });
     let value = "v".repeat(32);

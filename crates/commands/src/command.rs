@@ -41,6 +41,8 @@ bitflags! {
         const STALE = 1 << 6;
         const SKIP_MONITOR = 1 << 14;
         const SKIP_SLOWLOG = 1 << 15;
+        /// It runs as if it followed `ASKING`.
+        const ASKING = 1 << 18;
         const FAST = 1 << 7;
         const NO_AUTH = 1 << 8;
         const NO_MANDATORY_KEYS = 1 << 16;

@@ -11,6 +11,7 @@ use mortise_store::{ExpiryMode, Keyspace};
 
 use crate::acl::Acl;
 use crate::cluster::ClusterControl;
+use crate::cluster::open::Transfers;
 use crate::long_work::LongWork;
 use crate::moving::Moves;
 use crate::observers::Observers;
@@ -39,6 +40,7 @@ pub struct Server {
     pub observers: Arc<Observers>,
     pub long_work: LongWork,
     pub moves: Moves,
+    pub transfers: Transfers,
     pub libraries: Arc<Shelf>,
     pub scripts: Scripts,
     /// Set until the stored data is in memory.

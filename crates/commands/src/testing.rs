@@ -127,6 +127,7 @@ impl TestClient {
             long_work: Default::default(),
             moves: Default::default(),
             acl: Arc::default(),
+            transfers: Default::default(),
             replication: Arc::new(ReplicationStatus::default()),
         };
         Self::connect(Arc::new(server), journal)

@@ -22,6 +22,7 @@ mod housekeeping;
 pub mod logging;
 mod machine;
 mod memory;
+mod migrate_links;
 mod monitoring;
 mod moving;
 mod net;

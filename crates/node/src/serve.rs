@@ -88,6 +88,7 @@ impl Parts {
             observers: Arc::default(),
             long_work: Default::default(),
             moves: Default::default(),
+            transfers: Default::default(),
             replication: Arc::new(Requests(replicator.clone())),
             journal: data.stream.clone(),
             cluster: cluster.clone(),
@@ -136,6 +137,7 @@ async fn run(mut config: Config) -> Result<(), NodeError> {
     pubsub.spawn(dispatcher.run(server.clone()));
     let moves = thread_named("moves")?;
     moves.spawn(Arc::new(Mover::new(data.clone(), server.clone(), cluster.peers())).run());
+    let open_slots = cluster.tend_open_slots(&server);
     let keeper = memory::Keeper::start(server.clone())?;
     let threads = IoThreads::start(thread_count, &shared)?;
     let (loaded, failures) = start_loading(&data, &config.load())?;
@@ -150,6 +152,7 @@ async fn run(mut config: Config) -> Result<(), NodeError> {
         never = housekeeping::tend_blocked_clients(&server) => match never {},
         never = monitoring::run(metrics_listener, &server, &data) => match never {},
         never = housekeeping::announce_to_sentinel_clients(&server, cluster.peers()) => match never {},
+        never = open_slots => match never {},
         never = saver.keep() => match never {},
         never = cluster.share_libraries(&server) => match never {},
         error = cluster.failure() => Err(error.into()),

@@ -31,6 +31,7 @@ pub struct Blocked {
     pub(crate) muted: bool,
     /// Its client may cache the reply.
     is_cached: bool,
+    followed_ask: bool,
 }
 
 /// A request that has just found nothing to take.
@@ -81,6 +82,7 @@ impl Block {
             timeout,
             muted: false,
             is_cached,
+            followed_ask: session.is_asking(),
         }
     }
 }
@@ -109,6 +111,9 @@ impl Blocked {
             Answer::Failed(error) => session.client.fail_late(&error, out),
             Answer::Again => {
                 session.blocked_place = Some(self.place);
+                if self.followed_ask {
+                    session.begin_asking();
+                }
                 session.unfinished_is_muted = self.muted;
                 session.unfinished.push_front(Unfinished::Request(self.waiter.request.clone()));
             }
@@ -135,7 +140,7 @@ impl Server {
         let is_stranded = |waiter: &Waiter| {
             let is_served = match duty.role {
                 Role::Master => routes.is_here(waiter.slot) && !duty.gate.is_stalled(),
-                _ => routes.is_in_my_shard(waiter.slot),
+                _ => routes.is_in_my_shard(waiter.slot) && !routes.is_divided(waiter.slot),
             };
             !is_served || !Arc::ptr_eq(&waiter.gate, &duty.gate)
         };

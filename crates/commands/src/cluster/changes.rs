@@ -3,16 +3,17 @@
 use std::net::{IpAddr, SocketAddr};
 use std::ops::RangeInclusive;
 
+use mortise_gossip::Health;
 use mortise_resp::{Args, Value, parse_integer};
 use mortise_slot_map::{BUS_PORT_OFFSET, NodeId, Refusal, SLOT_COUNT, SlotSet, is_host_name};
 
 use super::slot_keys::slot_number;
-use super::{Failure, LocalMap, Request, stale_keys};
+use super::{Failure, LocalMap, Request, open, stale_keys};
 use crate::args::{integer, keyword};
 use crate::call::NodeCall;
 use crate::error::Outcome;
 use crate::replication::FailoverMode;
-use crate::{Error, Role};
+use crate::{Error, Role, Server};
 
 /// Slots in the order in which a command named them, which decides the error that it gets.
 struct Named(Vec<RangeInclusive<u16>>);
@@ -56,13 +57,16 @@ pub fn slot_range(start: &[u8], end: &[u8]) -> Result<RangeInclusive<u16>, Error
     }
 }
 
-fn slot(word: &[u8]) -> Result<u16, Error> {
+pub fn slot(word: &[u8]) -> Result<u16, Error> {
     parse_integer(word)
         .and_then(slot_number)
         .ok_or(Error::fixed("ERR Invalid or out of range slot"))
 }
 
 pub fn add_slots(call: &mut NodeCall, args: Args) -> Outcome {
+    if args.len() == 3 && open::reclaim(call, slot(&args[2])?) {
+        return Ok(());
+    }
     add(call, Named::singly(args)?)
 }
 
@@ -71,6 +75,9 @@ pub fn add_slot_ranges(call: &mut NodeCall, args: Args) -> Outcome {
 }
 
 pub fn remove_slots(call: &mut NodeCall, args: Args) -> Outcome {
+    if args.len() == 3 && open::disown(call, slot(&args[2])?) {
+        return Ok(());
+    }
     remove(call, Named::singly(args)?)
 }
 
@@ -92,19 +99,25 @@ pub fn remove_all_slots(call: &mut NodeCall, _: Args) -> Outcome {
 
 fn add(call: &mut NodeCall, named: Named) -> Outcome {
     let server = call.server.clone();
-    call.defer(async move {
-        loop {
-            let map = on_master(server.cluster.catch_up().await?)?;
-            let assigned = map.topology.assigned();
-            let slots = named.check(|slot| assigned.contains(slot).then_some("is already busy"))?;
-            stale_keys::clear(&server, &slots.without(&map.topology.current_slots(map.me))).await?;
-            match server.cluster.submit(Request::AddSlots { slots, seen: map.topology }).await {
-                Err(Failure::Refused(Refusal::Stale)) => {}
-                added => return Ok(added.map(|()| Value::ok())?),
-            }
-        }
-    });
+    call.defer(async move { take(&server, named).await.map(|()| Value::ok()) });
     Ok(())
+}
+
+pub async fn add_one(server: &Server, slot: u16) -> Outcome {
+    take(server, Named(vec![slot..=slot])).await
+}
+
+async fn take(server: &Server, named: Named) -> Outcome {
+    loop {
+        let map = on_master(server.cluster.catch_up().await?)?;
+        let assigned = map.topology.assigned();
+        let slots = named.check(|slot| assigned.contains(slot).then_some("is already busy"))?;
+        stale_keys::clear(server, &slots.without(&map.topology.current_slots(map.me))).await?;
+        match server.cluster.submit(Request::AddSlots { slots, seen: map.topology }).await {
+            Err(Failure::Refused(Refusal::Stale)) => {}
+            added => return Ok(added?),
+        }
+    }
 }
 
 /// Only the owner can give a slot up, because it must stop serving before another node may start.
@@ -170,6 +183,13 @@ pub fn forget(call: &mut NodeCall, args: Args) -> Outcome {
     }
     if map.topology.shard_of(map.me).is_some_and(|shard| shard.master == node) {
         return Err(Error::fixed("ERR Can't forget my master!"));
+    }
+    // Tools take a master without slots for an empty one, though keys may have moved to it.
+    if let Some((slot, _)) = map.topology.open_slots_of(node).next()
+        && map.topology.is_master(node)
+        && call.server.cluster.view().health(node) != Health::Failed
+    {
+        return Err(Failure::Refused(Refusal::SlotOpen(slot)).into());
     }
     submit(call, Request::Forget(node))
 }

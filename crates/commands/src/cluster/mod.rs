@@ -3,6 +3,7 @@
 mod changes;
 mod control;
 pub(crate) mod farewell;
+pub mod open;
 mod reports;
 mod slot_keys;
 mod stale_keys;
@@ -21,7 +22,7 @@ use crate::moving::commands as moves;
 
 pub const COMMANDS: &[Command] = &[
     Command::container("cluster", SUBCOMMANDS).docs("", "Shows and changes the cluster."),
-    Command::node("asking", 1, accept)
+    Command::node("asking", 1, asking)
         .categories(Categories::CONNECTION)
         .flags(&[Flags::FAST])
         .docs("", "Says that the next command follows an ASK redirect."),
@@ -40,6 +41,9 @@ const SUBCOMMANDS: &[Command] = &[
         .docs("slot ...", "Gives unassigned slots to this node."),
     change("cluster|addslotsrange", -4, changes::add_slot_ranges)
         .docs("<start end> ...", "Gives ranges of unassigned slots to this node."),
+    change("cluster|bumpepoch", 2, open::bump_epoch)
+        .tips(&[Tip::Nondeterministic])
+        .docs("", "Returns the shard's epoch, which never needs raising."),
     change("cluster|cancelslotmigrations", 2, moves::cancel)
         .docs("", "Rolls back the slot moves that this node takes part in."),
     Command::node("cluster|countkeysinslot", 3, slot_keys::count)
@@ -76,6 +80,18 @@ const SUBCOMMANDS: &[Command] = &[
     report("cluster|myid", reports::my_id).tips(&[]).docs("", "Returns this node's id."),
     report("cluster|myshardid", reports::my_shard_id).docs("", "Returns this node's shard id."),
     report("cluster|nodes", reports::nodes).docs("", "Describes each node on a line of text."),
+    change("cluster|receive", -7, open::receive)
+        .flags(&[
+            Flags::WRITE,
+            Flags::DENYOOM,
+            Flags::NOSCRIPT,
+            Flags::NO_MULTI,
+            Flags::SKIP_MONITOR,
+        ])
+        .docs(
+            "ticket <NEW | REPLACE> <key-name expiry payload> ...",
+            "Takes the keys that MIGRATE sends within a cluster.",
+        ),
     change("cluster|recover", 2, changes::recover)
         .docs("", "Founds Raft anew after the permanent loss of most of its voters."),
     list_replicas("cluster|replicas"),
@@ -88,6 +104,10 @@ const SUBCOMMANDS: &[Command] = &[
         .docs("", "Does nothing: every change is on disk before its reply."),
     change("cluster|set-config-epoch", 3, changes::set_config_epoch)
         .docs("epoch", "Sets the first epoch of a lone node's shard."),
+    change("cluster|setslot", -4, open::set_slot).docs(
+        "slot <IMPORTING node-id | MIGRATING node-id | NODE node-id | STABLE>",
+        "Opens a slot for MIGRATE, or closes it.",
+    ),
     report("cluster|shards", reports::shards).docs("", "Lists each shard's slots and nodes."),
     list_replicas("cluster|slaves"),
     report("cluster|slots", reports::slots).docs("", "Lists each range of slots with its nodes."),
@@ -125,7 +145,11 @@ fn read_write(call: &mut NodeCall, args: Args) -> Outcome {
     accept(call, args)
 }
 
-/// `ASKING` only affects slots being imported, and no slot ever is.
+fn asking(call: &mut NodeCall, args: Args) -> Outcome {
+    call.session.begin_asking();
+    accept(call, args)
+}
+
 fn accept(call: &mut NodeCall, _: Args) -> Outcome {
     call.out.ok();
     Ok(())

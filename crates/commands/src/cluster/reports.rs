@@ -114,12 +114,15 @@ fn node_line(view: &ClusterView, id: NodeId, node: &Node, is_tls: bool) -> Strin
     let (role, followed) = master.map_or(("master", "-".into()), |id| ("slave", id.to_string()));
     let ranges =
         shard.filter(|_| master.is_none()).into_iter().flat_map(|shard| shard.slots.ranges());
-    let slots: String = ranges
+    let mut slots: String = ranges
         .map(|range| match range.into_inner() {
             (first, last) if first == last => format!(" {first}"),
             (first, last) => format!(" {first}-{last}"),
         })
         .collect();
+    if id == view.map.me && master.is_none() {
+        slots.extend(open_slots(&view.map.topology, id, node.shard));
+    }
     format!(
         "{id} {}:{}@{bus_port}{name} {myself}{role}{health} {followed} {} {} {} {link}{slots}",
         client.ip,
@@ -128,6 +131,13 @@ fn node_line(view: &ClusterView, id: NodeId, node: &Node, is_tls: bool) -> Strin
         status.pong_received_ms,
         shard.map_or(0, |shard| shard.epoch),
     )
+}
+
+fn open_slots(map: &Topology, me: NodeId, own: ShardId) -> impl Iterator<Item = String> {
+    map.open_slots_of(me).filter_map(move |(slot, open)| {
+        let peer = map.shards().get(&open.peer_of(own)?)?.master;
+        Some(format!(" [{slot}-{}-{peer}]", if open.source == own { '>' } else { '<' }))
+    })
 }
 
 /// A failed master stays listed: some clients reject a map with holes. Clients send reads to the

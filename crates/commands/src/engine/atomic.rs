@@ -12,6 +12,7 @@ use foldhash::HashSet;
 use mortise_resp::{Args, Replies};
 use mortise_store::{Activity, ExpiryMode, Now, SlotGuard};
 
+use super::divided::Divided;
 use super::keyless;
 use super::locks::{Locks, Retry};
 use super::plan::first_key;
@@ -28,6 +29,9 @@ use crate::{Admission, Duty, Error, Role, Server, Session};
 
 /// Once a request has this much to log, its further writes fail.
 const MAX_EFFECT_BYTES: usize = 1 << 30;
+
+pub(super) const NOT_LOCAL: Error =
+    Error::fixed("ERR Script attempted to access a non local key in a cluster node");
 
 /// What a request needs before its first command.
 #[derive(Clone, Copy, Default)]
@@ -58,6 +62,7 @@ pub struct Atomic<'a> {
     must_span: bool,
     /// The slots whose routes have been checked since they were locked.
     cleared: (Option<u16>, Option<HashSet<u16>>),
+    pub(super) divided: Option<Box<Divided>>,
     /// How many of its commands have logged something.
     logging_commands: usize,
     /// It has written something other than a fence.
@@ -89,6 +94,7 @@ impl<'a> Atomic<'a> {
             term: None,
             must_span,
             cleared: (None, None),
+            divided: None,
             logging_commands: 0,
             has_written: false,
             abort: None,
@@ -183,19 +189,22 @@ impl<'a> Atomic<'a> {
         if term.is_serving && routes.is_here(slot) {
             return Ok(());
         }
+        if term.is_serving
+            && let Some(outcome) = self.enter_divided(slot, &routes)
+        {
+            return outcome;
+        }
         match routing::route(
             slot,
             self.session.readonly && !writes,
             &routes,
-            &term.duty,
+            &self.term().duty,
             &self.session.client,
         ) {
             Routing::Read => Ok(()),
             Routing::Hold if self.locks.may_retry => Err(self.locks.give_up(Retry::AfterFailover)),
             Routing::Refuse(error) if self.script.is_none() => Err(error),
-            _ => Err(Error::fixed(
-                "ERR Script attempted to access a non local key in a cluster node",
-            )),
+            _ => Err(NOT_LOCAL),
         }
     }
 
@@ -300,6 +309,9 @@ impl<'a> Atomic<'a> {
         }
         self.clear_route(number, writes)?;
         self.script.as_mut().map_or(Ok(()), |script| script.reach(number))?;
+        if self.is_divided() {
+            self.claim_for(number, command, args)?;
+        }
         let slot = self.locks.held(number);
         self.scope.listen();
         let outcome = self.scope.call(slot, None, handler, args, out);
@@ -375,11 +387,16 @@ impl<'a> Atomic<'a> {
         if let Some((gate, offset)) = self.session.dependency() {
             self.scope.release(gate, offset);
         }
-        Finished { retry: self.locks.retry, was_long: self.locks.job().is_some() }
+        Finished {
+            retry: self.locks.retry,
+            was_long: self.locks.job().is_some(),
+            divided: self.divided,
+        }
     }
 }
 
 pub(super) struct Finished {
     pub retry: Option<Retry>,
     pub was_long: bool,
+    pub divided: Option<Box<Divided>>,
 }

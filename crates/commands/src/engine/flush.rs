@@ -28,6 +28,7 @@ impl NodeCall<'_, '_> {
         };
         let mut flushed = Flushed::default();
         self.locks.all_held().for_each(|slot| scope.flush(slot, &mut flushed));
+        self.server.transfers.revoke_tickets();
         self.effects.log(&[b"FLUSHALL"]);
         self.server.moves.flushes.fetch_add(1, SeqCst);
         self.effects.outbox.note_flush();

@@ -19,6 +19,8 @@ pub enum Retry {
     Later,
     /// When the failover is over, unless that takes too long.
     AfterFailover,
+    /// After the pause that a divided slot has asked for.
+    AfterPause,
     /// Once the replies of the term that has ended are dealt with.
     InNewTerm,
 }

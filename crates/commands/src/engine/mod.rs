@@ -2,6 +2,7 @@
 
 mod adoption;
 mod atomic;
+mod divided;
 mod executor;
 mod expirer;
 mod flush;
@@ -25,11 +26,11 @@ mod tests;
 pub(crate) use atomic::{Atomic, Needs};
 pub use executor::{Executor, Progress, Status};
 pub use expirer::Expirer;
-pub(crate) use locks::Locks;
+pub(crate) use locks::{Locks, Retry};
 pub use lookahead::Lookahead;
 pub(crate) use plan::{SlotStep, first_key};
 pub use replay::{NOTE_COMMAND, ReplayError, Replayed, Replayer};
-pub(crate) use routing::{Routing, redirection, route};
+pub(crate) use routing::{Routing, redirect, redirection, route};
 pub(crate) use scope::Scope;
 pub(crate) use script_run::ScriptRules;
 

@@ -16,6 +16,7 @@ use super::plan::{Restriction, SlotStep, Step};
 use super::scope::Scope;
 use super::window::Window;
 use crate::call::SlotCall;
+use crate::cluster::open::MEMO_NOTE;
 use crate::error::Outcome;
 use crate::journal::Effects;
 use crate::{Error, Gate, Limits, Server, moving};
@@ -146,6 +147,13 @@ impl Replayer {
                     }
                 }
                 _ if pass.adoption.is_some() => return Err(Error::fixed("it is not for one slot")),
+                _ if (args.get(0), args.get(1)) == (Some(NOTE_COMMAND), Some(MEMO_NOTE)) => {
+                    // Of several that share a stream, one keeps the memos.
+                    if self.slots.start == 0 {
+                        let applied = args.get(2).and_then(|memo| pass.keyspace.memos.apply(memo));
+                        applied.ok_or(Error::fixed("it is not a memo"))?;
+                    }
+                }
                 _ if args.get(0) == Some(NOTE_COMMAND) => {
                     pass.replayed.note = args.from(1).last().map(Vec::from)
                 }

@@ -18,10 +18,15 @@ pub const CLUSTER_DOWN: Error = Error::fixed("CLUSTERDOWN The cluster is down");
 
 /// The error for a slot of another shard, for a request that does not wait.
 pub fn redirection(slot: u16, routes: &Routes, client: &Client) -> Error {
-    match routes.route(slot) {
+    redirect("MOVED", slot, routes.route(slot), routes, client)
+}
+
+/// A `MOVED` or an `ASK` along `route`, if it leads anywhere.
+pub fn redirect(kind: &str, slot: u16, route: &Route, routes: &Routes, client: &Client) -> Error {
+    match route {
         Route::Unassigned => Error::fixed("CLUSTERDOWN Hash slot not served"),
         Route::Moved(endpoint) => {
-            Error::new(format!("MOVED {slot} {}", routes.for_client(endpoint, client.is_tls())))
+            Error::new(format!("{kind} {slot} {}", routes.for_client(endpoint, client.is_tls())))
         }
         Route::Here | Route::Down => CLUSTER_DOWN,
     }
@@ -39,7 +44,7 @@ pub fn route(
     match (routes.route(slot), duty.role) {
         (Route::Unassigned, _) => Routing::Refuse(redirection(slot, routes, client)),
         (Route::Moved(_) | Route::Down, Role::Replica { readable: true })
-            if may_read_replica && routes.is_in_my_shard(slot) =>
+            if may_read_replica && routes.is_in_my_shard(slot) && !routes.is_divided(slot) =>
         {
             Routing::Read
         }
@@ -49,6 +54,13 @@ pub fn route(
         {
             let is_write = !may_read_replica && client.profile.lock().readonly;
             if is_write { Routing::Refuse(READ_ONLY) } else { Routing::Hold }
+        }
+        // The source of an open slot would only send it back.
+        (_, role)
+            if routes.opening(slot).is_some()
+                && (role != Role::Master || duty.gate.is_stalled()) =>
+        {
+            Routing::Hold
         }
         (Route::Moved(_), _) => Routing::Refuse(redirection(slot, routes, client)),
         (Route::Here | Route::Down, _) => Routing::Hold,

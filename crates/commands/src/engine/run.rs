@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use mortise_resp::{Batch, Replies};
 use mortise_slot_map::Routes;
-use mortise_store::{Activity, Now};
+use mortise_store::{Activity, Now, SlotGuard};
 
 use super::atomic::Atomic;
 use super::locks::Retry;
@@ -17,6 +17,7 @@ use super::window::{Member, Window};
 use super::{BATCH_REQUESTS, Progress, Status};
 use crate::block::Unserved;
 use crate::cluster::farewell;
+use crate::cluster::open::{Detour, Division, Pause};
 use crate::command::{Command, Flags, NodeHandler};
 use crate::error::Outcome;
 use crate::journal::Effects;
@@ -282,8 +283,15 @@ impl<'a> Run<'a> {
                 }
             }
             let clearance = match &admission {
-                _ if !(is_serving && routes.is_here(step.slot)) => {
-                    self.clear_elsewhere(step.slot, writes, &routes, &duty)
+                _ if !(is_serving && routes.is_here(step.slot))
+                    && let stop @ (None | Some(Err(_))) = self.clear_elsewhere(
+                        step,
+                        &mut window.guards[guard],
+                        (&routes, &duty),
+                        is_serving,
+                    ) =>
+                {
+                    stop
                 }
                 _ if LIMITED && is_full => Some(Err(Error::OUT_OF_MEMORY)),
                 Admission::Backlogged if writes => self.wait(),
@@ -336,22 +344,32 @@ impl<'a> Run<'a> {
             .release(&duty.gate, self.session.depends_on);
     }
 
-    /// Whether a request may run though this node is not serving its slot; `None` if it must wait.
+    /// Whether a request may run though this node is not serving all of its slot; `None` if it must wait.
     #[cold]
     fn clear_elsewhere(
         &mut self,
-        slot: u16,
-        writes: bool,
-        routes: &Routes,
-        duty: &Duty,
+        step: &SlotStep,
+        slot: &mut SlotGuard,
+        (routes, duty): (&Routes, &Duty),
+        is_serving: bool,
     ) -> Option<Outcome> {
-        match routing::route(
-            slot,
-            self.session.readonly && !writes,
-            routes,
-            duty,
-            &self.session.client,
-        ) {
+        let is_asking = self.session.is_asking() || step.flags.contains(Flags::ASKING);
+        if is_serving
+            && let Some(division) = Division::of(self.server, step.slot, routes, is_asking)
+        {
+            let args = self.batch.args(self.done, self.input);
+            return match division.place_command(self.server, self.session, slot, step.command, args)
+            {
+                Ok(()) => Some(Ok(())),
+                Err(Detour::Redirect(error)) => Some(Err(error)),
+                Err(Detour::Pause(pause)) => self.pause(pause),
+            };
+        }
+        if is_serving && let Some(pause) = Pause::for_news(step.slot, routes, self.session) {
+            return self.pause(pause);
+        }
+        let may_read_replica = self.session.readonly && !step.flags.contains(Flags::WRITE);
+        match routing::route(step.slot, may_read_replica, routes, duty, &self.session.client) {
             Routing::Read => Some(Ok(())),
             Routing::Hold => self.hold(),
             Routing::Refuse(error) => Some(Err(error)),
@@ -368,12 +386,22 @@ impl<'a> Run<'a> {
 
     /// Waits for a failover, unless this connection has done so for long enough.
     fn hold(&mut self) -> Option<Outcome> {
-        let since = *self.session.held_since_ms.get_or_insert(self.now_ms);
-        if self.now_ms.abs_diff(since) >= self.server.limits.hold_ms() {
-            self.gave_up = true;
-            return Some(Err(routing::CLUSTER_DOWN));
+        let most_ms = self.server.limits.hold_ms();
+        self.pause(Pause { most_ms, error: routing::CLUSTER_DOWN, until: None })
+    }
+
+    fn pause(&mut self, Pause { most_ms, error, until }: Pause) -> Option<Outcome> {
+        // The requests before this one have run, so the time that they waited is not its own.
+        if self.done > 0 && !self.gave_up {
+            self.session.held_since_ms = None;
         }
-        self.wait()
+        let since = *self.session.held_since_ms.get_or_insert(self.now_ms);
+        if self.now_ms.abs_diff(since) >= most_ms {
+            self.gave_up = true;
+            return Some(Err(error));
+        }
+        self.status = Status::Waiting(until.unwrap_or_else(|| self.server.journal.next_change()));
+        None
     }
 
     #[cold]
@@ -405,6 +433,7 @@ impl<'a> Run<'a> {
                 }
                 Some(Retry::Later) => self.wait(),
                 Some(Retry::AfterFailover) => self.hold(),
+                Some(Retry::AfterPause) => self.pause(finished.divided?.pause?),
                 Some(Retry::InNewTerm) => None,
             };
         }

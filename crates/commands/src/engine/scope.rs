@@ -98,8 +98,11 @@ impl Scope<'_> {
                 };
                 ticket = waiter.ticket;
                 // One that blocked in another term, say before the node became a replica, is rerouted.
+                // So is one in a divided slot, where its keys may not be this node's to change.
+                let routes = self.server.routes.load();
                 let may_run = Arc::ptr_eq(&waiter.gate, &self.server.duty.load().gate)
-                    && self.server.routes.load().is_in_my_shard(number);
+                    && routes.is_in_my_shard(number)
+                    && !routes.is_divided(number);
                 if may_run && (kind == Some(waiter.kind) || waiter.wakes_on_removal) {
                     self.retry(slot, waiter);
                 }

@@ -60,10 +60,10 @@ impl Atomic<'_> {
     #[inline]
     pub fn begin_script<'w>(
         &mut self,
-        mut keys: impl Iterator<Item = &'w [u8]>,
+        declared: impl Iterator<Item = &'w [u8]> + Clone,
         rules: ScriptRules,
     ) -> Outcome {
-        let keyspace = &self.server.keyspace;
+        let (keyspace, mut keys) = (&self.server.keyspace, declared.clone());
         let slot = keys.next().map(|key| keyspace.slot_of(key));
         if keys.any(|other| Some(keyspace.slot_of(other)) != slot) {
             return Err(Error::CROSS_SLOT);
@@ -79,6 +79,9 @@ impl Atomic<'_> {
             writes: rules.writes,
             may_write: !rules.is_read_only,
         })?;
+        if self.is_divided() {
+            self.claim(&declared.collect::<Vec<_>>())?;
+        }
         let (is_node_wide, writes_before) = (slot.is_none(), self.scope.activity.writes);
         let (calls, started, stop) = (0, None, None);
         self.script =

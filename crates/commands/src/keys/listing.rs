@@ -40,7 +40,7 @@ impl<'a> Search<'a> {
         let mut next = server.keyspace.skip_empty_slots(start).filter(in_range);
         while let Some(cursor) = next.filter(|_| budget > 0) {
             let step = call.locks.visit(cursor.slot(), |slot| {
-                server.routes.load().is_in_my_shard(cursor.slot()).then(|| {
+                server.routes.load().lists_keys_of(cursor.slot()).then(|| {
                     slot.scan(cursor, budget.min(STEP_KEYS), |entry| {
                         budget = budget.saturating_sub(1);
                         if now.shows(entry) {
@@ -97,7 +97,7 @@ pub fn random_key(call: &mut NodeCall, _: Args) -> Outcome {
         let number = server.keyspace.random_slot(&mut rng).filter(|_| search.lens.is_empty());
         let Some(number) = number else { break };
         call.locks.visit(number, |slot| {
-            if server.routes.load().is_in_my_shard(number)
+            if server.routes.load().lists_keys_of(number)
                 && let Some(entry) = slot.random_entry(&mut rng)
                 && now.shows(entry)
             {

@@ -12,6 +12,7 @@ pub use expiry::{clear_expiry, expire_at, expire_now};
 pub use naming::delete;
 
 use crate::args::TimeForm::{Milliseconds, Seconds, UnixMilliseconds, UnixSeconds};
+use crate::cluster::open;
 use crate::command::{Access, Categories, Command, Flags, KeySpec, SlotHandler, Tip};
 
 const fn expiry_writer(name: &'static str, arity: i32, handler: SlotHandler) -> Command {
@@ -36,6 +37,14 @@ const fn object(name: &'static str, handler: SlotHandler) -> Command {
         .flags(&[Flags::READONLY])
         .keys(&const { [KeySpec::at(2).to(Access::INSPECT)] })
         .tips(&[Tip::Nondeterministic])
+}
+
+const fn restore(name: &'static str, summary: &'static str) -> Command {
+    Command::slot(name, -4, payload::restore)
+        .flags(&[Flags::WRITE, Flags::DENYOOM, Flags::ALONE])
+        .categories(Categories::DANGEROUS)
+        .keys(&const { [KeySpec::at(1).to(Access::OVERWRITE)] })
+        .docs("key ttl payload [REPLACE] [ABSTTL] [IDLETIME seconds] [FREQ frequency]", summary)
 }
 
 pub const COMMANDS: &[Command] = &[
@@ -68,13 +77,16 @@ pub const COMMANDS: &[Command] = &[
         .keys(&[KeySpec::at(1).to(Access::READ)])
         .tips(&[Tip::Nondeterministic])
         .docs("key", "Returns a value in the form that RESTORE takes."),
-    Command::slot("restore", -4, payload::restore)
-        .flags(&[Flags::WRITE, Flags::DENYOOM, Flags::ALONE])
+    restore("restore", "Creates a key from what DUMP returned here, in Redis or in Valkey."),
+    restore("restore-asking", "Does what ASKING and RESTORE do.").flags(&[Flags::ASKING]),
+    Command::node("migrate", -6, open::migrate)
+        .flags(&[Flags::WRITE])
         .categories(Categories::DANGEROUS)
-        .keys(&[KeySpec::at(1).to(Access::OVERWRITE)])
+        .keys(&[KeySpec::found_by(open::key_positions).to(Access::TAKE)])
+        .tips(&[Tip::Nondeterministic])
         .docs(
-            "key ttl payload [REPLACE] [ABSTTL] [IDLETIME seconds] [FREQ frequency]",
-            "Creates a key from what DUMP returned here, in Redis or in Valkey.",
+            "host port key database timeout [COPY] [REPLACE] [AUTH password | AUTH2 username password] [KEYS key ...]",
+            "Moves keys to another server.",
         ),
     expiry_writer("expire", -3, |call, args| expiry::set(call, args, "expire", Seconds))
         .docs("key seconds [NX | XX | GT | LT]", "Makes a key expire after some seconds."),

@@ -12,6 +12,7 @@ use mortise_slot_map::key_slot;
 
 use super::hub::{Name, Topic};
 use super::{Condition, Hub, Push};
+use crate::cluster::open::Passage;
 use crate::command::{Command, Flags};
 use crate::error::Outcome;
 use crate::replication::Following;
@@ -39,6 +40,8 @@ pub(crate) struct Listener {
     held: Vec<(Range<usize>, Condition)>,
     /// It may be about to listen to the stream of writes.
     pub following: Option<Box<Following>>,
+    /// It may be following an `ASK`.
+    pub passage: Passage,
 }
 
 impl Listener {
@@ -99,13 +102,17 @@ impl Session {
 
     /// Call after each request that ran while it was attended.
     pub(crate) fn finish_attended(&mut self, command: Option<&Command>) {
-        let Listener { names, is_listening, tracking, .. } = &mut *self.listener;
+        let Listener { names, is_listening, tracking, passage, .. } = &mut *self.listener;
         let is_about_client = command.is_some_and(|command| command.name.starts_with("client|"));
         if let Some(tracking) = tracking {
             tracking.has_exception &= is_about_client || self.transaction.is_some();
         }
-        self.is_attended =
-            tracking.is_some() || *is_listening || names.iter().any(|names| !names.is_empty());
+        passage.is_asking &=
+            self.transaction.is_some() || command.is_some_and(|command| command.name == "asking");
+        self.is_attended = passage.is_asking
+            || tracking.is_some()
+            || *is_listening
+            || names.iter().any(|names| !names.is_empty());
     }
 
     /// Each name that it listens to, and whether that is a pattern.

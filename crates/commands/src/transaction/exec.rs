@@ -32,6 +32,12 @@ pub fn exec(atomic: &mut Atomic, _: Args, out: &mut Replies) -> Outcome {
     if lacks_memory {
         return Err(super::queue::discarded_for(&Error::OUT_OF_MEMORY));
     }
+    if atomic.is_divided() {
+        let transaction = atomic.session.transaction.take().expect("it was there above");
+        let claimed = atomic.claim(&transaction.keys());
+        atomic.session.transaction = Some(transaction);
+        claimed?;
+    }
     if needs_all_slots {
         atomic.lock_all()?;
     }

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use mortise_resp::{Args, OwnedRequest};
 
+use crate::cluster::open::Division;
 use crate::command::{Command, Flags, Handler};
 use crate::engine::{Needs, Routing, first_key, route};
 use crate::error::Outcome;
@@ -43,6 +44,7 @@ pub fn queue(
     if args.get(0).is_none_or(is_exec) {
         return Ok(Queued::No);
     }
+    let is_asking = session.is_asking();
     let transaction = session.transaction.as_mut().expect("the caller has checked");
     let outcome = table::resolve(args).and_then(|command| {
         // What the handler made of a call without keys, it says again when the transaction runs.
@@ -56,7 +58,9 @@ pub fn queue(
             first_key(command, args, &server.keyspace)?.map(|key| server.keyspace.slot_of(key));
         let may_read_replica = session.readonly && !command.flags.contains(Flags::WRITE);
         transaction.admits(command)?;
-        slot.map_or(Ok(()), |slot| check_route(server, &session.client, slot, may_read_replica))?;
+        // A request that follows an `ASK` is routed by `EXEC` alone.
+        slot.filter(|_| !is_asking)
+            .map_or(Ok(()), |slot| check_route(server, &session.client, slot, may_read_replica))?;
         // Whatever is queued takes memory.
         if is_out_of_memory {
             return Err(Error::OUT_OF_MEMORY);
@@ -90,7 +94,9 @@ fn is_exec(name: &[u8]) -> bool {
 /// Redirects a client as early as it can. `EXEC` checks again, under the slot's lock.
 fn check_route(server: &Server, client: &Client, slot: u16, may_read_replica: bool) -> Outcome {
     let (routes, duty) = (server.routes.load(), server.duty.load());
-    if duty.role == Role::Master && routes.is_here(slot) {
+    if duty.role == Role::Master
+        && (routes.is_here(slot) || Division::of(server, slot, &routes, false).is_some())
+    {
         return Ok(());
     }
     match route(slot, may_read_replica, &routes, &duty, client) {
@@ -100,6 +106,13 @@ fn check_route(server: &Server, client: &Client, slot: u16, may_read_replica: bo
 }
 
 impl Transaction {
+    /// The keys that its commands and scripts name.
+    pub(super) fn keys(&self) -> Vec<&[u8]> {
+        let on_keys =
+            self.commands.iter().filter(|(it, _)| !matches!(it.handler, Handler::Node(_)));
+        on_keys.flat_map(|(command, request)| command.keys_of(request.args())).collect()
+    }
+
     /// Whether a command that is no write would send something to other nodes.
     pub(crate) fn publishes(&self) -> bool {
         self.commands.iter().any(|(command, _)| command.flags.contains(Flags::MAY_REPLICATE))

@@ -47,6 +47,9 @@ pub fn watch(atomic: &mut Atomic, args: Args, out: &mut Replies) -> Outcome {
         return Err(Error::CROSS_SLOT);
     }
     atomic.enter(Needs { slot: Some(slot), ..Needs::default() })?;
+    if atomic.is_divided() {
+        atomic.claim(&args.from(1).collect::<Vec<_>>())?;
+    }
     let mut watch = atomic.session.watch.take().unwrap_or_else(|| {
         Box::new(Watch {
             observers: atomic.server.observers.clone(),
@@ -82,9 +85,10 @@ pub fn is_current(atomic: &mut Atomic) -> Result<bool, Error> {
     let Some(watch) = atomic.session.watch.take() else { return Ok(true) };
     let locked = watch.keys.iter().try_for_each(|(_, key)| atomic.with_key(key, |_| ()));
     let routes = atomic.server.routes.load();
-    let is_current = !watch.has_changed.load(SeqCst)
+    let is_current = locked.is_ok()
+        && !watch.has_changed.load(SeqCst)
         && Arc::ptr_eq(&watch.gate, &atomic.server.duty.load().gate)
-        && watch.keys.iter().all(|&(slot, _)| routes.is_in_my_shard(slot));
+        && watch.keys.iter().all(|(slot, key)| atomic.can_watch(*slot, key, &routes));
     atomic.session.watch = Some(watch);
     locked.map(|()| is_current)
 }

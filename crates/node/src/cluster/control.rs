@@ -23,7 +23,7 @@ use super::session::Session;
 use super::stored::Stored;
 use super::users::Enforcer;
 use super::world::{Connection, World};
-use super::{admin, libraries, meeting, server};
+use super::{admin, libraries, meeting, server, transfers};
 use crate::config::Seed;
 
 /// Any more are hung up on, and call again.
@@ -69,6 +69,8 @@ pub struct Control {
     pub publishers: Handover<(NodeId, Connection)>,
     /// Connections on their way to slot moves.
     pub offers: Handover<Offer>,
+    /// Inquiries about open slots, on their way to a thread that may lock them.
+    pub inquiries: Handover<transfers::Asked>,
     pub library_asks: libraries::Inbox,
     tasks: Mutex<JoinSet<()>>,
 }
@@ -120,6 +122,7 @@ impl Control {
             former_map: Mutex::default(),
             gathering: Mutex::default(),
             gathering_changed: Notify::new(),
+            inquiries: Handover::new(transfers::INQUIRIES_AT_ONCE),
             library_asks: libraries::Inbox::default(),
             tasks: Mutex::default(),
         });

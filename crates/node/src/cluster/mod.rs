@@ -28,6 +28,7 @@ mod server;
 mod session;
 mod single_shard;
 mod stored;
+mod transfers;
 mod upkeep;
 mod users;
 pub mod wire;

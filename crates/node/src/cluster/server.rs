@@ -135,6 +135,7 @@ async fn answer_letter(
         Body::Map(map) => {
             session.adopt(map).await.map_or(Response::Busy, |()| Response::Map(session.map()))
         }
+        Body::Inquiry(inquiry) => control.answer_inquiry(inquiry).await,
         Body::FetchMap => Response::Map(session.map()),
         Body::Ask(Question::Propose(Change::Join { .. }))
             if control.settings.bootstrap && session.map().is_lone() =>

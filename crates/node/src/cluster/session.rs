@@ -183,9 +183,10 @@ impl Session {
         let routes = stored.map.routes(self.seat.node, &stored.withheld(), has_failed);
         let routes = routes.pausing(&self.paused_slots(&stored.map));
         // An equal table would only cost the I/O threads their cached copy.
-        if routes != **self.settings.routes.load() {
-            self.settings.routes.store(Arc::new(routes));
-        }
+        self.settings.routes.rcu(|old| match routes.guarding(old.guarded().clone()) {
+            new if new == **old => old.clone(),
+            new => Arc::new(new),
+        });
         self.settings.map_changes.send_replace(());
     }
 }

@@ -65,6 +65,8 @@ pub enum Body {
     },
     /// News that should not wait for gossip. The answer is the receiver's map once it has stored it.
     Map(Arc<Topology>),
+    /// From one master to another, about an open slot.
+    Inquiry(mortise_slot_map::Inquiry),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -123,6 +125,7 @@ pub enum Response {
         map: Arc<Topology>,
         moved: Vec<Contact>,
     },
+    Finding(mortise_slot_map::Finding),
 }
 
 pub fn encode(message: &impl Serialize) -> Vec<u8> {

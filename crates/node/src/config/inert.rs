@@ -43,6 +43,7 @@ inert! {
     "zset-max-listpack-entries" | "zset-max-ziplist-entries" = "128", COUNT;
     "zset-max-listpack-value" | "zset-max-ziplist-value" = "64", BYTES;
     "stream-node-max-bytes" = "4096", BYTES;
+    "cluster-databases" = "1", Integer(1..=1);
     "aof-use-rdb-preamble" = "yes", YesNo;
     "rdb-key-save-delay" = "0", SIGNED;
     "sanitize-dump-payload" = "no", OneOf(&[("no", 0), ("yes", 1), ("clients", 2)]);

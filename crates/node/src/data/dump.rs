@@ -154,6 +154,7 @@ pub struct Dump<'a> {
     has_field_expiries: bool,
     large_slots: Vec<String>,
     pub libraries: Catalog,
+    slot_memos: Vec<Vec<u8>>,
     snapshot: Snapshot<'a>,
     preserved: Arc<Preserved>,
     walked: Encoded,
@@ -199,6 +200,7 @@ impl Dataset {
                 None => self.lineage.lock().through(offset),
             },
             key_counts: KeyCounts { total, expiring: self.keyspace.volatile_count().min(total) },
+            slot_memos: self.keyspace.memos.encode(),
             has_field_expiries: self.keyspace.has_field_expiries(),
             snapshot: all.begin_snapshot(preserved.clone()).expect("snapshots take turns"),
             preserved,
@@ -228,6 +230,7 @@ impl Dump<'_> {
             has_field_expiries: self.has_field_expiries,
             is_for_valkey: self.walked.form.is_for_valkey,
             libraries: self.libraries.codes().map(Vec::from).collect(),
+            slot_memos: self.slot_memos.clone(),
             library_notes: self.libraries.revisions().map(|revision| revision.note()).collect(),
             ..Header::default()
         };

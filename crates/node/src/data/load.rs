@@ -32,6 +32,8 @@ pub enum LoadError {
     Replay { offset: u64, cause: ReplayError },
     #[error("the stored replication ids are not valid")]
     Lineage,
+    #[error("a stored memo of an open slot is not valid")]
+    Memo,
     #[error("a stored function library is not valid: {0:?}")]
     Library(String),
 }
@@ -116,6 +118,7 @@ impl Dataset {
         if !self.keyspace.is_one_slot() {
             self.size_large_slots(reader.header(), total_bytes.unwrap_or(0));
         }
+        self.keyspace.memos.load(&reader.header().slot_memos).ok_or(LoadError::Memo)?;
         let source = Mutex::new((reader, self.progress("snapshot", total_bytes)));
         let work = || {
             let (mut batch, mut group) = (Batch::default(), Vec::new());

@@ -47,9 +47,9 @@ impl Routes {
         self.open.contains_key(&slot) || self.guarded.contains(&slot)
     }
 
-    /// Whether this node's keys in the slot are current, though it may not have all of them.
+    /// Whether clients may see this node's keys in the slot, which may not be all of them.
     #[inline]
-    pub fn has_keys_of(&self, slot: u16) -> bool {
+    pub fn lists_keys_of(&self, slot: u16) -> bool {
         self.is_in_my_shard(slot) || self.open.contains_key(&slot)
     }
 

@@ -8,12 +8,16 @@ use crate::differential::generator::Request;
 use crate::differential::pair::Pair;
 use crate::support::Value;
 
-pub const FAMILY: Family = Family::new("keys", GENERATORS).later_errors(&[
-    // It allows several databases in a cluster.
-    ("move", "-ERR MOVE is not allowed", "-ERR"),
-    // It knows the types by name.
-    ("scan", "", "-ERR unknown type name"),
-]);
+pub const FAMILY: Family = Family::new("keys", GENERATORS)
+    .later_errors(&[
+        // It allows several databases in a cluster.
+        ("move", "-ERR MOVE is not allowed", "-ERR"),
+        // It knows the types by name.
+        ("scan", "", "-ERR unknown type name"),
+    ])
+    .exempt(&[("migrate", "needs a second server: the resharding tests give it real ones")])
+    // Its key specs there are partial, and clients must ask for its keys all the same.
+    .described_otherwise(&["migrate"]);
 
 const CONDITIONS: &[&str] = &["", "NX|XX|GT|LT"];
 
@@ -35,6 +39,7 @@ const GENERATORS: &[Generator] = &[
         "IDLETIME 5|<index>",
         "FREQ 5|<index>",
     ]),
+    command("restore-asking", "<key> 0|-1|<ttl> <payload>").options(&["REPLACE"]).seldom(),
     command("restore", "").scenario(restore_their_payload),
     command("expire", "<key> <seconds>").options(CONDITIONS),
     command("pexpire", "<key> <milliseconds>").options(CONDITIONS),

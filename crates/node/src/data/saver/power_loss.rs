@@ -103,6 +103,7 @@ impl Node {
             long_work: Default::default(),
             moves: Default::default(),
             acl: Arc::default(),
+            transfers: Default::default(),
             replication: Arc::new(ReplicationStatus::default()),
             journal: data.stream.clone(),
             cluster: host.cluster.clone(),

@@ -32,7 +32,7 @@ fn an_open_slot_is_current_on_both_sides_and_wholly_here_on_neither() {
     assert!(source.opening(SLOT).is_some_and(|open| open.is_source && open.peer == id(1)));
     assert!(target.opening(SLOT).is_some_and(|open| !open.is_source && open.peer == id(0)));
     assert_eq!(source.opening(SLOT).unwrap().route, Route::Moved("127.0.0.1:7001".into()));
-    assert!(!other.is_divided(SLOT));
+    assert!(target.holds_keys_of(SLOT) && !other.holds_keys_of(SLOT) && !other.is_divided(SLOT));
     assert_eq!([0, 1, 2].map(|n| map.current_slots(id(n)).contains(SLOT)), [true, true, false]);
     assert_eq!(map.routes(id(0), &SlotSet::all(), |_| false).opening(SLOT), None);
 }
