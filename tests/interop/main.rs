@@ -13,6 +13,7 @@ mod field_expiry;
 mod followers;
 mod full_disk;
 mod functions;
+mod import;
 mod locks;
 mod prometheus;
 mod rdb;

@@ -29,3 +29,4 @@ mod scripts;
 mod security;
 mod single_shard;
 mod streams;
+mod transfer;

@@ -67,7 +67,7 @@ impl Flags {
     }
 }
 
-fn variable(name: &str) -> Result<Option<String>> {
+pub fn variable(name: &str) -> Result<Option<String>> {
     let value = env::var_os(name).filter(|value| !value.is_empty());
     value
         .map(|it| it.into_string().ok().with_context(|| format!("{name} is not UTF-8")))

@@ -1,8 +1,10 @@
 //! The `mortise` command.
 
 mod access;
+mod backup;
 mod check;
 mod cluster;
+mod import;
 mod interrupts;
 mod local;
 mod lock;
@@ -44,6 +46,15 @@ enum Command {
     },
     /// List the keys of a cluster that take the most memory
     Bigkeys(top_keys::Options),
+    /// Copy RDB files, or a running Redis or Valkey, into a cluster
+    ///
+    /// A running source is followed until the cut-over: stop its writers, then press Enter or send
+    /// SIGUSR1. The import ends by comparing the source and the target.
+    Import(import::Options),
+    /// Write a whole cluster into a directory
+    Backup(backup::Backup),
+    /// Load a backup into an empty cluster of any size
+    Restore(backup::Restore),
     /// Run a command while holding a lock
     Lock(lock::Options),
     /// Print a script that makes a shell complete these commands
@@ -120,6 +131,9 @@ fn main() -> ExitCode {
         Command::Completions { shell } => print_completions(shell),
         Command::Hotkeys { options, seconds } => top_keys::hottest(&options, seconds),
         Command::Bigkeys(options) => top_keys::biggest(&options),
+        Command::Import(options) => import::run(options),
+        Command::Backup(options) => backup::back_up(options),
+        Command::Restore(options) => backup::restore(options),
         Command::Lock(options) => return lock::run(&options),
         Command::LockHelper(helper) => return helper.run(),
     };

@@ -10,6 +10,7 @@ mod ports;
 mod process;
 mod replicas;
 mod streams;
+mod transfer;
 
 use std::path::Path;
 use std::thread;
@@ -29,6 +30,7 @@ pub use replicas::{
 };
 pub use rustix::process::Signal;
 pub use streams::work_on_stream;
+pub use transfer::{expect_same_data, run_at_owner, transfer, write_sample};
 
 /// How long anything may take. Only a failing test waits it out, so it suits a loaded machine.
 pub const PATIENCE: Duration = Duration::from_secs(60);
