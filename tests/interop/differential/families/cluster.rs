@@ -28,6 +28,7 @@ pub const FAMILY: Family = Family::new("cluster", GENERATORS)
         ("lock.info", OWN),
         ("lock.release", OWN),
         ("lock.scan", OWN),
+        ("sentinel", OWN),
         ("sentinel|get-master-addr-by-name", OWN),
         ("sentinel|get-primary-addr-by-name", OWN),
         ("sentinel|help", OWN),
