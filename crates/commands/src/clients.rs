@@ -1,5 +1,6 @@
 //! The connected clients, as other connections may see them.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize, Ordering::Relaxed};
@@ -70,7 +71,6 @@ pub(crate) struct Profile {
     pub tracking: Option<Summary>,
 }
 
-#[repr(align(64))]
 pub struct Client {
     pub id: u64,
     pub address: SocketAddr,
@@ -100,7 +100,7 @@ pub struct Client {
     pub(crate) statistics: Arc<Statistics>,
     /// How many commands its transaction has, or -1.
     pub(crate) queued_commands: AtomicI64,
-    pub(crate) profile: Mutex<Profile>,
+    pub(crate) profile: Mutex<LazyCell<Box<Profile>>>,
     pub(crate) last_command: Mutex<Option<&'static Command>>,
     /// It was told to close, which its own thread has yet to finish.
     disconnected: AtomicBool,
@@ -130,7 +130,7 @@ impl Client {
     }
 
     pub fn is_subscriber(&self) -> bool {
-        self.profile.lock().subscriptions != [0; 3]
+        LazyCell::get(&self.profile.lock()).is_some_and(|profile| profile.subscriptions != [0; 3])
     }
 
     /// Whether it waits for what others do, and so is never idle.

@@ -1,5 +1,6 @@
 //! What one connection remembers between commands.
 
+use std::cell::LazyCell;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -57,7 +58,8 @@ pub struct Session {
     pub(crate) blocked_place: Option<Place>,
     /// It may be a subscriber or be tracking, so its requests run one at a time.
     pub(crate) is_attended: bool,
-    pub(crate) listener: Box<Listener>,
+    /// Most connections never need one.
+    pub(crate) listener: LazyCell<Box<Listener>>,
     /// What it saw in an earlier term, which ended before that was committed.
     left_behind: Option<Condition>,
 }
@@ -83,7 +85,7 @@ impl Session {
             unfinished_is_muted: false,
             blocked_place: None,
             is_attended: false,
-            listener: Box::default(),
+            listener: LazyCell::default(),
             left_behind: None,
         }
     }

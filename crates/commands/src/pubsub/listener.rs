@@ -102,7 +102,7 @@ impl Session {
 
     /// Call after each request that ran while it was attended.
     pub(crate) fn finish_attended(&mut self, command: Option<&Command>) {
-        let Listener { names, is_listening, tracking, passage, .. } = &mut *self.listener;
+        let Listener { names, is_listening, tracking, passage, .. } = &mut **self.listener;
         let is_about_client = command.is_some_and(|command| command.name.starts_with("client|"));
         if let Some(tracking) = tracking {
             tracking.has_exception &= is_about_client || self.transaction.is_some();
