@@ -22,7 +22,7 @@ program=${MORTISE_FUZZER:-$build/debug/mortise-fuzz}
 if [[ -z ${MORTISE_FUZZER:-} ]]; then
     # A release has none of openraft's assertions either.
     RUSTC_WORKSPACE_WRAPPER=$script cargo build --locked --manifest-path "$root/tests/fuzz/Cargo.toml" --features link \
-        --config profile.dev.package.openraft.debug-assertions=false \
+        --config=profile.dev.package.{openraft,validit}.debug-assertions=false \
         --config=profile.dev.package.{crc-fast,libfuzzer-sys}.opt-level=2
 fi
 case ${1:-} in

@@ -112,17 +112,11 @@ impl Consensus {
         let (applied, keyspace) = (machine.subscribe(), machine.keyspace());
         let config = Arc::new(config().validate().map_err(io::Error::other)?);
         let network = Network { transport, disk: disk.clone(), log: log.reader() };
+        let inbox = Inbox::new(seat, disk, log.reader());
         let raft = Raft::new(seat.number, config, network, log, machine);
         let raft = Runtime::scope(seed, Box::pin(raft)).await.map_err(io::Error::other)?;
         let locks = LockService::new(raft.clone(), keyspace);
-        Ok(Self {
-            raft,
-            seat,
-            inbox: Inbox::new(seat, disk),
-            locks,
-            applied,
-            handed_over_at: Mutex::default(),
-        })
+        Ok(Self { raft, seat, inbox, locks, applied, handed_over_at: Mutex::default() })
     }
 
     pub fn locks(&self) -> &LockService {

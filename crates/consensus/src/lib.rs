@@ -13,6 +13,7 @@ mod log;
 mod machine;
 mod network;
 mod pacing;
+mod plausible;
 pub mod records;
 mod snapshot;
 mod steering;

@@ -19,11 +19,11 @@ use openraft::{RaftNetworkFactory, RaftNetworkV2};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::Disk;
 use crate::log::LogReader;
 use crate::pacing::{Appended, merge_commit_notices, rest_while_spare};
 use crate::snapshot::Contents;
 use crate::types::{LogId, Raft, Snapshot, Types, Vote};
+use crate::{Disk, plausible};
 
 /// openraft suggests one heartbeat interval, which a single slow fsync would overrun.
 const RPC_DEADLINE: Duration = Duration::from_secs(1);
@@ -81,18 +81,25 @@ pub(crate) struct Inbox {
     /// The last chunk of the latest snapshot, and what came of it.
     installing: Mutex<Option<(Chunk, Installation)>>,
     disk: Arc<dyn Disk>,
+    log: LogReader,
 }
 
 type Installation = Shared<BoxFuture<'static, Option<Vote>>>;
 
 impl Inbox {
-    pub fn new(seat: Seat, disk: Arc<dyn Disk>) -> Self {
+    pub fn new(seat: Seat, disk: Arc<dyn Disk>, log: LogReader) -> Self {
         let (snapshot, installing) = Default::default();
-        Self { seat_number: seat.number, snapshot, installing, disk }
+        Self { seat_number: seat.number, snapshot, installing, disk, log }
     }
 
     pub async fn answer(&self, raft: &Raft, rpc: Rpc) -> Option<RpcReply> {
-        if rpc.seat_number != self.seat_number {
+        let is_plausible = match &rpc.ask {
+            Ask::Append(request) => plausible::append(request, self.log.committed()),
+            Ask::Vote(request) | Ask::PreVote(request) => plausible::vote(&request.vote),
+            Ask::TransferLeader(request) => plausible::vote(request.from_leader()),
+            Ask::Snapshot(chunk) => plausible::vote(&chunk.vote) && chunk.vote.committed,
+        };
+        if rpc.seat_number != self.seat_number || !is_plausible {
             return None;
         }
         Some(RpcReply(match rpc.ask {
@@ -178,7 +185,7 @@ impl Peer {
 
     async fn canvass(&self, ask: Ask) -> Result<VoteResponse<Types>, RPCError<Types>> {
         match self.ask(ask).await? {
-            Answer::Vote(response) => Ok(response),
+            Answer::Vote(response) if plausible::vote(&response.vote) => Ok(response),
             _ => Err(wrong_answer().into()),
         }
     }
@@ -196,10 +203,15 @@ impl RaftNetworkV2<Types> for Peer {
         request: AppendEntriesRequest<Types>,
         _: RPCOption,
     ) -> Appended {
+        let (previous, last) = (request.prev_log_id, plausible::last_id(&request));
         match self.ask(Ask::Append(request)).await? {
-            Answer::Appended(matched) => Ok(Ok(matched)),
-            Answer::Conflict(log_id) => Ok(Err(AppendError::Conflict { log_id, hint: None })),
-            Answer::HigherVote(vote) => Ok(Err(AppendError::HigherVote(vote))),
+            Answer::Appended(matched) if matched == last => Ok(Ok(matched)),
+            Answer::Conflict(log_id) if Some(log_id) == previous => {
+                Ok(Err(AppendError::Conflict { log_id, hint: None }))
+            }
+            Answer::HigherVote(vote) if plausible::vote(&vote) => {
+                Ok(Err(AppendError::HigherVote(vote)))
+            }
             _ => Err(wrong_answer().into()),
         }
     }
@@ -262,7 +274,9 @@ impl RaftNetworkV2<Types> for Peer {
                 match self.ask(Ask::Snapshot(chunk)).await? {
                     Answer::ChunkTaken if is_last => {}
                     Answer::ChunkTaken => offset = end,
-                    Answer::SnapshotInstalled(vote) => return Ok(SnapshotResponse { vote }),
+                    Answer::SnapshotInstalled(vote) if plausible::vote(&vote) => {
+                        return Ok(SnapshotResponse { vote });
+                    }
                     _ => return Err(wrong_answer().into()),
                 }
             }
