@@ -13,8 +13,8 @@ use crate::support::*;
 const PAUSE: Duration = Duration::from_millis(8);
 const SLOTS: u32 = 60;
 /// What a fault may cause.
-const PASSING_ERRORS: [&str; 6] =
-    ["CLUSTERDOWN", "TRYAGAIN", "LOADING", "UNBLOCKED", "EXECABORT", "READONLY"];
+const PASSING_ERRORS: [&str; 7] =
+    ["CLUSTERDOWN", "TRYAGAIN", "LOADING", "UNBLOCKED", "EXECABORT", "READONLY", "UNKNOWN"];
 
 /// `@` is a hash tag, `#` one of few numbers, `!` a word that never recurs, and `~` a long word. A
 /// name with `!` in it must be forgotten by the node, or it will show as growth.

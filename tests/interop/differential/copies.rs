@@ -120,7 +120,7 @@ fn random_commands_leave_the_same_data_on_a_replica_and_after_a_restart() {
                 nodes[master].restart();
                 wait_until_in_sync(&nodes, 1);
                 wait_until("it serves reads", || {
-                    nodes[master].connect_readonly().run("EXISTS {t}") == Value::Integer(0)
+                    nodes[master].connect_readonly().run("EXISTS absent") == Value::Integer(0)
                 });
                 expect_same(&expected, &nodes[master], &format!("{label}, after a restart"));
             }
