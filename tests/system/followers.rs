@@ -87,6 +87,25 @@ fn a_snapshot_has_every_key_of_the_slots_that_it_names_and_no_other() {
 }
 
 #[test]
+fn a_follower_is_sent_nothing_once_its_user_may_not_follow() {
+    let node = Node::start(&[]);
+    for revocation in ["ACL SETUSER u -psync", "ACL DELUSER u"] {
+        node.ok("ACL SETUSER u on >pw +psync");
+        let mut link = node.connect();
+        assert_eq!(link.run("AUTH u pw"), Value::ok());
+        link.send(&["PSYNC", "?", "-1"]);
+        assert!(next_line(&mut link).starts_with("+FULLRESYNC "));
+        receive_snapshot(&mut link);
+        node.ok("ACL SETUSER u +ping -sync");
+        node.ok("SET k shown");
+        assert_eq!(next_command(&mut link), "SET k shown");
+        node.run(revocation);
+        node.ok("SET k hidden");
+        assert!(!link.until_closed().escape_ascii().to_string().contains("hidden"), "{revocation}");
+    }
+}
+
+#[test]
 fn nothing_is_sent_before_it_is_committed() {
     let [master, mut replica, witness] = master_replica_and_witness(&[]);
     tolerate_silence([&master, &replica, &witness]);

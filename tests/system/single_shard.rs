@@ -145,6 +145,16 @@ fn every_node_tells_sentinels_clients_of_a_failover() {
 }
 
 #[test]
+fn no_client_can_tell_sentinels_clients_of_another_master() {
+    let (node, forgery) = (Node::start(&FLAGS), "PUBLISH +switch-master elsewhere");
+    for line in [forgery, "EVAL return(redis.pcall('PUBLISH','+slave','elsewhere')) 0"] {
+        assert!(node.run(line).error().contains("Sentinel's events"), "{line}");
+    }
+    assert_eq!(node.run("PUBLISH +other text").integer(), 0);
+    assert_eq!(Node::start(&[]).run(forgery).integer(), 0);
+}
+
+#[test]
 fn the_slots_cannot_be_divided_nor_the_kinds_of_node_mixed() {
     let [master, mut replica, _other] = trio();
     let [ordinary, empty] =

@@ -5,13 +5,15 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mortise_client::{Address, Stream};
+use mortise_client::{Address, Stream, Tls};
 use mortise_commands::Error;
 use mortise_commands::cluster::open::{Destination, Exchange, Greeted, Later, Link};
 use mortise_resp::Value;
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, timeout};
+
+use crate::net::Certificates;
 
 const IDLE_TIME: Duration = Duration::from_secs(10);
 const MAX_IDLE: usize = 64;
@@ -23,10 +25,13 @@ const MAX_REPLY_BYTES: usize = 4 << 10;
 const CANNOT_CONNECT: Error = Error::fixed("IOERR error or timeout connecting to the client");
 const CANNOT_WRITE: Error = Error::fixed("IOERR error or timeout writing to target instance");
 const CANNOT_READ: Error = Error::fixed("IOERR error or timeout reading to target instance");
+const NO_AUTHORITIES: Error = Error::fixed("ERR MIGRATE over TLS needs tls-ca-cert-file");
 
-/// A connection is used again only with the same greeting, and so the same credentials.
-#[derive(Default)]
-pub struct Links(Mutex<Vec<(Destination, Stream, Instant)>>);
+pub struct Links {
+    certificates: Option<Arc<Certificates>>,
+    /// A connection is used again only with the same greeting, and so the same credentials.
+    idle: Mutex<Vec<(Destination, Stream, Instant)>>,
+}
 
 struct Borrowed {
     links: Arc<Links>,
@@ -36,13 +41,17 @@ struct Borrowed {
 }
 
 impl Links {
+    pub fn new(certificates: Option<Arc<Certificates>>) -> Self {
+        Self { certificates, idle: Mutex::default() }
+    }
+
     pub async fn dial(self: &Arc<Self>, to: Destination) -> Result<Greeted, Error> {
-        let mut kept = self.0.lock().extract_if(.., |(idle, ..)| *idle == to).next();
+        let mut kept = self.idle.lock().extract_if(.., |(idle, ..)| *idle == to).next();
         loop {
             let is_new = kept.is_none();
             let connection = match kept.take() {
                 Some((_, connection, _)) => connection,
-                None => within(to.timeout, connect(&to)).await.ok_or(CANNOT_CONNECT)?,
+                None => self.connect(&to).await?,
             };
             let (links, started, mut replies) = (self.clone(), Instant::now(), Vec::new());
             let mut link = Borrowed { links, to: to.clone(), connection: Some(connection) };
@@ -56,13 +65,16 @@ impl Links {
     }
 
     pub fn close_idle(&self) {
-        self.0.lock().retain(|(.., since)| since.elapsed() < IDLE_TIME);
+        self.idle.lock().retain(|(.., since)| since.elapsed() < IDLE_TIME);
     }
-}
 
-async fn connect(to: &Destination) -> io::Result<Stream> {
-    let address = Address { host: to.host.clone(), port: to.port };
-    Ok(mortise_client::dial(&address, None).await?.0)
+    async fn connect(&self, to: &Destination) -> Result<Stream, Error> {
+        let as_node = || Some(Tls::from(self.certificates.as_ref()?.between_nodes()?.calling));
+        let tls = to.uses_tls.then(|| as_node().ok_or(NO_AUTHORITIES)).transpose()?;
+        let address = Address { host: to.host.clone(), port: to.port };
+        let dialled = within(to.timeout, mortise_client::dial(&address, tls.as_ref())).await;
+        Ok(dialled.ok_or(CANNOT_CONNECT)?.0)
+    }
 }
 
 async fn within<T>(patience: Duration, work: impl Future<Output = io::Result<T>>) -> Option<T> {
@@ -104,7 +116,7 @@ impl Link for Borrowed {
 
 impl Drop for Borrowed {
     fn drop(&mut self) {
-        let mut idle = self.links.0.lock();
+        let mut idle = self.links.idle.lock();
         if let Some(connection) = self.connection.take().filter(|_| idle.len() < MAX_IDLE) {
             idle.push((self.to.clone(), connection, Instant::now()));
         }

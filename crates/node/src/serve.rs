@@ -120,7 +120,7 @@ async fn run(mut config: Config) -> Result<(), NodeError> {
     let ports = Ports::open(&config, certificates.clone())?;
     let metrics_listener = monitoring::listen(&config)?;
     let routes = Arc::new(ArcSwap::default());
-    let cluster = cluster::start(&config, routes.clone(), certificates)?;
+    let cluster = cluster::start(&config, routes.clone(), certificates.clone())?;
     config.check_guards(!cluster.map().topology.is_lone()).inspect_err(|_| cluster.stop())?;
 
     let machine = Arc::new(RealMachine { runtime: Handle::current() });
@@ -137,7 +137,7 @@ async fn run(mut config: Config) -> Result<(), NodeError> {
     pubsub.spawn(dispatcher.run(server.clone()));
     let moves = thread_named("moves")?;
     moves.spawn(Arc::new(Mover::new(data.clone(), server.clone(), cluster.peers())).run());
-    let open_slots = cluster.tend_open_slots(&server);
+    let open_slots = cluster.tend_open_slots(&server, certificates);
     let keeper = memory::Keeper::start(server.clone())?;
     let threads = IoThreads::start(thread_count, &shared)?;
     let (loaded, failures) = start_loading(&data, &config.load())?;

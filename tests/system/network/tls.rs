@@ -68,6 +68,26 @@ async fn clients_are_asked_for_certificates_as_the_setting_says() {
 }
 
 #[tokio::test]
+async fn migrate_uses_tls_if_its_client_does() {
+    let (ours, theirs) = (Authority::create(), Authority::create());
+    let [source, target] = [(); 2].map(|()| Secure::start(&ours, &[]));
+    let impostor = Secure::start(&theirs, &["--tls-auth-clients", "no"]);
+    let mut client = source.connect(&trusting(&ours, Some(&ours))).await.unwrap();
+    source.node.ok("SET k v");
+    let plain_port = target.node.address().port();
+    for (port, arrives) in
+        [(plain_port, false), (impostor.tls.first(), false), (target.tls.first(), true)]
+    {
+        // A plain port may wait for the end of what it takes for a line.
+        let (port, timeout) = (port.to_string(), if arrives { "20000" } else { "1000" });
+        let reply = client.call(&["MIGRATE", "127.0.0.1", &port, "k", "0", timeout]).await;
+        assert_eq!(reply.is_ok(), arrives, "{reply:?}");
+        assert_eq!(target.node.run("EXISTS k").integer(), i64::from(arrives));
+    }
+    target.node.ok(&format!("MIGRATE 127.0.0.1 {} k 0 20000", source.node.address().port()));
+}
+
+#[tokio::test]
 async fn a_long_pipeline_arrives_whole_beside_handshakes_that_stall() {
     let authority = Authority::create();
     let secure = Secure::start(&authority, &[]);

@@ -12,7 +12,7 @@ use crate::command::{Categories, Command, Flags};
 use crate::table;
 
 /// Redis's commands that rules and `rename-command` often name, though Mortise lacks them.
-const ABSENT: [&str; 10] = [
+const ABSENT: [&str; 7] = [
     "debug",
     "memory|malloc-stats",
     "module|load",
@@ -20,9 +20,6 @@ const ABSENT: [&str; 10] = [
     "module|unload",
     "pfdebug",
     "pfselftest",
-    "psync",
-    "replconf",
-    "sync",
 ];
 
 /// Every command with its categories. Its subcommands follow it.
@@ -142,5 +139,17 @@ impl CommandRules {
     pub fn words(&self) -> Vec<Vec<u8>> {
         let start = if self.starts_from_all { b"+@all" } else { b"-@all" };
         [start.into()].into_iter().chain(self.rules.iter().cloned()).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_absent_command_exists() {
+        for name in ABSENT {
+            assert!(table::find_by_full_name(name.as_bytes()).is_none(), "{name}");
+        }
     }
 }

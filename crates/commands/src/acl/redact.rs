@@ -9,14 +9,20 @@ pub const REDACTED: &[u8] = b"(redacted)";
 /// The words of a request, with `(redacted)` for each that may be a secret. The request may be
 /// malformed.
 pub fn redacted(args: Args<'_>) -> impl ExactSizeIterator<Item = &[u8]> {
-    let is_secret = rule_for(args);
-    let shown = move |(at, word)| if at > 0 && is_secret(args, at) { REDACTED } else { word };
+    let (name_at, is_secret) = rule_for(args, 0);
+    let shown = move |(at, word)| if at > name_at && is_secret(args, at) { REDACTED } else { word };
     args.from(0).enumerate().map(shown)
 }
 
-fn rule_for(args: Args) -> fn(Args, usize) -> bool {
+/// Whether the word at a place is a secret.
+type Rule = fn(Args, usize) -> bool;
+
+/// The rule for the command whose name is at `name_at`, or for one that it asks about, and its place.
+fn rule_for(args: Args, name_at: usize) -> (usize, Rule) {
     let word = |at| keyword(args.get(at).unwrap_or_default());
-    match (&*word(0), &*word(1)) {
+    let rule: Rule = match (&*word(name_at), &*word(name_at + 1)) {
+        // Cluster clients send a whole `MIGRATE` this way, to learn where it goes.
+        (b"COMMAND", b"GETKEYS" | b"GETKEYSANDFLAGS") if name_at == 0 => return rule_for(args, 2),
         (b"AUTH", _) => |_, _| true,
         (b"HELLO", _) => |args, at| follows(args, at, b"AUTH", 2),
         (b"MIGRATE", _) => {
@@ -25,7 +31,8 @@ fn rule_for(args: Args) -> fn(Args, usize) -> bool {
         (b"ACL", b"SETUSER" | b"DRYRUN") => |_, at| at > 2,
         (b"CONFIG", b"SET") => |args, at| at > 2 && names_secret(&args[at - 1]),
         _ => |_, _| false,
-    }
+    };
+    (name_at, rule)
 }
 
 /// Whether `option` is among the `reach` words before `at`.
@@ -58,6 +65,9 @@ mod tests {
             "CONFIG set timeout 5 RequirePass ?pw cluster-secret ?pw masterauth ?pw",
             "MIGRATE host 1 key 0 5 AUTH ?pw REPLACE",
             "MIGRATE host 1 key 0 5 auth2 ?user ?pw KEYS key",
+            "COMMAND GETKEYS MIGRATE host 1 key 0 5 AUTH ?pw",
+            "command getkeysandflags AUTH ?pw",
+            "COMMAND GETKEYS",
             "SET auth value",
             "AUTH",
         ] {

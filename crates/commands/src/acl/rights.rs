@@ -29,11 +29,6 @@ pub(crate) struct Rights {
 
 impl Rights {
     #[inline]
-    pub fn are_current(&self, acl: &Acl) -> bool {
-        self.version == acl.version()
-    }
-
-    #[inline]
     pub fn is_signed_in(&self) -> bool {
         self.identity.is_some()
     }
@@ -53,6 +48,12 @@ impl Rights {
 }
 
 impl Session {
+    /// [`Self::review_rights`], if any user has changed since the last time.
+    #[inline]
+    pub fn keeps_rights(&mut self, server: &Server) -> bool {
+        self.rights.version == server.acl.version() || self.review_rights(server)
+    }
+
     /// Catches up with the users. Returns false, having closed the connection, if its user is gone
     /// or may no longer have what it listens to or waits for.
     #[cold]
@@ -64,7 +65,8 @@ impl Session {
                 true
             }
             Some(earlier) => match acl.find(&earlier.name).filter(|now| now.continues(&earlier)) {
-                Some(now) if Arc::ptr_eq(&now, &earlier) => true,
+                // It may have begun to listen as another user.
+                Some(now) if Arc::ptr_eq(&now, &earlier) => self.may_go_on_as(&now),
                 Some(now) => {
                     self.act_as(acl, Some(now.clone()));
                     self.client.recheck_blocked(server);
@@ -87,13 +89,13 @@ impl Session {
             user.all_selectors().any(|selector| selector.allows_channel(name, is_pattern))
         };
         let awaited = self.rights.awaited.upgrade();
-        let monitor = OwnedRequest::of(&["monitor"]);
-        let may_monitor = || {
-            table::resolve(monitor.args())
-                .is_ok_and(|command| user.check(command, monitor.args()).is_ok())
+        let may_run = |request: &OwnedRequest| {
+            table::resolve(request.args())
+                .is_ok_and(|command| user.check(command, request.args()).is_ok())
         };
         self.subscriptions().all(may_hear)
-            && (!self.client.is_monitor.load(SeqCst) || may_monitor())
+            && (!self.client.is_monitor.load(SeqCst) || may_run(&OwnedRequest::of(&["monitor"])))
+            && self.request_to_follow().is_none_or(may_run)
             && awaited.is_none_or(|call| user.check(call.0, call.1.args()).is_ok())
     }
 

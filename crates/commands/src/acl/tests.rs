@@ -210,6 +210,20 @@ fn a_listener_is_closed_when_it_loses_the_right_to_listen() {
 }
 
 #[test]
+fn a_listener_takes_to_another_user_only_what_that_may_hear() {
+    for request in ["SUBSCRIBE news", "PSUBSCRIBE n*", "SSUBSCRIBE news", "MONITOR"] {
+        let mut site = Site::new();
+        site.set("equal", "on >pw +@all &n*");
+        site.set("lesser", "on >pw +@all -monitor");
+        let mut user = site.sign_in("+@all &*");
+        user.send(&format!("HELLO 3\n{request}\nAUTH equal pw"));
+        assert!(!user.session.client.is_disconnected(), "{request}");
+        user.send("AUTH lesser pw");
+        assert!(user.session.client.is_disconnected(), "{request}");
+    }
+}
+
+#[test]
 fn a_connection_does_not_pass_to_a_new_user_of_the_same_name() {
     let mut site = Site::new();
     let mut user = site.sign_in("+ping");

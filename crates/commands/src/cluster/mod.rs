@@ -81,13 +81,7 @@ const SUBCOMMANDS: &[Command] = &[
     report("cluster|myshardid", reports::my_shard_id).docs("", "Returns this node's shard id."),
     report("cluster|nodes", reports::nodes).docs("", "Describes each node on a line of text."),
     change("cluster|receive", -7, open::receive)
-        .flags(&[
-            Flags::WRITE,
-            Flags::DENYOOM,
-            Flags::NOSCRIPT,
-            Flags::NO_MULTI,
-            Flags::SKIP_MONITOR,
-        ])
+        .flags(&[Flags::WRITE, Flags::DENYOOM, Flags::NOSCRIPT, Flags::NO_MULTI])
         .docs(
             "ticket <NEW | REPLACE> <key-name expiry payload> ...",
             "Takes the keys that MIGRATE sends within a cluster.",

@@ -78,7 +78,7 @@ impl Executor {
         out: &mut Replies,
         now_ms: u64,
     ) -> Progress {
-        if !session.rights.are_current(&server.acl) && !session.review_rights(server) {
+        if !session.keeps_rights(server) {
             return Progress { consumed: 0, status: Status::Closing };
         }
         if session.has_unfinished() {

@@ -4,13 +4,15 @@ use mortise_resp::Args;
 
 use super::Reach;
 use super::subscribe::shard_slot;
-use crate::Error;
 use crate::call::NodeCall;
 use crate::error::Outcome;
+use crate::{Error, sentinel};
 
 pub fn publish(call: &mut NodeCall, args: Args, reach: Reach) -> Outcome {
     if reach == Reach::Shard {
         shard_slot(call, args.from(1).take(1))?;
+    } else if sentinel::is_reserved(call.server, &args[1]) {
+        return Err(Error::fixed("ERR Only the node itself publishes Sentinel's events"));
     }
     let (hub, channel) = (&call.server.hub, &args[1]);
     let receivers = hub.subscriptions().count_receivers(reach, channel);

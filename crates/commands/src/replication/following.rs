@@ -3,7 +3,7 @@
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use mortise_resp::{Args, parse_integer};
+use mortise_resp::{Args, OwnedRequest, parse_integer};
 
 use crate::args::{integer, keyword, pairs};
 use crate::call::NodeCall;
@@ -46,13 +46,19 @@ pub trait Feed: Send + Sync {
 pub(crate) struct Following {
     introduction: Introduction,
     feed: Option<Box<dyn Feed>>,
+    /// Its `SYNC` or `PSYNC`, which its user must keep the right to run.
+    request: Option<OwnedRequest>,
 }
 
 impl Session {
     /// What takes the connection over instead of its closing, if it has asked to follow the node.
     #[cold]
     pub fn take_feed(&mut self) -> Option<Box<dyn Feed>> {
-        self.listener.following.take()?.feed
+        self.listener.following.as_mut()?.feed.take()
+    }
+
+    pub(crate) fn request_to_follow(&self) -> Option<&OwnedRequest> {
+        self.listener.following.as_ref()?.request.as_ref()
     }
 }
 
@@ -100,8 +106,8 @@ pub fn configure(call: &mut NodeCall, args: Args) -> Outcome {
     Ok(())
 }
 
-pub fn sync(call: &mut NodeCall, _: Args) -> Outcome {
-    begin(call, false)
+pub fn sync(call: &mut NodeCall, args: Args) -> Outcome {
+    begin(call, args, false)
 }
 
 /// Always answers with a full copy: offsets in a follower's stream are not those of the node's.
@@ -110,16 +116,17 @@ pub fn partial_sync(call: &mut NodeCall, args: Args) -> Outcome {
         return Err(Error::fixed("ERR PSYNC FAILOVER can't be sent to a Mortise node."));
     }
     integer(&args[2])?;
-    begin(call, true)
+    begin(call, args, true)
 }
 
-fn begin(call: &mut NodeCall, counts_offsets: bool) -> Outcome {
+fn begin(call: &mut NodeCall, args: Args, counts_offsets: bool) -> Outcome {
     let following = call.session.listener.following.get_or_insert_default();
     let introduction = Introduction { counts_offsets, ..following.introduction };
     if introduction.wants_no_keys && !introduction.is_snapshot_only {
         return Err(Error::fixed("ERR Filtered replication is only supported with RDB-ONLY"));
     }
     following.feed = Some(call.server.replication.feed(introduction, &call.session.client)?);
+    following.request = Some(args.into());
     call.session.closing = true;
     Ok(())
 }

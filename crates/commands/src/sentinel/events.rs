@@ -3,6 +3,18 @@
 use super::shard::{Member, Shard};
 use crate::Server;
 
+/// Clients connect to the addresses in these, and sign in there.
+const TRUSTED_CHANNELS: [&str; 6] =
+    ["+reboot", "+sdown", "+sentinel", "+slave", "+switch-master", "-sdown"];
+
+/// Whether clients would take a message on `channel` for this node's own word.
+#[inline]
+pub(crate) fn is_reserved(server: &Server, channel: &[u8]) -> bool {
+    matches!(channel, [b'+' | b'-', ..])
+        && TRUSTED_CHANNELS.iter().any(|trusted| trusted.as_bytes() == channel)
+        && server.is_single_shard()
+}
+
 /// Each node tells its own subscribers, once its own answers have changed.
 #[derive(Default)]
 pub struct Announcer(Option<Shard>);

@@ -6,6 +6,7 @@ mod shard;
 mod tests;
 
 pub use events::Announcer;
+pub(crate) use events::is_reserved;
 use mortise_resp::{Args, Value};
 
 use self::shard::{Member, Shard};

@@ -207,6 +207,7 @@ fn a_monitor_sees_each_command_that_runs_once() {
     assert!(client.send("CLIENT LIST").contains(" flags=O "));
     client.send(r#"SET k "\r\n\a\b\"'\\\xff""#);
     client.send("MULTI\nGET k\nEXEC\nMGET a b\nCONFIG GET x\nAUTH hunter2");
+    client.send("CLUSTER RECEIVE 1 NEW key 0 payload");
     // This script starts again when it reaches its second slot.
     let script = "redis.call('get', 'a') redis.call('get', 'b')";
     client.send(&format!("EVAL \"{script}\" 1 a"));

@@ -146,7 +146,7 @@ impl Connection {
         if let Some(buffer) = self.output.replies.spare_buffer() {
             scratch.outputs.lend(buffer);
         }
-        self.resume();
+        self.resume(shared);
         self.write_pushes(shared);
         for batch in 0..BATCHES_PER_ROUND {
             if !self.may_run() {
@@ -175,7 +175,7 @@ impl Connection {
                 }
                 status => status,
             };
-            self.resume();
+            self.resume(shared);
             self.write_pushes(shared);
         }
         self.input.rest(&mut scratch.inputs);
@@ -292,7 +292,7 @@ impl Connection {
 
     /// Moves on from a request that had to wait, if it is done waiting.
     #[inline]
-    fn resume(&mut self) {
+    fn resume(&mut self, shared: &Shared) {
         let cx = &mut Context::from_waker(&self.waker);
         match &mut self.status {
             Status::Deferred { reply, muted } => match reply.as_mut().poll(cx) {
@@ -319,7 +319,7 @@ impl Connection {
                     return;
                 }
             }
-            Status::Feeding(_) => return self.feed(),
+            Status::Feeding(_) => return self.feed(shared),
             _ => return,
         }
         self.status = Status::Ready;
@@ -327,7 +327,7 @@ impl Connection {
 
     /// Passes on what a follower has sent, and takes as much for it as is worth buffering.
     #[cold]
-    fn feed(&mut self) {
+    fn feed(&mut self, shared: &Shared) {
         let Status::Feeding(feed) = &mut self.status else { return };
         if !self.input.bytes().is_empty() {
             let Some(heard) = feed.hear(self.input.bytes()) else { return self.abort() };
@@ -336,6 +336,8 @@ impl Connection {
         self.output.replies.limit_bytes = usize::MAX;
         while self.output.replies.len() < FREE_OUTPUT_BYTES {
             match feed.poll_piece(&mut Context::from_waker(&self.waker)) {
+                // Its inbox is closed, so nothing tells it of a change of its user.
+                _ if !self.session.keeps_rights(&shared.server) => return self.abort(),
                 Poll::Ready(Some(piece)) => {
                     self.output.replies.encoded_part(&piece, 0..piece.len())
                 }

@@ -18,6 +18,7 @@ use super::control::Control;
 use super::leader::ANSWER_TIME;
 use super::wire::{Body, Question, Response};
 use crate::migrate_links::Links;
+use crate::net::Certificates;
 
 const TEND_PERIOD: Duration = Duration::from_millis(25);
 /// Any more are told that the node is busy.
@@ -72,8 +73,10 @@ impl Cluster {
     pub fn tend_open_slots(
         self: &Arc<Self>,
         server: &Arc<Server>,
+        certificates: Option<Arc<Certificates>>,
     ) -> impl Future<Output = Infallible> + use<> {
-        let (cluster, server, links) = (self.clone(), server.clone(), Arc::<Links>::default());
+        let (cluster, server) = (self.clone(), server.clone());
+        let links = Arc::new(Links::new(certificates));
         server.transfers.connect(Arc::new(Courier { cluster: self.clone(), links: links.clone() }));
         async move {
             let tend = async {

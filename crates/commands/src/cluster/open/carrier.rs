@@ -38,6 +38,7 @@ pub trait Link: Send {
 pub struct Destination {
     pub host: String,
     pub port: u16,
+    pub uses_tls: bool,
     /// The longest that the other side may make no progress.
     pub timeout: Duration,
     /// It is safe to repeat.

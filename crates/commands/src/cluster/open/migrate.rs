@@ -35,7 +35,7 @@ pub fn migrate(call: &mut NodeCall, args: Args) -> Outcome {
     if call.locks.is_nested {
         return Err(Error::fixed("ERR MIGRATE cannot run in a transaction or script"));
     }
-    let order = Order::parse(args)?;
+    let order = Order::parse(args, call.session.client.is_tls())?;
     let mut slots = order.keys.iter().map(|key| call.server.keyspace.slot_of(key));
     let Some(slot) = slots.next() else {
         call.out.simple("NOKEY");

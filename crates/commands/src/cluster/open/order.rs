@@ -25,7 +25,8 @@ pub struct Order {
 }
 
 impl Order {
-    pub fn parse(args: Args) -> Result<Self, Error> {
+    /// A client that `uses_tls` is told of TLS ports, and expects its password to stay private.
+    pub fn parse(args: Args, uses_tls: bool) -> Result<Self, Error> {
         let (mut copies, mut replaces, mut credentials) = (false, false, Vec::new());
         let mut words = args.from(FIRST_OPTION);
         while let Some(option) = words.next() {
@@ -56,6 +57,7 @@ impl Order {
             host: String::from_utf8_lossy(&args[1]).into(),
             // As in Redis, a bad port is only a failure to connect.
             port: parse_integer(&args[2]).and_then(|port| port.try_into().ok()).unwrap_or(0),
+            uses_tls,
             timeout: Duration::from_millis(
                 timeout_ms.unwrap_or(DEFAULT_TIMEOUT_MS).min(MAX_TIMEOUT_MS),
             ),
