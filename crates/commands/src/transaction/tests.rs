@@ -129,8 +129,8 @@ fn a_watch_does_not_outlive_its_term_and_sees_a_master_s_writes() {
 #[test]
 fn transactions_that_watch_each_other_s_slots_are_serial() {
     let first = TestClient::new();
-    let turns = |own: &str, other: &str| {
-        let (mut client, mut taken) = (first.another(), 0);
+    let turns = |mut client: TestClient, own: &str, other: &str| {
+        let mut taken = 0;
         while taken < 200 {
             let is_free = client.send(&format!("WATCH {other}\nEXISTS {other}")) == "+OK :0";
             if is_free && client.send(&format!("MULTI\nSET {own} 1\nEXEC")).ends_with("*1 +OK") {
@@ -141,8 +141,9 @@ fn transactions_that_watch_each_other_s_slots_are_serial() {
         }
     };
     std::thread::scope(|scope| {
-        scope.spawn(|| turns("a", "b"));
-        turns("b", "a");
+        let second = first.another();
+        scope.spawn(move || turns(second, "a", "b"));
+        turns(first, "b", "a");
     });
 }
 
