@@ -8,13 +8,23 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
 
 use foldhash::HashMap;
-use mortise_slot_map::SLOT_COUNT;
+use mortise_slot_map::{Routes, SLOT_COUNT};
 use mortise_store::{Change, SlotGuard};
 use parking_lot::Mutex;
 
-use crate::block::Waiter;
+use crate::block::{Answer, Waiter};
 use crate::cache::{HotKeys, Lease, Leases};
 use crate::cluster::farewell::Farewells;
+use crate::{Duty, Role};
+
+/// Whether no key of `slot` can change unknown to this node. A slot that is sealed for a move is
+/// still its shard's by the map, yet the target may be serving it already.
+pub(crate) fn sees_every_write(slot: u16, routes: &Routes, duty: &Duty) -> bool {
+    match duty.role {
+        Role::Replica { .. } => routes.is_in_my_shard(slot) && !routes.is_divided(slot),
+        Role::Master | Role::Changing => routes.is_here(slot),
+    }
+}
 
 #[derive(Default)]
 struct KeyObservers {
@@ -156,6 +166,16 @@ impl Observers {
             is_ready = (change.is_write() || lease.is_some()) && observers.make_ready();
         });
         is_ready
+    }
+
+    /// For a slot that is coming back: those who observe it from its last stay have missed changes.
+    pub(crate) fn dismiss(&self, slot: u16) {
+        for key in self.keys_in(slot) {
+            self.note_change(slot, &key, Change::Modified);
+            while let Some(waiter) = self.next_waiter(slot, &key, 0, false) {
+                waiter.release(self, Answer::Again);
+            }
+        }
     }
 
     pub(crate) fn grant_lease(&self, slot: &mut SlotGuard, key: &[u8], lease: Lease) {

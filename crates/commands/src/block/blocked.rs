@@ -137,13 +137,8 @@ impl Server {
     /// Sends back to their connections the blocked requests that can no longer be served where they wait.
     pub fn reroute_blocked(&self) {
         let (routes, duty) = (self.routes.load(), self.duty.load());
-        let is_stranded = |waiter: &Waiter| {
-            let is_served = match duty.role {
-                Role::Master => routes.is_here(waiter.slot) && !duty.gate.is_stalled(),
-                _ => routes.is_in_my_shard(waiter.slot) && !routes.is_divided(waiter.slot),
-            };
-            !is_served || !Arc::ptr_eq(&waiter.gate, &duty.gate)
-        };
+        let is_stalled = duty.role == Role::Master && duty.gate.is_stalled();
+        let is_stranded = |waiter: &Waiter| is_stalled || waiter.is_stranded(&routes, &duty);
         for waiter in self.observers.waiters_where(is_stranded) {
             waiter.release(&self.observers, Answer::Again);
         }

@@ -85,9 +85,19 @@ fn a_former_master_takes_nothing_for_its_waiters_and_redirects_them() {
     node.server.duty.store(Duty::ungated(Role::Replica { readable: true }).into());
     node.server.routes.store(Arc::new(Routes::from_fn(|_| Route::Moved("127.0.0.1:7001".into()))));
     node.replay(&["RPUSH q a"]);
-    assert_eq!((waiter.receive(), node.server.keyspace.key_count()), ("".into(), 1));
-    node.server.reroute_blocked();
     assert_eq!(waiter.receive(), "-MOVED 11958 127.0.0.1:7001");
+    assert_eq!(node.server.keyspace.key_count(), 1);
+}
+
+#[test]
+fn a_push_while_the_slot_is_briefly_divided_is_not_missed() {
+    let mut pusher = TestClient::new();
+    let (mut waiter, whole) = (blocked(&pusher, "BLPOP q 0"), pusher.server.routes.load_full());
+    pusher.server.routes.store(whole.guarding([11958].into()).into());
+    pusher.check("RPUSH q a => :1");
+    pusher.server.routes.store(whole);
+    pusher.server.reroute_blocked();
+    assert_eq!(waiter.receive(), "*2 $1 q $1 a");
 }
 
 #[test]

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 
 use mortise_resp::{OwnedRequest, Protocol, Replies};
+use mortise_slot_map::Routes;
 use mortise_store::Kind;
 use parking_lot::Mutex;
 
 use crate::command::{Command, SlotHandler};
-use crate::observers::Observers;
-use crate::{Client, Error, Gate};
+use crate::observers::{Observers, sees_every_write};
+use crate::{Client, Duty, Error, Gate};
 
 pub enum Answer {
     /// The request has run. Its reply must wait for this offset at this gate.
@@ -57,6 +58,11 @@ impl Default for WaiterState {
 impl Waiter {
     pub fn keys(&self) -> impl Iterator<Item = &[u8]> {
         self.request.args().from(self.key_positions.start).take(self.key_positions.len())
+    }
+
+    /// Whether it blocked in another term, or its keys may no longer be this node's to serve.
+    pub fn is_stranded(&self, routes: &Routes, duty: &Duty) -> bool {
+        !Arc::ptr_eq(&self.gate, &duty.gate) || !sees_every_write(self.slot, routes, duty)
     }
 
     /// If it is still waiting and `attempt` succeeds, takes it out of its queues, and the caller must

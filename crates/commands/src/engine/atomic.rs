@@ -162,11 +162,17 @@ impl<'a> Atomic<'a> {
         self.term.as_ref().expect("commands run only once the request has entered")
     }
 
+    /// Whether `slot` was served here when it was locked, and so still is.
+    #[inline]
+    pub(super) fn is_cleared(&self, slot: u16) -> bool {
+        let (first, others) = &self.cleared;
+        *first == Some(slot) || others.as_ref().is_some_and(|others| others.contains(&slot))
+    }
+
     /// Locks `slot`, and checks that it is served here.
     #[inline]
     fn clear_route(&mut self, slot: u16, writes: bool) -> Outcome {
-        let (first, others) = &self.cleared;
-        if *first == Some(slot) || others.as_ref().is_some_and(|others| others.contains(&slot)) {
+        if self.is_cleared(slot) {
             return Ok(());
         }
         // A key that is elsewhere is no reason to span slots.

@@ -10,6 +10,7 @@ use crate::Error;
 use crate::cluster::open::{Detour, Division, Pause};
 use crate::command::Command;
 use crate::error::Outcome;
+use crate::observers::sees_every_write;
 
 /// The divided slots that a request holds.
 #[derive(Default)]
@@ -90,12 +91,16 @@ impl Atomic<'_> {
         }
     }
 
-    /// Whether a change to `key`, whose slot it holds, would have been seen on this node.
-    pub(crate) fn can_watch(&mut self, slot: u16, key: &[u8], routes: &Routes) -> bool {
+    /// Locks `slot`, and returns whether a change to `key` would have been seen on this node.
+    pub(crate) fn can_watch(&mut self, slot: u16, key: &[u8]) -> Result<bool, Error> {
+        self.locks.slot(slot)?;
+        let (server, routes) = (self.server, self.server.routes.load());
         if !routes.is_divided(slot) {
-            return routes.is_in_my_shard(slot);
+            return Ok(
+                self.is_cleared(slot) || sees_every_write(slot, &routes, &server.duty.load())
+            );
         }
-        let division = Division::of(self.server, slot, routes, true);
-        division.is_some_and(|division| division.keeps(self.server, self.locks.held(slot), key))
+        let division = Division::of(server, slot, &routes, true);
+        Ok(division.is_some_and(|division| division.keeps(server, self.locks.held(slot), key)))
     }
 }

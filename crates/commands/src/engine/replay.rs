@@ -368,6 +368,7 @@ impl<'a> Pass<'a> {
             if let Some(entries) = entries {
                 let now = Now { unix_ms: pass.now_ms, expiry_mode: ExpiryMode::Ignore };
                 let mut unseen = Activity::default();
+                pass.server.inspect(|server| server.observers.dismiss(number));
                 alone[0].reserve(entries.len());
                 entries.into_iter().for_each(|entry| alone[0].db(now, &mut unseen).insert(entry));
             } else {

@@ -97,13 +97,13 @@ impl Scope<'_> {
                     break;
                 };
                 ticket = waiter.ticket;
-                // One that blocked in another term, say before the node became a replica, is rerouted.
-                // So is one in a divided slot, where its keys may not be this node's to change.
-                let routes = self.server.routes.load();
-                let may_run = Arc::ptr_eq(&waiter.gate, &self.server.duty.load().gate)
-                    && routes.is_in_my_shard(number)
-                    && !routes.is_divided(number);
-                if may_run && (kind == Some(waiter.kind) || waiter.wakes_on_removal) {
+                if kind != Some(waiter.kind) && !waiter.wakes_on_removal {
+                    continue;
+                }
+                if waiter.is_stranded(&self.server.routes.load(), &self.server.duty.load()) {
+                    // The periodic rerouting would miss it if its slot were back by then.
+                    waiter.release(observers, Answer::Again);
+                } else {
                     self.retry(slot, waiter);
                 }
             }

@@ -33,8 +33,10 @@ impl Importer {
         Self { flushes: server.moves.flushes.load(SeqCst), server, gate, replayer, evictor }
     }
 
-    /// The effects that remove what an earlier stay has left in `slots`.
+    /// Dismisses the observers that an earlier stay has left in `slots`, and returns the effects
+    /// that remove its keys.
     pub fn clearing(&self, slots: &SlotSet) -> Vec<u8> {
+        slots.iter().for_each(|slot| self.server.observers.dismiss(slot));
         let mut effects = Vec::new();
         let occupied = slots.iter().filter(|&slot| self.server.keyspace.key_count_in(slot) > 0);
         occupied.for_each(|slot| log_clear(&mut effects, slot));

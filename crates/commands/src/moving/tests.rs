@@ -134,6 +134,59 @@ fn a_target_takes_nothing_outside_its_move_or_its_term() {
     assert_eq!(importer.check_intact().unwrap_err(), "the target was flushed");
 }
 
+/// Routes the slot of "k" elsewhere, and starts to import it from there.
+fn take_back(client: &TestClient) -> Importer {
+    let slots = SlotSet::from(7629..=7629);
+    let route = |slot| if slots.contains(slot) { Route::Moved("a:1".into()) } else { Route::Here };
+    client.server.routes.store(Routes::from_fn(route).with_incoming(slots.clone()).into());
+    let mut importer = Importer::new(client.server.clone(), client.server.duty.load().gate.clone());
+    importer.take(&importer.clearing(&slots), client.now_ms).unwrap();
+    importer
+}
+
+#[test]
+fn observers_learn_of_what_happened_while_their_slot_was_away() {
+    let mut watcher = TestClient::new();
+    let (mut waiter, settled) = (watcher.another(), watcher.server.routes.load_full());
+    watcher.check("WATCH k => +OK");
+    waiter.send("BLPOP {k}q 0");
+    take_back(&watcher).take(b"SET k theirs\r\nRPUSH {k}q a\r\n", 0).unwrap();
+    watcher.server.routes.store(settled);
+    assert_eq!(watcher.send("MULTI\nSET k mine\nEXEC\nGET k"), "+OK +QUEUED *-1 $6 theirs");
+    assert_eq!(waiter.receive(), "*2 $4 {k}q $1 a");
+}
+
+#[test]
+fn a_watcher_on_a_replica_learns_of_a_key_that_a_move_brings() {
+    let (mut client, mut effects, mut records) = (TestClient::new(), Vec::new(), Vec::new());
+    client.check("WATCH k => +OK");
+    encode_entry(&mut records, &Entry::string(b"k", b"v", None));
+    log_load(&mut effects, 7629, &records);
+    Replayer::default().run_serving(&client.server, &effects, 0).unwrap();
+    assert_eq!(client.send("MULTI\nEXEC"), "+OK *-1");
+}
+
+#[test]
+fn an_old_watch_does_not_expire_a_key_that_is_arriving() {
+    let mut client = TestClient::new();
+    client.check("WATCH k => +OK");
+    let (settled, mut importer) = (client.server.routes.load_full(), take_back(&client));
+    importer.take(b"SET k v PXAT 5\r\n", 0).unwrap();
+    assert_eq!(client.send("MULTI\nEXEC"), "+OK *-1");
+    importer.take(b"PERSIST k\r\n", 0).unwrap();
+    client.server.routes.store(settled);
+    client.check("GET k => $1 v");
+}
+
+#[test]
+fn a_watch_on_a_sealed_slot_fails_a_transaction_on_another() {
+    let mut client = TestClient::new();
+    client.check("WATCH k => +OK");
+    let sealed = Routes::from_fn(|_| Route::Here).pausing(&(7629..=7629).into());
+    client.server.routes.store(sealed.into());
+    assert_eq!(client.send("MULTI\nSET other v\nEXEC"), "+OK +QUEUED *-1");
+}
+
 #[test]
 fn effects_are_sorted_by_slot_without_their_transactions() {
     let mut client = TestClient::new();

@@ -29,6 +29,18 @@ impl Watch {
     pub(super) fn is_within(&self, slot: Option<u16>) -> bool {
         self.keys.iter().all(|&(own, _)| Some(own) == slot)
     }
+
+    fn is_current(&self, atomic: &mut Atomic) -> Result<bool, Error> {
+        for (slot, key) in &self.keys {
+            // A key that a move is bringing back must not expire here: a renewal may be on its way.
+            if !atomic.can_watch(*slot, key)? {
+                return Ok(false);
+            }
+            atomic.with_key(key, |_| ())?;
+        }
+        let is_same_term = Arc::ptr_eq(&self.gate, &atomic.server.duty.load().gate);
+        Ok(is_same_term && !self.has_changed.load(SeqCst))
+    }
 }
 
 impl Drop for Watch {
@@ -83,12 +95,7 @@ pub fn unwatch(call: &mut NodeCall, _: Args) -> Outcome {
 /// Locks the slots of the watched keys, and returns whether none of the keys has changed or expired.
 pub fn is_current(atomic: &mut Atomic) -> Result<bool, Error> {
     let Some(watch) = atomic.session.watch.take() else { return Ok(true) };
-    let locked = watch.keys.iter().try_for_each(|(_, key)| atomic.with_key(key, |_| ()));
-    let routes = atomic.server.routes.load();
-    let is_current = locked.is_ok()
-        && !watch.has_changed.load(SeqCst)
-        && Arc::ptr_eq(&watch.gate, &atomic.server.duty.load().gate)
-        && watch.keys.iter().all(|(slot, key)| atomic.can_watch(*slot, key, &routes));
+    let is_current = watch.is_current(atomic);
     atomic.session.watch = Some(watch);
-    locked.map(|()| is_current)
+    is_current
 }
