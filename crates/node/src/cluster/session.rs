@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use mortise_commands::cluster::{ClusterView, LocalMap};
 use mortise_consensus::Consensus;
 use mortise_gossip::Health;
-use mortise_slot_map::{NodeId, Seat, Topology};
+use mortise_slot_map::{NodeId, Routes, Seat, Topology};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -93,7 +93,8 @@ impl Session {
 
     /// Starts routing by this session's map, and keeping it up to date.
     pub fn begin(self: &Arc<Self>) {
-        self.act_on_map();
+        let stored = self.stored.borrow().clone();
+        self.act_on(stored);
         let mut tasks = self.tasks.lock();
         tasks.spawn(detector::run(self.clone()));
         tasks.spawn(upkeep::follow_log(self.clone()));
@@ -161,32 +162,42 @@ impl Session {
             edit(&mut stored);
             if *owns_file && stored != *this.stored.borrow() {
                 stored.save(&*this.world.disk()).await?;
-                this.stored.send_replace(stored);
-                this.act_on_map();
+                this.act_on(stored);
             }
             Ok(())
         });
         task.await?
     }
 
-    fn act_on_map(&self) {
-        let map = self.map();
-        self.settings.enforcer.learn(&map);
-        self.bus.learn(&map);
-        self.detector.set_map(&map);
-        self.publish_routes();
+    fn act_on(&self, stored: Stored) {
+        self.settings.enforcer.learn(&stored.map);
+        self.bus.learn(&stored.map);
+        self.detector.set_map(&stored.map);
+        let routes = self.routes_by(&stored);
+        // No thread may see one without the other: which keys are stale is judged by both.
+        self.stored.send_modify(|held| {
+            *held = stored;
+            self.store_routes(&routes);
+        });
+        self.settings.map_changes.send_replace(());
     }
 
     pub fn publish_routes(&self) {
-        let stored = self.stored.borrow();
+        self.store_routes(&self.routes_by(&self.stored.borrow()));
+        self.settings.map_changes.send_replace(());
+    }
+
+    fn routes_by(&self, stored: &Stored) -> Routes {
         let has_failed = |node| self.detector.health(node) == Health::Failed;
         let routes = stored.map.routes(self.seat.node, &stored.withheld(), has_failed);
-        let routes = routes.pausing(&self.paused_slots(&stored.map));
+        routes.pausing(&self.paused_slots(&stored.map))
+    }
+
+    fn store_routes(&self, routes: &Routes) {
         // An equal table would only cost the I/O threads their cached copy.
         self.settings.routes.rcu(|old| match routes.guarding(old.guarded().clone()) {
             new if new == **old => old.clone(),
             new => Arc::new(new),
         });
-        self.settings.map_changes.send_replace(());
     }
 }

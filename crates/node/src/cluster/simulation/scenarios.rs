@@ -47,6 +47,26 @@ async fn lone_nodes_that_meet_in_any_pattern_form_one_cluster() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn another_thread_never_sees_a_map_ahead_of_its_routes() {
+    const LAST_SLOT: u16 = 30;
+    let sim = Simulation::lone(1, 0).await;
+    let session = sim.control(0).session();
+    let reader = std::thread::spawn(move || {
+        for slot in 1..=LAST_SLOT {
+            while !session.map().assigned().contains(slot) {
+                std::thread::yield_now();
+            }
+            assert!(session.settings.routes.load().is_here(slot));
+        }
+    });
+    for slot in 1..=LAST_SLOT {
+        sim.add_slot(0, slot).await.unwrap();
+    }
+    reader.join().unwrap();
+    sim.shut_down().await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_join_survives_a_power_cut_at_each_write_on_either_side() {
     for seed in seeds(40) {
         let (writes, victim) = (seed as usize / 2 % 20, seed as usize % 2);
