@@ -102,6 +102,33 @@ fn a_blocked_client_is_redirected() {
 }
 
 #[test]
+fn a_source_that_cannot_learn_the_end_of_its_hand_over_invalidates_caches() {
+    // Three of four nodes vote. The source is the other, so the two sides alone have no quorum.
+    let mut nodes = Cluster::start(4, &[]).nodes;
+    tolerate_silence(&nodes);
+    let voters = nodes[0].run("CLUSTER INFO").field("cluster_raft_voters");
+    let at = nodes.iter().position(|node| !voters.contains(&node.id())).unwrap();
+    nodes.swap(0, at);
+    let ([source, target], others) = nodes.split_first_chunk_mut().unwrap();
+    let (key, mut client) = (shard_tag(at, 4), source.connect());
+    source.ok(&format!("SET {key} v"));
+    for line in ["HELLO 3", "CLIENT TRACKING ON", &format!("GET {key}")] {
+        client.run(line);
+    }
+    target.ok("CLIENT PAUSE 600000 WRITE");
+    source.start_move(&format!("{} {}", at * 4096, at * 4096 + 4095), target);
+    wait_until("the move begins", || !target.run("CLUSTER GETSLOTMIGRATIONS").items().is_empty());
+    others.iter_mut().for_each(Node::freeze);
+    target.ok("CLIENT UNPAUSE");
+    wait_until("the source seals the slots", || {
+        let moves = source.run("CLUSTER GETSLOTMIGRATIONS");
+        moves.items()[0].items().contains(&Value::bulk("handover"))
+    });
+    target.kill();
+    assert_eq!(client.reply(), Value::Push(vec![Value::bulk("invalidate"), Value::Null]));
+}
+
+#[test]
 fn a_target_without_the_memory_refuses_and_keeps_nothing() {
     let nodes = source_and_target(0, &[]);
     nodes[0].fill("key", 3000, 10_000);

@@ -29,6 +29,10 @@ type Receipts = mpsc::Receiver<()>;
 impl Mover {
     pub(super) async fn export(&self, job: &Job) {
         let trouble = self.attempt_export(job).await.err();
+        if trouble.is_some() && *job.stage.lock() == Stage::Handover {
+            // The target may be taking writes that clients of this node would never hear of.
+            self.server.hub.tracker.flush(None);
+        }
         let end = self.conclude(job, trouble).await;
         if end == Stage::Success {
             // Or a replica would show its readers an empty slot before it had the news.
