@@ -130,14 +130,24 @@ fn a_watch_does_not_outlive_its_term_and_sees_a_master_s_writes() {
 fn transactions_that_watch_each_other_s_slots_are_serial() {
     let first = TestClient::new();
     let turns = |mut client: TestClient, own: &str, other: &str| {
+        // A request that has to wait for the other thread gets no reply, and is sent again.
+        let mut send = |lines: &str| {
+            let reply = |line| loop {
+                match client.send(line) {
+                    reply if reply.is_empty() => {}
+                    reply => break reply,
+                }
+            };
+            lines.lines().map(reply).collect::<Vec<_>>().join(" ")
+        };
         let mut taken = 0;
         while taken < 200 {
-            let is_free = client.send(&format!("WATCH {other}\nEXISTS {other}")) == "+OK :0";
-            if is_free && client.send(&format!("MULTI\nSET {own} 1\nEXEC")).ends_with("*1 +OK") {
-                assert_eq!(client.send(&format!("EXISTS {other}\nDEL {own}")), ":0 :1");
+            let is_free = send(&format!("WATCH {other}\nEXISTS {other}")) == "+OK :0";
+            if is_free && send(&format!("MULTI\nSET {own} 1\nEXEC")).ends_with("*1 +OK") {
+                assert_eq!(send(&format!("EXISTS {other}\nDEL {own}")), ":0 :1");
                 taken += 1;
             }
-            client.send("UNWATCH");
+            send("UNWATCH");
         }
     };
     std::thread::scope(|scope| {
