@@ -64,8 +64,9 @@ fn a_cluster_grows_by_a_shard_and_shrinks_again_with_all_its_keys() {
     )));
     assert_alone_and_empty(&master);
 
-    let output = reshape("add", a, &[&master, &replica]).success();
+    let output = reshape("add --grace 10ms", a, &[&master, &replica]).success();
     assert!(plan.lines().take(5).all(|step| output.contains(step)), "{plan}\n{output}");
+    assert_eq!(output.matches("Clients have 10ms").count(), 1, "{output}");
     assert!(output.contains("The cluster is healthy."), "{output}");
     assert_keys_are_on(&[a, b, &master], keys);
     assert!(master.run("DBSIZE").integer() > 0);
@@ -129,7 +130,7 @@ fn rebalance_uses_an_empty_master_only_if_asked() {
     let keys = scatter_keys(&[a, b]);
     empty.meet(a);
     assert_eq!(reshape("rebalance", a, &[]).success(), "There is nothing to do.\n");
-    reshape("rebalance --use-empty-masters", a, &[]).success();
+    reshape("rebalance --use-empty-masters --grace 0", a, &[]).success();
     assert_eq!(a.number("cluster_size"), 3);
     assert_keys_are_on(&[a, b, &empty], keys);
 }

@@ -19,7 +19,7 @@ pub struct Inspection {
 
 impl Inspection {
     /// Waits until the nodes that answer hold one map, and for moves that an earlier run left.
-    pub async fn of(Change { address, dry_run }: &Change) -> Result<Self> {
+    pub async fn of(Change { address, dry_run, .. }: &Change) -> Result<Self> {
         let mut has_said = false;
         let survey = loop {
             let survey = agreed_survey(address).await?;

@@ -28,6 +28,9 @@ pub struct Change {
     /// Print the steps, and change nothing
     #[arg(long)]
     dry_run: bool,
+    /// How long clients get to learn of a new master, and to leave a drained node
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = humantime::parse_duration)]
+    grace: Duration,
 }
 
 #[derive(clap::Args)]
@@ -49,9 +52,6 @@ pub struct Remove {
     /// End the nodes' shards: their slots and their other replicas go to the shards that remain
     #[arg(long)]
     shrink: bool,
-    /// How long drained nodes go on redirecting clients before they leave
-    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = humantime::parse_duration)]
-    grace: Duration,
     /// HOST:PORT of each node to remove
     #[arg(required = true)]
     nodes: Vec<Address>,
@@ -69,21 +69,21 @@ pub struct Rebalance {
 pub async fn add(Add { change, masters, nodes }: Add) -> Result<()> {
     let mut cluster = Inspection::of(&change).await?;
     let nodes = cluster.admit(&nodes).await?;
-    reshape(cluster, &Goal::Add { nodes, masters }, &change, Duration::ZERO).await
+    reshape(cluster, &Goal::Add { nodes, masters }, &change).await
 }
 
-pub async fn remove(Remove { change, shrink, grace, nodes }: Remove) -> Result<()> {
+pub async fn remove(Remove { change, shrink, nodes }: Remove) -> Result<()> {
     let cluster = Inspection::of(&change).await?;
     let nodes = cluster.find(&nodes).await?;
-    reshape(cluster, &Goal::Remove { nodes, shrink }, &change, grace).await
+    reshape(cluster, &Goal::Remove { nodes, shrink }, &change).await
 }
 
 pub async fn rebalance(Rebalance { change, use_empty_masters }: Rebalance) -> Result<()> {
     let cluster = Inspection::of(&change).await?;
-    reshape(cluster, &Goal::Rebalance { use_empty_masters }, &change, Duration::ZERO).await
+    reshape(cluster, &Goal::Rebalance { use_empty_masters }, &change).await
 }
 
-async fn reshape(cluster: Inspection, goal: &Goal, change: &Change, grace: Duration) -> Result<()> {
+async fn reshape(cluster: Inspection, goal: &Goal, change: &Change) -> Result<()> {
     let steps = plan(&cluster.shape, goal)?;
     if steps.is_empty() {
         say("There is nothing to do.");
@@ -94,7 +94,7 @@ async fn reshape(cluster: Inspection, goal: &Goal, change: &Change, grace: Durat
         return Ok(());
     }
     let (mut worker, mut interrupts) =
-        (Worker::new(cluster.shape, &steps, grace), Interrupts::listen()?);
+        (Worker::new(cluster.shape, &steps, change.grace), Interrupts::listen()?);
     tokio::select! {
         outcome = worker.run() => outcome?,
         () = interrupts.next() => {

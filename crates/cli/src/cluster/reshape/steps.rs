@@ -47,8 +47,20 @@ impl<'a> Worker<'a> {
                 Step::Join(node) => self.join(node).await,
                 Step::Promote(node) => self.promote(node).await,
                 Step::Follow { node, master } => self.follow(node, master).await,
-                Step::Move { ref slots, from, to } => self.move_slots(slots, from, to).await,
-                Step::Remove(node) => self.remove(node).await,
+                Step::Move { ref slots, from, to } => {
+                    let feeds =
+                        |step: &Step| matches!(step, Step::Move { to: it, .. } if *it == to);
+                    let is_new = self.shape.0[&self.shape.head(to)].slots.is_empty()
+                        && !self.steps[..index].iter().any(feeds);
+                    self.hand_over(slots, from, to, is_new).await
+                }
+                Step::Remove(node) => {
+                    let is_live_leaver = |step: &Step| matches!(step, Step::Remove(id) if self.shape.0[id].is_reachable);
+                    if self.steps.iter().position(is_live_leaver) == Some(index) {
+                        self.wait_for_clients().await;
+                    }
+                    self.remove(node).await
+                }
             };
             outcome.with_context(|| {
                 format!("step {} failed; the same command resumes there", index + 1)
@@ -141,6 +153,30 @@ impl<'a> Worker<'a> {
         }
     }
 
+    /// Redisson finds a master only once it has a slot, looks every 5 s, and fails the commands that
+    /// are redirected there meanwhile. So a new master gets a single slot first.
+    async fn hand_over(
+        &mut self,
+        slots: &SlotSet,
+        from: NodeId,
+        to: NodeId,
+        is_new: bool,
+    ) -> Result<()> {
+        if let Some(first) = slots.first().filter(|_| is_new && !self.grace.is_zero()) {
+            self.move_slots(&(first..=first).into(), from, to).await?;
+            self.wait_for_clients().await;
+        }
+        self.move_slots(slots, from, to).await
+    }
+
+    async fn wait_for_clients(&mut self) {
+        if !self.grace.is_zero() {
+            let time = humantime::format_duration(self.grace);
+            self.progress.say(&format!("  Clients have {time} to learn the new map."));
+            sleep(self.grace).await;
+        }
+    }
+
     async fn move_slots(&mut self, slots: &SlotSet, from: NodeId, to: NodeId) -> Result<()> {
         let mut attempts = 0;
         loop {
@@ -211,16 +247,8 @@ impl<'a> Worker<'a> {
     }
 
     /// Either command returns only once the node has handed over its Raft vote.
-    async fn remove(&mut self, node: NodeId) -> Result<()> {
+    async fn remove(&self, node: NodeId) -> Result<()> {
         let is_reachable = self.shape.0[&node].is_reachable;
-        if is_reachable && !self.grace.is_zero() {
-            let grace = std::mem::take(&mut self.grace);
-            self.progress.say(&format!(
-                "  Clients have {} to learn the new map.",
-                humantime::format_duration(grace)
-            ));
-            sleep(grace).await;
-        }
         eventually("it did not leave", async || {
             if !is_reachable {
                 return change(&mut self.view().await?.0, &format!("FORGET {node}")).await;
@@ -233,6 +261,14 @@ impl<'a> Worker<'a> {
                 me.context("another node has its address")?.slots.is_empty(),
                 "it owns slots again"
             );
+            // After a failover it may lead a node that was to leave later, and cannot go before it.
+            for replica in members.iter().filter(|member| member.master == Some(node)) {
+                ensure!(
+                    self.steps.contains(&Step::Remove(replica.id)),
+                    "it has a replica that stays"
+                );
+                change(&mut self.connect(replica.id).await?, "RESET SOFT").await?;
+            }
             change(&mut connection, "RESET SOFT").await
         })
         .await
