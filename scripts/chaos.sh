@@ -1,14 +1,15 @@
 #!/usr/bin/env bash
 # Runs real clusters through faults, in a network namespace of their own. It needs root and nftables.
 #
-#   scripts/chaos.sh faults [COUNT [SEED]]   random faults under load (200, from a random seed)
-#   scripts/chaos.sh locks [COUNT [SEED]]    the same under contended locks
-#   scripts/chaos.sh recipes [COUNT [SEED]]  the same under locks made of ordinary commands
-#   scripts/chaos.sh partitions              scripted partitions, and proof that the checker can fail
-#   scripts/chaos.sh addresses               clusters across namespaces, whose every address changes
-#   scripts/chaos.sh soak [SECONDS [LOOPS]]  no failover beside busy loops (600 s, one for each core)
-#   scripts/chaos.sh endurance [SECONDS]     flat memory, descriptors and disk under faults (1800 s)
-#   scripts/chaos.sh bench [TRIALS]          outages, stalls and write latency (5 trials of each)
+#   scripts/chaos.sh faults [COUNT [SEED]]     random faults under load (200, from a random seed)
+#   scripts/chaos.sh locks [COUNT [SEED]]      the same under contended locks
+#   scripts/chaos.sh recipes [COUNT [SEED]]    the same under locks made of ordinary commands
+#   scripts/chaos.sh reshaping [COUNT [SEED]]  the same while slots move, and nodes join and leave
+#   scripts/chaos.sh partitions                scripted partitions, and proof that the checker can fail
+#   scripts/chaos.sh addresses                 clusters across namespaces, whose every address changes
+#   scripts/chaos.sh soak [SECONDS [LOOPS]]    no failover beside busy loops (600 s, one for each core)
+#   scripts/chaos.sh endurance [SECONDS]       flat memory, descriptors and disk under faults (1800 s)
+#   scripts/chaos.sh bench [TRIALS]            outages, stalls and write latency (5 trials of each)
 #
 # MORTISE names a binary to use instead of building one.
 set -euo pipefail
@@ -20,7 +21,7 @@ source scripts/tools.sh
 profile=release
 loops=0
 case ${1:-} in
-faults | locks | recipes)
+faults | locks | recipes | reshaping)
     filter=${1/faults/random}:: profile=debug
     export CHAOS_FAULTS=${2:-200} CHAOS_SEED=${3:-$RANDOM}
     ;;
@@ -40,7 +41,7 @@ bench)
     export CHAOS_TRIALS=${2:-5} REDIS_BIN VALKEY_BIN
     ;;
 *)
-    echo "usage: $0 faults|locks|recipes [COUNT [SEED]] | partitions | addresses | soak [SECONDS [LOOPS]] | endurance [SECONDS] | bench [TRIALS]" >&2
+    echo "usage: $0 faults|locks|recipes|reshaping [COUNT [SEED]] | partitions | addresses | soak [SECONDS [LOOPS]] | endurance [SECONDS] | bench [TRIALS]" >&2
     exit 2
     ;;
 esac

@@ -60,12 +60,23 @@ pub const FAULTS: [Fault; 18] = [
 ];
 
 /// Inflicts a fault on a healthy cluster, and then takes its cause away.
-pub fn inflict(lab: &mut Lab, (name, fault): Fault, rng: &mut Rng, now: Duration) {
+pub fn inflict(lab: &mut Lab, fault: Fault, rng: &mut Rng, now: Duration) {
     let shard = rng.usize(..lab.shards);
     let (master, leader) = (lab.master(shard), lab.raft_leader());
     let replica = rng.choice(lab.replicas(shard)).unwrap();
     let victim = rng.choice([master, master, master, replica, leader]).unwrap();
-    let ports = [victim, master, replica, leader].map(|node| lab.nodes[node].port());
+    inflict_on(lab, fault, [victim, master, replica, leader], rng, now);
+}
+
+/// The same, with its nodes chosen: the victim, a master, its replica, and the Raft leader.
+pub fn inflict_on(
+    lab: &mut Lab,
+    (name, fault): Fault,
+    nodes: [usize; 4],
+    rng: &mut Rng,
+    now: Duration,
+) {
+    let ([victim, master, replica, leader], ports) = (nodes, nodes.map(|it| lab.nodes[it].port()));
     println!("{now:6.2?} {name}: [victim, master, replica, Raft leader] = {ports:?}");
     let mut strike = Strike { lab, rng, master, replica, leader, victim, killed: Vec::new() };
     fault(&mut strike);

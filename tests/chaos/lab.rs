@@ -35,7 +35,9 @@ impl Lab {
 
     #[track_caller]
     pub fn raft_leader(&self) -> usize {
-        let leads = |node: &Node| node.info("cluster_raft_leader") == node.id();
+        let leads = |node: &Node| {
+            node.info("cluster_raft_leader") == node.id() && node.number("cluster_known_nodes") > 1
+        };
         wait_for("a Raft leader", || self.nodes.iter().position(leads))
     }
 
@@ -62,13 +64,16 @@ impl Lab {
 
     #[track_caller]
     pub fn assert_replicas_equal_masters(&self) {
-        for shard in 0..self.shards {
-            // A failover may still be on its way, so the roles are looked up each time.
-            wait_until("the replicas equal their master", || {
-                let master = self.master(shard);
-                let mut replicas = self.members(shard).filter(|&node| node != master);
-                replicas.all(|node| is_caught_up_and_equal(&self.nodes[master], &self.nodes[node]))
-            });
-        }
+        (0..self.shards).for_each(|shard| self.assert_replicas_equal_master(shard));
+    }
+
+    #[track_caller]
+    pub fn assert_replicas_equal_master(&self, shard: usize) {
+        // A failover may still be on its way, so the roles are looked up each time.
+        wait_until("the replicas equal their master", || {
+            let master = self.master(shard);
+            let mut replicas = self.members(shard).filter(|&node| node != master);
+            replicas.all(|node| is_caught_up_and_equal(&self.nodes[master], &self.nodes[node]))
+        });
     }
 }

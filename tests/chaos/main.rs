@@ -17,6 +17,7 @@ mod network;
 mod partitions;
 mod random;
 mod recipes;
+mod reshaping;
 mod soak;
 
 /// A number that `scripts/chaos.sh` passes on.
