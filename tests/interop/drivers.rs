@@ -1,179 +1,204 @@
-//! Client libraries keep their promises through a planned failover and the loss of a master.
+//! Client libraries keep their promises through a planned failover, the growing and shrinking of
+//! the cluster, a rolling restart, and the loss of a master.
 //!
 //! A driver in `clients/` is run as `DRIVER SUBJECT PORTS TAG...`, with commas between the ports.
 //! It checks the subject's features, and fails if one is wrong. Then it repeats its tasks on the
 //! keys of each hash tag until its input ends, and tells what happens as [`report`] describes.
+//!
+//! The drivers share one cluster, so they wait out their timeouts and leases side by side.
+//! `MORTISE_DRIVERS=jedis,lettuce` runs only those.
 
+mod driver;
+mod flood;
 mod report;
 mod sentinel;
 
-use std::collections::BTreeMap;
-use std::process::Command;
-use std::thread;
-use std::time::{Duration, Instant};
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::time::Instant;
+use std::{env, thread};
 
-use crate::peers::installed;
+use mortise_slot_map::key_slot;
+
 use crate::support::*;
+use driver::Driver;
 use report::Report;
 
-/// How often every task must succeed before, between and after the faults.
-const STEPS: usize = 10;
+/// Those that are slow to start go first, while the others make no load yet.
+const SUBJECTS: [&str; 9] = [
+    "lettuce",
+    "redisson",
+    "jedis",
+    "bullmq",
+    "node-redis",
+    "ioredis",
+    "redis-py",
+    "redis-rs",
+    "go-redis",
+];
 
-/// BullMQ takes up to 90 s to recover a job that was handed out in a reply that never arrived.
-const RECOVERY: Duration = Duration::from_secs(150);
+/// docs/clients.md has the causes.
+const UPSET_BY_RESTARTS: [&str; 2] = ["lettuce", "redisson"];
 
-struct Driver(Process);
+/// Slots of the first two of three shards, all of which a fourth is given.
+const SLOTS: [Range<u16>; 2] = [5000..5461, 5461..6000];
 
-impl Driver {
-    fn start(mut program: Command, subject: &str, seeds: &[Node], tags: &[String]) -> Self {
-        let ports: Vec<_> = seeds.iter().map(|node| node.port().to_string()).collect();
-        let mut driver = Self(Process::spawn(program.args([subject, &ports.join(",")]).args(tags)));
-        driver.wait("the features to be checked", |report| report.ready);
-        driver.wait("every lock to change hands", Report::every_lock_changed_hands);
-        driver.make_progress();
-        driver
-    }
+/// A loaded machine must not look like a failure. A killed node is noticed at once all the same.
+const FLAGS: [&str; 2] = ["--cluster-node-timeout", "20000"];
 
-    fn report(&self) -> Report {
-        Report::read(&self.0.output())
-    }
+struct Trial {
+    // Dropped first, so that the drivers' output does not end in their complaints.
+    drivers: Vec<Driver>,
+    nodes: Vec<Node>,
+    began: Instant,
+    /// The errors that should not have reached an application.
+    complaints: Vec<String>,
+}
 
-    fn wait(&mut self, what: &str, condition: impl Fn(&Report) -> bool) -> Report {
-        let deadline = Instant::now() + RECOVERY;
-        loop {
-            assert!(self.0.is_running(), "the driver exited");
-            let report = self.report();
-            if condition(&report) {
-                return report;
+/// A hash tag in each range of [`SLOTS`], which no other `user` gets.
+fn tags(user: usize) -> [String; 2] {
+    SLOTS.map(|slots| {
+        let tags = (0..).map(|number| format!("{{{number}}}"));
+        tags.filter(|tag| slots.contains(&key_slot(tag.as_bytes()))).nth(user).unwrap()
+    })
+}
+
+impl Trial {
+    fn start() -> Self {
+        let (began, nodes) = (Instant::now(), Cluster::replicated(3, 1, &FLAGS).nodes);
+        let chosen = env::var("MORTISE_DRIVERS").unwrap_or(SUBJECTS.join(","));
+        let start = |(user, name)| {
+            let subject = SUBJECTS.into_iter().find(|&subject| subject == name);
+            // The client is told only of the third master, and works on the shards of the other two.
+            let driver = Driver::start(subject.expect("no such driver"), &nodes[2..3], &tags(user));
+            // Every driver checks its features on these keys.
+            for key in (0..30).map(|n| format!("key:{n}")).chain(["{t}a".into(), "{t}b".into()]) {
+                assert!(
+                    nodes
+                        .iter()
+                        .any(|node| matches!(node.run(&format!("DEL {key}")), Value::Integer(_)))
+                );
             }
-            assert!(Instant::now() < deadline, "timed out waiting for {what}: {:?}", report.steps);
-            thread::sleep(Duration::from_millis(200));
+            driver
+        };
+        let drivers = chosen.split(',').enumerate().map(start).collect();
+        let mut trial = Self { drivers, nodes, began, complaints: Vec::new() };
+        trial.each(|driver| {
+            driver.wait("every lock to change hands", Report::every_lock_changed_hands)
+        });
+        trial
+    }
+
+    fn each(&mut self, action: impl Fn(&mut Driver) + Sync) {
+        thread::scope(|scope| {
+            for driver in &mut self.drivers {
+                let thread = thread::Builder::new().name(driver.subject.into());
+                thread.spawn_scoped(scope, || action(driver)).unwrap();
+            }
+        });
+    }
+
+    /// Ends a phase in which only the `excused` may have raised errors.
+    fn conclude(&mut self, phase: &str, excused: &[&str]) {
+        self.each(Driver::make_progress);
+        println!("{:5.1?} {phase}", self.began.elapsed());
+        for driver in &mut self.drivers {
+            for (error, count) in driver.take_errors() {
+                let line = format!("{phase}: {} raised {count} x {error}", driver.subject);
+                println!("       {line}");
+                if !excused.contains(&driver.subject) {
+                    self.complaints.push(line);
+                }
+            }
         }
     }
 
-    fn make_progress(&mut self) -> Report {
-        let before = self.report().steps;
-        self.wait("every task to succeed", |now| {
-            before.iter().all(|(task, steps)| now.steps[task] >= steps + STEPS)
-        })
+    fn fail_over(&mut self) {
+        self.nodes[3].ok("CLUSTER FAILOVER");
+        wait_until("the replica leads", || self.nodes[3].is_master());
+        wait_until_in_sync(&self.nodes, 3);
+        self.conclude("planned failover", &[]);
     }
 
-    fn expect_progress_without_errors(&mut self) {
-        let errors = self.make_progress().errors;
-        assert!(errors.is_empty(), "errors reached the application: {errors:#?}");
+    fn grow_and_shrink(&mut self) {
+        let mut new = Cluster::unformed(2, &FLAGS);
+        let (entry, flooded) = (self.nodes[2].address(), tags(SUBJECTS.len()));
+        let administer = |verb| {
+            run(mortise().args(["cluster", verb, "-a", &entry.to_string()]).args(new.addresses()))
+                .success()
+        };
+        let writes = flood::during(entry, &flooded, || {
+            administer("add");
+            for tag in (0..=SUBJECTS.len()).flat_map(tags) {
+                assert_eq!(new.nodes[0].run(&format!("EXISTS {tag}none")), Value::Integer(0));
+            }
+            self.conclude("growing", &[]);
+            administer("remove");
+        });
+        new.nodes.iter_mut().for_each(|node| assert!(node.stop().success()));
+        self.conclude(&format!("shrinking, after {writes} writes in a flood"), &[]);
     }
 
-    /// Waits until the tasks have recovered, and all that was owed by then is paid.
-    fn finish(&mut self) -> Report {
-        let owed = self.make_progress().owed;
-        self.wait("what is owed", |now| owed.is_subset(&now.paid))
+    fn restart_every_node(&mut self) {
+        for index in 0..self.nodes.len() {
+            assert!(self.nodes[index].stop().success());
+            self.nodes[index].restart();
+            wait_until_in_sync(&self.nodes, 3);
+            self.conclude(&format!("restart of node {index}"), &UPSET_BY_RESTARTS);
+        }
+    }
+
+    fn kill_a_master(&mut self) {
+        let [victim, heir] = if self.nodes[1].is_master() { [1, 4] } else { [4, 1] };
+        self.nodes[victim].kill();
+        let killed = Instant::now();
+        wait_until("the replica leads", || self.nodes[heir].is_master());
+        self.each(|driver| {
+            driver.make_progress();
+            println!("       {} recovered in {:.1?}", driver.subject, killed.elapsed());
+            driver.settle_debts();
+        });
+        self.nodes.remove(victim);
+        self.conclude("kill", &SUBJECTS);
+    }
+
+    fn assert_nothing_is_lost(&mut self) {
+        let masters: Vec<_> = self.nodes.iter().filter(|node| node.is_master()).collect();
+        let mut stored = BTreeSet::new();
+        for master in masters {
+            stored.extend(master.run("KEYS *").items().iter().map(Reply::text));
+        }
+        for Driver { subject, report, .. } in &self.drivers {
+            assert!(!report.written.is_empty());
+            let lost = report.written.iter().find(|&key| !stored.contains(key));
+            assert_eq!(lost, None, "a write of {subject} was acknowledged, and is lost");
+            println!("{subject}: {} writes", report.written.len());
+        }
     }
 }
 
-fn survives_failovers(program: Command, subject: &str) {
-    let mut cluster = Cluster::replicated(3, 1, &[]);
-    tolerate_silence(&cluster.nodes);
-    // The client is told only of the third master, and works on the shards of the other two.
-    let tags = [shard_tag(0, 3), shard_tag(1, 3)];
-    let mut driver = Driver::start(program, subject, &cluster.nodes[2..3], &tags);
-
-    cluster.nodes[3].ok("CLUSTER FAILOVER");
-    wait_until("the replica leads", || cluster.nodes[3].is_master());
-    wait_until_in_sync(&cluster.nodes, 3);
-    driver.expect_progress_without_errors();
-
-    cluster.nodes[1].kill();
-    let killed = Instant::now();
-    wait_until("the replica leads", || cluster.nodes[4].is_master());
-    driver.make_progress();
-    let recovery = killed.elapsed();
-    let report = driver.finish();
-
-    assert!(!report.written.is_empty());
-    let mut masters = [3, 4, 2].map(|index| cluster.nodes[index].connect());
-    for key in &report.written {
-        let stored = Value::Integer(1);
-        let found = masters.iter_mut().any(|master| master.call(&["EXISTS", key]) == stored);
-        assert!(found, "{key} was acknowledged, and is lost");
-    }
-    let mut errors = BTreeMap::<&str, usize>::new();
-    report.errors.iter().for_each(|error| *errors.entry(error).or_default() += 1);
-    let writes = report.written.len();
-    println!("{subject}: {writes} writes; recovered from the kill in {recovery:.1?}: {errors:#?}");
-}
-
-fn python() -> Command {
-    let mut python = Command::new(installed("PYTHON_BIN").join("python"));
-    python.arg("-B").arg(repository().join("tests/interop/clients/redis_py_driver.py"));
-    python
-}
-
 #[test]
-fn redis_py() {
-    survives_failovers(python(), "redis-py");
-}
-
-#[test]
-fn redis_rs() {
-    survives_failovers(Command::new(installed("REDIS_RS_DRIVER")), "redis-rs");
-}
-
-#[test]
-fn go_redis() {
-    survives_failovers(Command::new(installed("GO_DRIVER")), "go-redis");
-}
-
-fn node() -> Command {
-    let mut node = Command::new("node");
-    node.env("NODE_PATH", installed("NODE_MODULES"));
-    node.arg(repository().join("tests/interop/clients/node/main.js"));
-    node
-}
-
-#[test]
-fn ioredis() {
-    survives_failovers(node(), "ioredis");
-}
-
-#[test]
-fn node_redis() {
-    survives_failovers(node(), "node-redis");
-}
-
-#[test]
-fn bullmq() {
-    survives_failovers(node(), "bullmq");
+fn cluster_clients() {
+    let mut trial = Trial::start();
+    trial.conclude("start", &[]);
+    trial.fail_over();
+    trial.grow_and_shrink();
+    trial.restart_every_node();
+    trial.kill_a_master();
+    trial.assert_nothing_is_lost();
+    let complaints = std::mem::take(&mut trial.complaints);
+    drop(trial);
+    assert!(complaints.is_empty(), "errors reached the application: {complaints:#?}");
 }
 
 #[test]
 fn redlock_over_five_clusters() {
     let mut nodes: Vec<_> = (0..5).map(|_| Node::start(&[])).collect();
-    let mut driver = Driver::start(node(), "redlock", &nodes, &["{any}".into()]);
+    let mut driver = Driver::start("redlock", &nodes, &["{any}".into()]);
+    driver.wait("every lock to change hands", Report::every_lock_changed_hands);
     assert!(nodes[0].stop().success());
-    driver.expect_progress_without_errors();
+    driver.make_progress();
+    assert_eq!(driver.take_errors(), [].into());
     nodes[1].kill();
-    driver.finish();
-}
-
-fn java() -> Command {
-    let mut java = Command::new("java");
-    // These halve the processor time of a short run.
-    java.args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]);
-    java.arg("-cp").arg(installed("JAVA_CLASSES")).arg("Driver");
-    java
-}
-
-#[test]
-fn jedis() {
-    survives_failovers(java(), "jedis");
-}
-
-#[test]
-fn lettuce() {
-    survives_failovers(java(), "lettuce");
-}
-
-#[test]
-fn redisson() {
-    survives_failovers(java(), "redisson");
+    driver.make_progress();
 }

@@ -13,7 +13,7 @@ from redis.cluster import RedisCluster
 from redis_py_check import expect
 
 SCRIPT = "return redis.call('SET', KEYS[1], ARGV[1])"
-PAUSE_SECONDS = 0.02
+PAUSE_SECONDS = 0.05
 
 
 def say(line: str) -> None:

@@ -25,26 +25,27 @@ pub struct Report {
 }
 
 impl Report {
+    /// Takes in the whole lines of `output`, and returns their length.
+    ///
     /// Panics if a lock had two holders, or a token failed to rise.
-    pub fn read(output: &str) -> Self {
-        let mut report = Self::default();
+    pub fn extend(&mut self, output: &str) -> usize {
         for line in output.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n')) {
             match line.split(' ').collect::<Vec<_>>()[..] {
-                ["task", name] => _ = report.steps.entry(name.into()).or_default(),
-                ["ready"] => report.ready = true,
-                ["done", name] => *report.steps.get_mut(name).unwrap() += 1,
-                ["error", ref text @ ..] => report.errors.push(text.join(" ")),
-                ["wrote", key] => report.written.push(key.into()),
-                ["enter", lock, owner, grant] => report.lock(lock).enter(owner, grant, line),
+                ["task", name] => _ = self.steps.entry(name.into()).or_default(),
+                ["ready"] => self.ready = true,
+                ["done", name] => *self.steps.get_mut(name).unwrap() += 1,
+                ["error", ref text @ ..] => self.errors.push(text.join(" ")),
+                ["wrote", key] => self.written.push(key.into()),
+                ["enter", lock, owner, grant] => self.lock(lock).enter(owner, grant, line),
                 ["leave", lock, owner] => {
-                    assert!(report.lock(lock).holders.remove(owner).is_some())
+                    assert!(self.lock(lock).holders.remove(owner).is_some())
                 }
-                ["owed", name] => _ = report.owed.insert(name.into()),
-                ["paid", name] => _ = report.paid.insert(name.into()),
+                ["owed", name] => _ = self.owed.insert(name.into()),
+                ["paid", name] => _ = self.paid.insert(name.into()),
                 _ => {}
             }
         }
-        report
+        output.rfind('\n').map_or(0, |end| end + 1)
     }
 
     pub fn every_lock_changed_hands(&self) -> bool {
@@ -84,11 +85,12 @@ impl Lock {
 #[test]
 #[should_panic(expected = "two holders: enter l c")]
 fn a_writer_beside_a_reader_is_caught() {
-    Report::read("enter l a shared\nenter l b shared\nleave l a\nenter l c exclusive\n");
+    Report::default()
+        .extend("enter l a shared\nenter l b shared\nleave l a\nenter l c exclusive\n");
 }
 
 #[test]
 #[should_panic(expected = "old token: enter l b")]
 fn a_token_given_to_two_owners_is_caught() {
-    Report::read("enter l a 7\nleave l a\nenter l a 7\nleave l a\nenter l b 7\n");
+    Report::default().extend("enter l a 7\nleave l a\nenter l a 7\nleave l a\nenter l b 7\n");
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-const pause = 20 * time.Millisecond
+const pause = 50 * time.Millisecond
 
 var (
 	ctx      = context.Background()

@@ -11,7 +11,7 @@ final class Driver {
   static final String SCRIPT = "return redis.call('SET', KEYS[1], ARGV[1])";
   static final List<String> OWNERS = List.of("first", "second");
 
-  private static final long PAUSE_MS = 20;
+  private static final long PAUSE_MS = 50;
   /** A holder may wait out Lettuce's timeout of a minute, and must not outstay its lease. */
   private static final long LEASE_MS = 600_000;
   private static final AtomicLong KEY_COUNT = new AtomicLong();

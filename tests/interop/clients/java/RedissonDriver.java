@@ -40,13 +40,13 @@ record RedissonDriver(RedissonClient client, String tag, Driver.Step write) {
     Driver.task(
         fenced.getName(),
         () -> {
-          Long token = fenced.tryLockAndGetToken(1, SECONDS);
+          Long token = fenced.tryLockAndGetToken(10, SECONDS);
           return token != null && holdAndUnlock(fenced.getName(), fenced, owner, token);
         });
   }
 
   private void contend(String name, RLock lock, String owner, String mode) {
-    Driver.task(name, () -> lock.tryLock(1, SECONDS) && holdAndUnlock(name, lock, owner, mode));
+    Driver.task(name, () -> lock.tryLock(10, SECONDS) && holdAndUnlock(name, lock, owner, mode));
   }
 
   private boolean holdAndUnlock(String name, RLock lock, String owner, Object grant) {
@@ -91,7 +91,7 @@ record RedissonDriver(RedissonClient client, String tag, Driver.Step write) {
       Driver.task(
           leased.getName(),
           () -> {
-            String permit = leased.tryAcquire(1, 60, SECONDS);
+            String permit = leased.tryAcquire(10, 60, SECONDS);
             if (permit == null) {
               return false;
             }

@@ -4,7 +4,7 @@ const { setTimeout: sleep } = require("node:timers/promises");
 
 const SCRIPT = "return redis.call('SET', KEYS[1], ARGV[1])";
 const OWNERS = ["first", "second"];
-const PAUSE_MS = 20;
+const PAUSE_MS = 50;
 
 let keyCount = 0;
 

@@ -10,7 +10,7 @@ use redis::cluster_async::ClusterConnection;
 use redis::{AsyncTypedCommands, ProtocolVersion, PushKind, RedisResult, Script, Value, cmd, pipe};
 
 const SCRIPT: &str = "return redis.call('SET', KEYS[1], ARGV[1])";
-const PAUSE: Duration = Duration::from_millis(20);
+const PAUSE: Duration = Duration::from_millis(50);
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn Error>> {
