@@ -1,9 +1,11 @@
 //! Whether a request for a slot runs here, waits, or is turned away.
 
+use mortise_resp::Args;
 use mortise_slot_map::{Route, Routes};
 
+use super::first_key;
 use crate::server::READ_ONLY;
-use crate::{Client, Duty, Error, Role};
+use crate::{Client, Duty, Error, Role, Server, Session, table};
 
 pub enum Routing {
     /// A read on a replica, which removes no expired key.
@@ -19,6 +21,24 @@ pub const CLUSTER_DOWN: Error = Error::fixed("CLUSTERDOWN The cluster is down");
 /// The error for a slot of another shard, for a request that does not wait.
 pub fn redirection(slot: u16, routes: &Routes, client: &Client) -> Error {
     redirect("MOVED", slot, routes.route(slot), routes, client)
+}
+
+/// The redirect for a request that got `error` on a node that is loading, and would not serve it
+/// anyway. Some clients show `LOADING` to the application.
+#[cold]
+pub fn instead_of_loading(
+    error: &Error,
+    args: Args,
+    server: &Server,
+    session: &Session,
+) -> Option<Error> {
+    let command = table::resolve(args).ok().filter(|_| *error == Error::LOADING)?;
+    let key = first_key(command, args, &server.keyspace).ok()??;
+    let (slot, routes) = (server.keyspace.slot_of(key), server.routes.load());
+    let may_serve =
+        session.readonly && routes.is_in_my_shard(slot) || server.keyspace.is_one_slot();
+    let is_moved = matches!(routes.route(slot), Route::Moved(_)) && !may_serve;
+    is_moved.then(|| redirection(slot, &routes, &session.client))
 }
 
 /// A `MOVED` or an `ASK` along `route`, if it leads anywhere.

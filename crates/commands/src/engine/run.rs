@@ -127,7 +127,9 @@ impl<'a> Run<'a> {
             }
             Step::Refused(error) => {
                 let args = self.batch.args(self.done, self.input);
-                let error = transaction::refusal(self.session, args, error);
+                let moved = routing::instead_of_loading(error, args, self.server, self.session);
+                let error =
+                    transaction::refusal(self.session, args, moved.as_ref().unwrap_or(error));
                 self.fail(&error, out);
             }
             Step::Blank => {}

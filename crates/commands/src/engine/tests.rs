@@ -92,6 +92,20 @@ fn data_commands_wait_for_loading() {
 }
 
 #[test]
+fn a_node_that_is_loading_redirects_what_it_would_not_serve() {
+    let mut client = TestClient::new();
+    let routes = Routes::from_fn(|_| Route::Moved("h:1".into())).with_my_shard(&(0..=9000).into());
+    client.server.routes.store(routes.into());
+    client.server.loading.store(true, Release);
+    client.check(
+        "GET k => -MOVED 7629 h:1
+         READONLY => +OK
+         GET a => -MOVED 15495 h:1
+         GET k => -LOADING Redis is loading the dataset in memory",
+    );
+}
+
+#[test]
 fn muted_commands_run_without_a_reply() {
     let mut client = TestClient::new();
     assert_eq!(client.send("CLIENT REPLY SKIP\nSET a 1\nGET a"), "$1 1");
