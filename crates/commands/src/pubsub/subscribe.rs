@@ -15,17 +15,22 @@ pub(super) fn shard_slot<'a>(
     call: &NodeCall,
     channels: impl Iterator<Item = &'a [u8]>,
 ) -> Result<Option<u16>, Error> {
-    let mut slots = channels.map(|channel| call.server.keyspace.slot_of(channel));
-    let Some(slot) = slots.next() else { return Ok(None) };
-    if slots.any(|other| other != slot) {
-        return Err(Error::CROSS_SLOT);
-    }
+    let Some(slot) = shared_slot(call, channels)? else { return Ok(None) };
     let routes = call.server.routes.load();
     if routes.is_in_my_shard(slot) {
         Ok(Some(slot))
     } else {
         Err(redirection(slot, &routes, &call.session.client))
     }
+}
+
+fn shared_slot<'a>(
+    call: &NodeCall,
+    channels: impl Iterator<Item = &'a [u8]>,
+) -> Result<Option<u16>, Error> {
+    let mut slots = channels.map(|channel| call.server.keyspace.slot_of(channel));
+    let first = slots.next();
+    if slots.all(|other| Some(other) == first) { Ok(first) } else { Err(Error::CROSS_SLOT) }
 }
 
 pub fn subscribe(call: &mut NodeCall, args: Args, topic: Topic) -> Outcome {
@@ -49,8 +54,9 @@ pub fn subscribe(call: &mut NodeCall, args: Args, topic: Topic) -> Outcome {
 }
 
 pub fn unsubscribe(call: &mut NodeCall, args: Args, topic: Topic) -> Outcome {
+    // It is never redirected: a client that leaves a moved slot waits for its confirmation.
     if topic == Topic::ShardChannel {
-        shard_slot(call, args.from(1))?;
+        shared_slot(call, args.from(1))?;
     }
     let mut names: Vec<_> = match args.len() {
         1 => call.session.listener.names(topic).iter().cloned().map(Some).collect(),

@@ -105,6 +105,7 @@ fn a_shard_channel_follows_its_slot() {
     other.server.routes.store(Routes::from_fn(route).into());
     other.server.hub.note_lost_slots();
     assert_eq!(listener.receive(), "*3 $12 sunsubscribe $1 a :1");
+    listener.check("SUNSUBSCRIBE a => *3 $12 sunsubscribe $1 a :1");
     other.check(
         "SPUBLISH a m => -MOVED 15495 h:1
         SSUBSCRIBE a => -MOVED 15495 h:1
