@@ -37,8 +37,8 @@ const SUBJECTS: [&str; 9] = [
     "go-redis",
 ];
 
-/// docs/clients.md has the causes.
-const UPSET_BY_RESTARTS: [&str; 2] = ["lettuce", "redisson"];
+/// docs/clients.md has the cause.
+const UPSET_BY_RESTARTS: [&str; 1] = ["redisson"];
 
 /// Slots of the first two of three shards, all of which a fourth is given.
 const SLOTS: [Range<u16>; 2] = [5000..5461, 5461..6000];
@@ -175,20 +175,27 @@ impl Trial {
             println!("{subject}: {} writes", report.written.len());
         }
     }
+
+    /// Runs `phases`, and judges what the clients saw.
+    fn hold(phases: &[fn(&mut Self)]) {
+        let mut trial = Self::start();
+        trial.conclude("start", &[]);
+        phases.iter().for_each(|phase| phase(&mut trial));
+        trial.assert_nothing_is_lost();
+        let complaints = std::mem::take(&mut trial.complaints);
+        drop(trial);
+        assert!(complaints.is_empty(), "errors reached the application: {complaints:#?}");
+    }
 }
 
 #[test]
-fn cluster_clients() {
-    let mut trial = Trial::start();
-    trial.conclude("start", &[]);
-    trial.fail_over();
-    trial.grow_and_shrink();
-    trial.restart_every_node();
-    trial.kill_a_master();
-    trial.assert_nothing_is_lost();
-    let complaints = std::mem::take(&mut trial.complaints);
-    drop(trial);
-    assert!(complaints.is_empty(), "errors reached the application: {complaints:#?}");
+fn cluster_clients_through_failovers() {
+    Trial::hold(&[Trial::fail_over, Trial::kill_a_master]);
+}
+
+#[test]
+fn cluster_clients_through_resharding_and_restarts() {
+    Trial::hold(&[Trial::grow_and_shrink, Trial::restart_every_node]);
 }
 
 #[test]

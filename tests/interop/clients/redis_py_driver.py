@@ -92,11 +92,12 @@ class Load:
 
     def native_lock(self, owner: str) -> bool:
         name = f"{self.tag}native"
-        token = self.client.execute_command("LOCK.ACQUIRE", name, owner, 60_000)
+        execute: Callable[..., int | None] = self.client.execute_command
+        token = execute("LOCK.ACQUIRE", name, owner, 60_000)
         if token is None:
             return False
         self.hold(name, owner, token)
-        self.client.execute_command("LOCK.RELEASE", name, owner, token)
+        execute("LOCK.RELEASE", name, owner, token)
         return True
 
     def library_lock(self, owner: str) -> bool:
