@@ -21,7 +21,7 @@ fn info_gives_the_sections_asked_for_with_the_host_s_fields() {
          INFO Keyspace cluster => $76 # Cluster cluster_enabled:1  # Keyspace db0:keys=1,expires=1,avg_ttl=0",
     );
     let replication = client.send("INFO replication");
-    assert!(replication.contains(" connected_slaves:2 master_replid:"), "{replication}");
+    assert!(replication.contains(" connected_slaves:2 connected_followers:0 "), "{replication}");
     assert!(replication.ends_with(" note:one  line"), "{replication}");
     assert_eq!(client.send("INFO cpu all").matches("# ").count(), 12);
     assert_eq!(client.send("INFO").matches("# ").count(), 10);
