@@ -75,7 +75,7 @@ async fn converse(parts: Arc<Parts>, input: Vec<u8>) -> Option<Value> {
                 Err(error) => replies.error(error.message()),
             },
             Status::NeedsInput | Status::Closing => unreachable!("the requests are whole"),
-            Status::Blocked(_) => unreachable!("no request blocks"),
+            Status::Blocked(_) | Status::Feeding(_) => unreachable!("no request blocks or syncs"),
         }
     }
     server.clients.remove(&session.client);

@@ -41,6 +41,11 @@ pub const FAMILY: Family = Family::new("cluster", GENERATORS)
         ("sentinel|sentinels", OWN),
         ("sentinel|slaves", OWN),
     ])
+    // Valkey ignores words after the action, which Redis 7.2 refuses.
+    .later_errors(&[
+        ("cluster", "-ERR Invalid CLUSTER SETSLOT", "-ERR "),
+        ("cluster", "-ERR Invalid CLUSTER SETSLOT", "+OK"),
+    ])
     // Valkey has given it a `NO ONE` form.
     .described_otherwise(&["cluster|replicate"]);
 
