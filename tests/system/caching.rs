@@ -55,7 +55,9 @@ fn a_fill_that_races_with_a_delete_is_refused_across_failovers() {
     let is_refused =
         |node: &Node| node.run(&format!("CACHE.FILL k {old} 1000 VALUE old")).integer() == 0;
     for (from, to) in [(first, second), (second, first)] {
-        wait_until("the replica is in sync", || to.number("in_sync") == 1 && from.is_master());
+        wait_until("the replica is in sync", || {
+            from.is_master() && !to.is_master() && to.number("in_sync") == 1
+        });
         to.ok("CLUSTER FAILOVER");
         wait_until("it serves", || to.run("GET k") == Value::Null);
         // The first master never sees this delete: one of a missing key is not logged.

@@ -2,7 +2,7 @@
 
 use mortise_slot_map::{SLOT_COUNT, key_slot};
 
-use super::{Node, Reply, wait_until, wait_until_in_sync};
+use super::{Node, Reply, Value, shard_tag, wait_until, wait_until_in_sync};
 
 pub struct Cluster {
     pub nodes: Vec<Node>,
@@ -38,6 +38,13 @@ impl Cluster {
                 node.replicate(&self.nodes[index % masters]);
             }
             wait_until_in_sync(&self.nodes, self.nodes.len() - masters);
+            // A replica redirects its readers until it has heard that its copy is committed.
+            for (index, node) in self.nodes.iter().enumerate().skip(masters) {
+                let read = format!("TYPE {}", shard_tag(index % masters, masters));
+                wait_until("the replica answers reads", || {
+                    !matches!(node.connect_readonly().run(&read), Value::Error(_))
+                });
+            }
         }
         self
     }
