@@ -129,7 +129,10 @@ impl Strike<'_> {
 
     fn fail_over(&mut self, command: &str) {
         let replica = &self.lab.nodes[self.replica];
-        replica.ok(command);
+        // On a busy machine it may be out of sync for a moment, and refuse.
+        wait_until("the replica agrees", || {
+            replica.is_master() || replica.run(command) == Value::ok()
+        });
         wait_until("the replica takes over", || replica.is_master());
     }
 

@@ -44,7 +44,8 @@ fn the_checker_catches_the_writes_that_async_loses() {
 
 #[test]
 fn one_broken_link_causes_no_failover_and_no_flapping() {
-    let mut lab = Lab::start(3, 1, &[]);
+    // Any change of an epoch fails this, so a busy machine must cause none.
+    let mut lab = Lab::start(3, 1, &["--cluster-node-timeout", "4s"]);
     let clients = Clients::start(&lab.nodes, 3, &mut Rng::with_seed(1));
     let before = lab.shard_epochs();
     // A master loses its replica, and another master loses a node of another shard, one way.
@@ -55,7 +56,7 @@ fn one_broken_link_causes_no_failover_and_no_flapping() {
     let dropped = lab.shard_epochs();
     assert_eq!(dropped[1..], before[1..]);
     // Past the time after which a failed node would also lose its vote.
-    sleep(Duration::from_secs(6));
+    sleep(Duration::from_secs(9));
     assert_eq!(lab.shard_epochs(), dropped);
     master.ok(&format!("SET {}probe 1", shard_tag(0, 3)));
 

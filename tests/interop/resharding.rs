@@ -44,7 +44,7 @@ fn interrupt(slot: u16, source: &Node, target: &Node, moved: usize) {
 fn reshape_under_writes(peer: Peer) {
     let nodes = Cluster::start(3, &[]).nodes;
     let [extra, replica] = [(); 2].map(|()| Node::start(&["--bootstrap", "no"]));
-    tolerate_silence(nodes.iter().chain([&extra, &replica]));
+
     let (first, at, extra_id) = (&nodes[0], nodes[0].address(), extra.id());
     let tags: Vec<_> = (0..BUSY_SLOTS).map(tag).collect();
     tags.iter().for_each(|tag| first.fill(&format!("{tag}still:"), KEYS_PER_SLOT, 100));

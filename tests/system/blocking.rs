@@ -42,11 +42,15 @@ fn a_client_that_has_just_closed_takes_nothing_from_another_thread_s_push() {
 #[test]
 fn a_pop_is_answered_only_once_the_replica_has_it() {
     let mut nodes = master_replica_and_witness(&[]);
-    tolerate_silence(&nodes);
     let [master, replica, _] = &mut nodes;
-    let (mut waiter, mut pusher) = (blocked(master, "BLPOP q 0"), master.connect());
-    replica.freeze();
-    pusher.send(&["RPUSH", "q", "a"]);
+    let (mut waiter, mut pusher) = wait_for("a pop that is not committed", || {
+        let (mut waiter, mut pusher) = (blocked(master, "BLPOP q 0"), master.connect());
+        if leave_uncommitted(master, replica, || pusher.send(&["RPUSH", "q", "a"])) {
+            return Some((waiter, pusher));
+        }
+        assert_eq!(waiter.reply(), popped("q", "a"));
+        None
+    });
     wait_until("the pop has run", || master.number("blocked_clients") == 0);
     assert!(!waiter.has_input());
     replica.thaw();
@@ -67,7 +71,6 @@ fn a_failover_redirects_blocked_clients_and_spoils_watches() {
 #[test]
 fn a_transaction_reaches_the_replica_and_survives_a_kill() {
     let [mut master, replica, witness] = master_replica_and_witness(&[]);
-    tolerate_silence([&master, &replica, &witness]);
     let mut client = master.connect();
     for line in ["SET old 1", "MULTI", "LOCK.FENCE {a}f 9", "FLUSHALL", "INCR a", "RPUSH {a}l x"] {
         client.run(line);
@@ -78,7 +81,10 @@ fn a_transaction_reaches_the_replica_and_survives_a_kill() {
     master.kill();
     master.restart();
     wait_until_in_sync([&master, &replica, &witness], 1);
-    for node in [&master, &replica] {
+    let mut pair = [&master, &replica];
+    pair.sort_by_key(|node| !node.is_master());
+    wait_until_equal(pair[0], pair[1]);
+    for node in pair {
         let mut reader = node.connect_readonly();
         assert_eq!((reader.run("GET a").text(), reader.run("DBSIZE").integer()), ("1".into(), 2));
     }

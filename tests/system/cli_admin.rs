@@ -152,7 +152,7 @@ fn after_a_recovery_the_lost_nodes_can_be_forgotten() {
     cluster.nodes.truncate(2);
     administer("recover --confirm", &[&cluster.nodes[0]]).success();
     for lost in &ids[2..] {
-        assert_eq!(cluster.nodes[1].run(&format!("CLUSTER FORGET {lost}")), Value::ok());
+        cluster.nodes[1].commit(&format!("CLUSTER FORGET {lost}"));
     }
     assert_eq!(cluster.nodes[1].run("CLUSTER ADDSLOTSRANGE 6553 16383"), Value::ok());
     cluster.wait_until_settled();

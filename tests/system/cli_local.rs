@@ -106,7 +106,8 @@ fn up_serves_until_a_signal_and_comes_back_as_the_same_cluster() {
 #[test]
 fn by_default_up_waits_for_three_replicas_even_after_roles_have_switched() {
     let site = Site::new();
-    fs::write(site.file(), format!("port = {}", site.ports.first())).unwrap();
+    let plan = format!("port = {}\n[settings]\ncluster-node-timeout = 20000", site.ports.first());
+    fs::write(site.file(), plan).unwrap();
     let up = || {
         let output = site.script("up").success();
         assert_eq!(output.matches(" in-sync ").count(), 3, "{output}");
@@ -183,8 +184,10 @@ fn a_bad_file_is_explained_and_nothing_starts() {
 
 #[test]
 fn a_busy_port_says_so_and_leaves_no_node_running() {
-    let site = Site::new();
-    for port in [0, BUS_PORT_OFFSET].map(|offset| site.address(2).port() + offset) {
+    for offset in [0, BUS_PORT_OFFSET] {
+        // A child that another test is spawning may keep the last round's listener open.
+        let site = Site::new();
+        let port = site.address(2).port() + offset;
         let _listener = TcpListener::bind(("127.0.0.1", port)).unwrap();
         let message = format!("port {port} is already in use");
         run(&mut site.up_command()).fails_with(&[&message]);

@@ -53,7 +53,6 @@ fn assert_keys_are_on(masters: &[&Node], count: i64) {
 fn a_cluster_grows_by_a_shard_and_shrinks_again_with_all_its_keys() {
     let (cluster, master, replica) = (Cluster::replicated(2, 1, &[]), blank(), blank());
     let [a, b, ..] = &cluster.nodes[..] else { unreachable!() };
-    tolerate_silence(cluster.nodes.iter().chain([&master, &replica]));
     let keys = scatter_keys(&[a, b]);
 
     let plan = reshape("add --dry-run", a, &[&master, &replica]).success();
@@ -85,7 +84,6 @@ fn a_cluster_grows_by_a_shard_and_shrinks_again_with_all_its_keys() {
 fn a_removed_master_hands_its_shard_and_its_vote_over_and_can_return() {
     let cluster = Cluster::replicated(1, 2, &[]);
     let [old, a, b] = &cluster.nodes[..] else { unreachable!() };
-    tolerate_silence(&cluster.nodes);
     let keys = scatter_keys(&[old]);
     let output = reshape("remove --grace 0", a, &[old]).success();
     assert!(output.starts_with("[1/2] Fail over to "), "{output}");

@@ -35,3 +35,11 @@ fn assert_only_redirects(deposed: &Node, line: &str, successor: &Node) {
         reply.is_ok_and(|reply| reply.error() == moved)
     });
 }
+
+/// A request is held for longer than a failover takes, and then refused.
+#[track_caller]
+fn assert_stays_down(node: &Node) {
+    heed_silence([node]);
+    assert!(node.run("GET {k}0").error().starts_with("CLUSTERDOWN"));
+    tolerate_silence([node]);
+}

@@ -107,13 +107,12 @@ fn a_follower_is_sent_nothing_once_its_user_may_not_follow() {
 
 #[test]
 fn nothing_is_sent_before_it_is_committed() {
-    let [master, mut replica, witness] = master_replica_and_witness(&[]);
-    tolerate_silence([&master, &replica, &witness]);
+    let [master, mut replica, _witness] = master_replica_and_witness(&[]);
     let mut stream = follow(&master);
-    replica.freeze();
-    let (end, mut writer) = (master.number("master_repl_offset"), master.connect());
-    writer.send(&["SET", "k", "v"]);
-    wait_until("the write has run", || master.number("master_repl_offset") > end);
+    let mut writer = master.connect();
+    while !leave_uncommitted(&master, &mut replica, || writer.send(&["SET", "k", "v"])) {
+        assert_eq!(next_command(&mut stream), "SET k v");
+    }
     let mut link = ask_for_snapshot(&master);
     // Two seconds have passed by then.
     link.expect_bytes(b"\n\n");
@@ -150,7 +149,7 @@ fn a_follower_that_does_not_read_is_dropped_and_holds_up_no_write() {
         assert_eq!(writer.call(&["SET", "k", &value]), Value::ok());
     }
     wait_until("it is dropped", || node.number("connected_followers") == 0);
-    assert!(node.process.output().contains("too far behind"));
+    wait_until("it says why", || node.process.output().contains("too far behind"));
     assert!(link.until_closed().len() < 64 << 20);
     wait_until("the backlog is freed", || node.number("repl_backlog_active") == 0);
 }
@@ -188,6 +187,7 @@ fn keys_that_move_in_reach_a_follower_only_with_the_copy_that_covers_their_slot(
     let link = follow(target);
     source.ok(&format!("CLUSTER MIGRATESLOTS SLOTSRANGE 12182 12182 NODE {}", target.id()));
     assert!(!link.until_closed().windows(3).any(|bytes| bytes == b"foo"));
+    wait_until("the target serves the slot", || target.run("GET foo") == Value::bulk("1"));
     let file = receive_snapshot(&mut ask_for_snapshot(target));
     assert_eq!(survey(&file), ("0-8191 12182-12182".into(), vec!["foo".into()]));
 }

@@ -56,7 +56,6 @@ fn libraries_survive_in_the_log_and_in_snapshots() {
 #[test]
 fn a_change_through_one_master_reaches_all_and_may_be_sent_to_all() {
     let cluster = Cluster::replicated(2, 1, &[]);
-    tolerate_silence(&cluster.nodes);
     let (masters, replicas): (Vec<_>, Vec<_>) =
         cluster.nodes.iter().partition(|node| node.is_master());
     assert_eq!(load(masters[0], &[], "f", 1).text(), "f");

@@ -90,7 +90,7 @@ fn evicting_one_huge_value_spares_the_rest() {
 
 #[test]
 fn evictions_reach_the_log_and_the_replica_and_the_backlog_causes_none() {
-    let [mut master, replica, _witness] = master_replica_and_witness(&QUIET_DISK);
+    let [mut master, mut replica, _witness] = master_replica_and_witness(&QUIET_DISK);
     replica.ok("CONFIG SET maxmemory 1 maxmemory-policy allkeys-random");
     master.leave_room(16 * MB, "allkeys-lru");
     (0..40).for_each(|round| master.fill(&format!("{round}:"), 100, 10_000));
@@ -100,9 +100,13 @@ fn evictions_reach_the_log_and_the_replica_and_the_backlog_causes_none() {
     let keys = master.key_count();
     assert!((600..2000).contains(&keys), "{keys}");
     assert_eq!(replica.number("evicted_keys"), 0);
-    master.kill();
+
+    // Without its replica, the master has nowhere but its log to get the keys from.
+    let before = master.contents().unwrap();
+    replica.kill();
     master.restart();
-    wait_until("the log is replayed", || master.run("DBSIZE") == Value::Integer(keys as i64));
+    assert!(!master.dir().join("dump.rdb").exists());
+    expect_same_contents(&before, &master.contents().unwrap());
 }
 
 #[test]

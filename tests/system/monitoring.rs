@@ -84,7 +84,6 @@ fn the_logs_tell_why_a_failover_happened() {
             })
         })
     };
-    tolerate_silence([&master, &replica, &witness]);
     wait_until_in_sync([&master, &replica, &witness], 1);
     master.kill();
     wait_until("the replica takes over", || replica.is_master());

@@ -47,7 +47,6 @@ fn count_up(node: &Node, stop: &AtomicBool) -> i64 {
 #[test]
 fn every_type_moves_to_a_shard_and_its_replica_and_survives_a_restart() {
     let mut nodes = source_and_target(1, &[]);
-    tolerate_silence(&nodes);
     (0..2).for_each(|round| nodes[0].write_every_type(round));
     nodes[0].fill("{one-slot}", 5000, 100);
     nodes[0].run("SETRANGE huge 3000000 end");
@@ -60,7 +59,7 @@ fn every_type_moves_to_a_shard_and_its_replica_and_survives_a_restart() {
     expect_same_contents(&before, &nodes[1].contents().unwrap());
     wait_until_equal(&nodes[1], &nodes[3]);
     wait_until("the source's replica drops the keys", || stored_keys(&nodes[2]) == 0);
-    nodes.iter_mut().for_each(Node::kill);
+    kill_at_once(&mut nodes);
     nodes.iter_mut().for_each(Node::restart);
     wait_until_in_sync(&nodes, 2);
     expect_same_contents(&before, &wait_for("the keys", || nodes[1].contents()));
@@ -71,7 +70,6 @@ fn every_type_moves_to_a_shard_and_its_replica_and_survives_a_restart() {
 fn writes_go_on_through_moves_with_nothing_but_redirects() {
     for log in ["yes", "no"] {
         let (nodes, stop) = (source_and_target(0, &["--appendonly", log]), AtomicBool::new(false));
-        tolerate_silence(&nodes);
         nodes[0].fill("{c}", 20_000, 10);
         let count = thread::scope(|scope| {
             let writer = scope.spawn(|| count_up(&nodes[0], &stop));
@@ -105,7 +103,6 @@ fn a_blocked_client_is_redirected() {
 fn a_source_that_cannot_learn_the_end_of_its_hand_over_invalidates_caches() {
     // Three of four nodes vote. The source is the other, so the two sides alone have no quorum.
     let mut nodes = Cluster::start(4, &[]).nodes;
-    tolerate_silence(&nodes);
     let voters = nodes[0].run("CLUSTER INFO").field("cluster_raft_voters");
     let at = nodes.iter().position(|node| !voters.contains(&node.id())).unwrap();
     nodes.swap(0, at);
@@ -149,7 +146,6 @@ fn a_move_that_is_cancelled_or_loses_a_side_is_rolled_back() {
     let mut nodes = source_and_target(1, &[]);
     nodes[0].fill("key", 1000, 10);
     for ending in ["cancel", "restart source", "restart target"] {
-        tolerate_silence(&nodes);
         // The target can commit nothing without its replica, so the move stands at its last step.
         nodes[3].freeze();
         nodes[0].start_move("0 16383", &nodes[1]);

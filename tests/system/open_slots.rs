@@ -71,7 +71,6 @@ fn show(reply: &Value) -> String {
 /// A source and a target.
 fn two_masters() -> [Node; 2] {
     let nodes = Cluster::start(2, &[]).nodes;
-    tolerate_silence(&nodes);
     nodes.try_into().ok().unwrap()
 }
 

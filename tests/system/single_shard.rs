@@ -7,7 +7,6 @@ const FLAGS: [&str; 4] = ["--single-shard", "yes", "--sentinel-master-name", "sh
 /// A master and two replicas.
 fn trio() -> [Node; 3] {
     let cluster = Cluster::replicated(1, 2, &FLAGS);
-    tolerate_silence(&cluster.nodes);
     cluster.nodes.try_into().ok().unwrap()
 }
 

@@ -33,6 +33,18 @@ impl Duty {
         gate.set_lease(Duration::MAX);
         Self { role, gate: gate.into() }
     }
+
+    /// A master, whose lease has not run out.
+    #[inline]
+    pub(crate) fn is_serving(&self) -> bool {
+        self.role == Role::Master && !self.gate.is_stalled()
+    }
+
+    /// It has yet to learn whether it is to serve, so requests wait.
+    #[inline]
+    pub(crate) fn is_in_doubt(&self) -> bool {
+        self.role == Role::Changing || self.gate.is_stalled()
+    }
 }
 
 /// Whether a reply may leave.

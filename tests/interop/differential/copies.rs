@@ -92,7 +92,7 @@ fn random_commands_leave_the_same_data_on_a_replica_and_after_a_restart() {
     let weighted: Vec<_> = generators.flat_map(|one| vec![one; one.weight]).collect();
     for round in 0..setting("MORTISE_COMMANDS", 16_000).div_ceil(ROUND_BATCHES * BATCH_COMMANDS) {
         let label = format!("MORTISE_SEED={seed}, round {round}");
-        tolerate_silence(&nodes);
+
         wait_until_in_sync(&nodes, 1);
         let master = usize::from(nodes[1].is_master());
         // Two, so that one's writes serve the other's blocked requests.

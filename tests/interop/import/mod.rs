@@ -210,18 +210,23 @@ fn no_write_is_lost_or_doubled_when_the_target_fails_over() {
 #[test]
 fn a_write_whose_reply_is_lost_is_not_repeated() {
     let (source, mut target) = (standalone(Peer::Redis), Cluster::replicated(1, 1, &[]).nodes);
-    tolerate_silence(&target);
-    let import = Import::start(&source, &target[0]);
+    let [master, replica] = &mut target[..] else { unreachable!() };
+    let import = Import::start(&source, master);
     // The master runs the write, but holds its reply.
-    target[1].freeze();
-    source.run("INCR once");
-    wait_until("the master runs it", || {
-        target[0].run("INFO commandstats").text().contains("cmdstat_incr:")
-    });
-    assert!(target[0].run("CLIENT KILL TYPE normal").integer() > 0);
-    target[1].thaw();
+    let has_run = |count| {
+        master.run("INFO commandstats").text().contains(&format!("cmdstat_incr:calls={count},"))
+    };
+    let mut count = 0;
+    while !leave_uncommitted(master, replica, || count = source.run("INCR once").integer()) {
+        wait_until("the write is made", || {
+            master.run("GET once") == Value::bulk(count.to_string())
+        });
+    }
+    wait_until("the master runs it", || has_run(count));
+    assert!(master.run("CLIENT KILL TYPE normal").integer() > 0);
+    replica.thaw();
     import.cut_over().success();
-    assert_eq!(target[0].run("GET once").text(), "1");
+    assert_eq!(master.run("GET once").text(), count.to_string());
 }
 
 #[test]

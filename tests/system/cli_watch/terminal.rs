@@ -62,7 +62,7 @@ impl Top {
 
 #[test]
 fn top_goes_on_past_a_frozen_master_and_restores_the_terminal() {
-    let [mut master, replica, _witness] = master_replica_and_witness(&[]);
+    let [mut master, replica, witness] = master_replica_and_witness(&[]);
     master.connect().call(&["LOCK.ACQUIRE", "bell\x07", "me", "600000"]).integer();
     let mut top = Top::start(&master);
     top.wait_for("in-sync");
@@ -70,6 +70,7 @@ fn top_goes_on_past_a_frozen_master_and_restores_the_terminal() {
     assert!(top.is_raw() && !top.written.contains('\x07'));
     wait_until_in_sync([&master, &replica], 1);
     master.freeze();
+    heed_silence([&replica, &witness]);
     top.wait_for("took");
     // A key that comes together with a change of size is read only with the next.
     wait_until("it quits", || {

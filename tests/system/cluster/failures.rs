@@ -12,8 +12,9 @@ fn wait_for_flags(node: &Node, id: &str, expected: &str) {
 #[test]
 fn a_dead_or_frozen_node_is_failed_until_it_answers_again() {
     let mut cluster = Cluster::start(3, &[]);
-    let [watcher, _, victim] = &mut cluster.nodes[..] else { unreachable!() };
+    let [watcher, witness, victim] = &mut cluster.nodes[..] else { unreachable!() };
     let victim_id = id(victim);
+    heed_silence([&*watcher, &*witness]);
     type Fault = fn(&mut Node);
     let faults: [(Fault, Fault); 2] = [(Node::kill, Node::restart), (Node::freeze, Node::thaw)];
     for (fail, recover) in faults {
@@ -51,7 +52,7 @@ fn a_shard_serves_without_a_quorum_even_after_a_restart() {
     ok(&nodes[0], "SET bar 2");
 
     nodes[1].restart();
-    ok(&nodes[0], "CLUSTER DELSLOTS 5061");
+    nodes[0].commit("CLUSTER DELSLOTS 5061");
 }
 
 #[test]
@@ -95,8 +96,8 @@ fn a_wiped_node_is_a_stranger_at_its_old_address() {
     wait_for_flags(&nodes[0], &old_id, "master,fail");
     assert_eq!(nodes[2].run("GET foo").error(), "CLUSTERDOWN Hash slot not served");
 
-    ok(&nodes[2], &meet(&nodes[0]));
-    ok(&nodes[0], &format!("CLUSTER FORGET {old_id}"));
+    nodes[2].meet(&nodes[0]);
+    nodes[0].commit(&format!("CLUSTER FORGET {old_id}"));
     wait_for_cluster_of(&nodes);
     assert!(info(&nodes[0], "raft_voters").contains(&id(&nodes[2])));
 }

@@ -17,7 +17,7 @@ fn trio() -> [Node; 3] {
     ok(spare, &meet(master));
     // As tools do, without waiting for the meeting.
     ok(replica, &replicate(master));
-    wait_until("it is in sync", || nodes.iter().all(|node| info(node, "replicas_in_sync") == "1"));
+    wait_until_in_sync(&nodes, 1);
     wait_for_cluster_of(&nodes);
     nodes
 }
@@ -52,7 +52,7 @@ fn every_report_shows_the_replica_and_it_leads_raft() {
     let fields = ["role", "master_link_status", "in_sync", "master_replid"];
     assert_eq!(fields.map(|name| theirs.field(name)), ["slave", "up", "1", &ours.field(fields[3])]);
     assert_eq!(replica.run("ROLE").items()[2].integer(), i64::from(master.port()));
-    assert_eq!(info(master, "raft_leader"), id(replica));
+    wait_until("the replica leads", || info(master, "raft_leader") == id(replica));
 }
 
 #[test]

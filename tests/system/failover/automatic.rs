@@ -10,7 +10,9 @@ fn a_dead_or_frozen_master_is_replaced_and_rejoins_as_a_replica() {
         master.fill(&prefix, KEYS, 1);
         master.ok("SET k old");
         fail(&mut master);
+        heed_silence([&replica, &witness]);
         assert_serves(&replica, &prefix);
+        tolerate_silence([&replica, &witness]);
         replica.ok("SET k new");
         let moved = Value::Error(format!("MOVED 7629 {}", replica.address()));
         wait_until("others redirect to it", || witness.run("GET k") == moved);
@@ -25,20 +27,15 @@ fn a_dead_or_frozen_master_is_replaced_and_rejoins_as_a_replica() {
 
 #[test]
 fn a_write_that_only_the_old_master_had_is_discarded() {
-    let [mut master, mut replica, mut witness] = master_replica_and_witness(&[]);
+    let [mut master, mut replica, _witness] = master_replica_and_witness(&[]);
     master.fill("{k}", KEYS, 1);
-    let (mut writer, offset) = (master.connect(), master.number("master_repl_offset"));
-    witness.freeze();
-    replica.kill();
-    writer.send(&["SET", "unconfirmed", "1"]);
-    // Once its lease has lapsed, the master may refuse the write instead.
-    wait_until("the write has run, or is refused", || {
-        master.number("master_repl_offset") > offset || writer.has_input()
-    });
+    let mut writer = master.connect();
+    while !leave_uncommitted(&master, &mut replica, || writer.send(&["SET", "unconfirmed", "1"])) {
+        assert_eq!((writer.reply(), writer.run("DEL unconfirmed").integer()), (Value::ok(), 1));
+    }
     master.kill();
-    assert!(!writer.until_closed().starts_with(b"+"));
-    // Killed, it forgets the master's proposal to drop the replica, which waits in its socket.
-    witness.restart();
+    assert_eq!(writer.until_closed(), b"");
+    // Killed, it forgets the write, which waits in its socket.
     replica.restart();
 
     assert_serves(&replica, "{k}");
@@ -54,9 +51,11 @@ fn two_masters_fail_at_once() {
     tags.iter().zip(&nodes).for_each(|(tag, master)| master.fill(tag, KEYS, 1));
     nodes[0].kill();
     nodes[1].freeze();
+    heed_silence(&nodes[3..5]);
     for (tag, serving) in tags.iter().zip([3, 4, 2]) {
         assert_serves(&nodes[serving], tag);
     }
+    tolerate_silence(&nodes[3..5]);
     nodes[0].restart();
     nodes[1].thaw();
     for shard in 0..2 {
@@ -68,7 +67,6 @@ fn two_masters_fail_at_once() {
 fn under_async_the_most_advanced_replica_is_promoted() {
     for (ahead, behind) in [(1, 2), (2, 1)] {
         let Cluster { mut nodes } = Cluster::replicated(1, 2, &["--replication-ack", "async"]);
-        tolerate_silence(&nodes);
         nodes[behind].freeze();
         // More than the sockets hold.
         nodes[0].fill("ballast", 24, 1 << 20);
@@ -80,9 +78,7 @@ fn under_async_the_most_advanced_replica_is_promoted() {
         assert_eq!(nodes[behind].number("in_sync"), 1);
         assert!(offset(&nodes[behind]) < offset(&nodes[ahead]));
 
-        for replica in &nodes[1..] {
-            replica.ok("CONFIG SET cluster-node-timeout 1000");
-        }
+        nodes[0].kill();
         let heir = wait_for("a replica takes over", || (1..3).find(|&at| nodes[at].is_master()));
         assert_eq!(heir, ahead);
         assert_serves(&nodes[ahead], "{k}");

@@ -25,7 +25,6 @@ fn count_across_a_redirect(key: &str, from: SocketAddr, to: SocketAddr) {
 
 fn switch_under_load(switch: fn(&mut Node, &Node)) -> [Node; 3] {
     let [mut master, replica, witness] = master_replica_and_witness(&[]);
-    tolerate_silence([&master, &replica, &witness]);
     let (from, to) = (master.address(), replica.address());
     thread::scope(|scope| {
         for client in 0..CLIENTS {
@@ -77,9 +76,8 @@ fn a_replica_that_is_out_of_sync_waits_for_a_takeover() {
     master.kill();
     replica.restart();
     wait_until("the master has failed", || replica.info("cluster_state") == "fail");
-    // The request is held for longer than a failover takes.
-    assert!(replica.run("GET k").error().starts_with("CLUSTERDOWN"));
-    assert_eq!(replica.number("in_sync"), 0);
+    wait_until("it hears that it was dropped", || replica.number("in_sync") == 0);
+    assert_stays_down(&replica);
     assert!(replica.run("CLUSTER FAILOVER").error().contains("FORCE"));
     assert!(replica.run("CLUSTER FAILOVER FORCE").error().contains("not in sync"));
     assert!(!replica.is_master());

@@ -5,13 +5,17 @@ use std::fs;
 use super::*;
 
 fn an_empty_master_yields(flags: &[&str], empty: fn(&mut Node)) {
-    let [mut master, mut replica, _witness] = master_replica_and_witness(flags);
+    let [mut master, mut replica, witness] = master_replica_and_witness(flags);
     master.fill("{k}", KEYS, 1);
     replica.freeze();
     empty(&mut master);
     master.restart();
-    // Held until well after the replica has been found to fail.
-    assert!(master.run("GET {k}0").error().starts_with("CLUSTERDOWN"));
+    heed_silence([&master, &witness]);
+    wait_until("the replica has failed", || {
+        master.run("CLUSTER NODES").text().contains("slave,fail ")
+    });
+    assert_stays_down(&master);
+    tolerate_silence([&witness]);
     replica.thaw();
     assert_serves(&replica, "{k}");
     wait_until_rejoined(&master, &replica);
@@ -41,7 +45,7 @@ fn a_master_with_a_shorter_log_never_overwrites_its_replica() {
     master.lose_data();
     old_files.iter().for_each(|(bytes, path)| fs::write(path, bytes).unwrap());
     // These files look whole, so the master waits for its replica only until the timeout.
-    master.restart_with(&["--bootstrap", "no", "--cluster-node-timeout", "20000"]);
+    master.restart();
     replica.thaw();
     assert_serves(&replica, "{k}");
     wait_until_rejoined(&master, &replica);
@@ -56,7 +60,7 @@ fn a_replica_that_lost_its_data_is_not_promoted() {
     replica.lose_data();
     replica.restart();
     wait_until("the master has failed", || replica.info("cluster_state") == "fail");
-    assert!(replica.run("GET {k}0").error().starts_with("CLUSTERDOWN"));
+    assert_stays_down(&replica);
     assert_eq!(replica.number("in_sync"), 1);
     master.restart();
     assert_serves(&master, "{k}");
@@ -68,8 +72,7 @@ fn killing_every_process_at_once_loses_nothing() {
     let Cluster { mut nodes } = Cluster::replicated(3, 1, &[]);
     let tags = [0, 1, 2].map(|shard| shard_tag(shard, 3));
     tags.iter().zip(&nodes).for_each(|(tag, master)| master.fill(tag, KEYS, 1));
-    nodes.iter_mut().for_each(Node::freeze);
-    nodes.iter_mut().for_each(Node::kill);
+    kill_at_once(&mut nodes);
     nodes.iter_mut().rev().for_each(Node::restart);
     wait_until_in_sync(&nodes, 3);
     for (shard, tag) in tags.iter().enumerate() {

@@ -109,6 +109,7 @@ fn survives(fault: fn(&mut Node)) {
     wait_for_waiters(&nodes[1], 1);
 
     fault(&mut nodes[0]);
+    heed_silence(&nodes[1..]);
     client.outlast_lease(&guard);
     assert!(!waiter.is_finished());
     let token = guard.token();

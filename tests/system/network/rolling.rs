@@ -34,7 +34,7 @@ impl Drop for StopOnDrop<'_> {
 #[test]
 fn two_rolling_restarts_change_the_secret_and_show_clients_no_error() {
     const NEW: &str = "the secret that takes its place";
-    let common = ["--bootstrap=no", "--cluster-node-timeout=20s", "--cluster-secret"];
+    let common = ["--bootstrap=no", "--cluster-secret"];
     let Cluster { mut nodes } = Cluster::replicated(SHARDS, 1, &[&common[1..], &[SECRET]].concat());
     let (counts, stop) = ([const { AtomicI64::new(0) }; CLIENTS], AtomicBool::new(false));
     thread::scope(|scope| {

@@ -39,7 +39,6 @@ fn keys_leave_unless_they_are_copied_or_refused() {
 fn only_the_keys_on_their_way_wait_and_no_write_to_them_is_lost() {
     let ([source, target], slot) =
         ([(); 2].map(|()| Node::start(&["--threads", "1"])), Slot::nth(0));
-    tolerate_silence([&source]);
     slot.check(&source, "MSET @k 5 @other 1 => OK");
     let mut tap = Wiretap::catch(&source, &target, |port| slot.migrate(port, "@k"));
     let mut writer = source.connect();

@@ -146,8 +146,7 @@ fn deeply_nested_input_is_refused() {
 #[test]
 fn clients_and_strangers_leave_descriptors_for_files_and_peers() {
     let _alone = ONE_CROWD.lock();
-    let [master, mut replica, witness] = master_replica_and_witness(&["--threads", "1"]);
-    tolerate_silence([&master, &witness]);
+    let [master, mut replica, _witness] = master_replica_and_witness(&["--threads", "1"]);
     limit_open_files(&master, 300);
     let mut bystander = master.connect();
     let mut clients = crowd(master.address(), 400, b"");
@@ -171,6 +170,8 @@ fn clients_and_strangers_leave_descriptors_for_files_and_peers() {
 #[test]
 fn a_client_is_refused_even_when_no_descriptor_is_left() {
     let node = Node::start(&[]);
+    // Once it takes writes, it has opened the files that it needs.
+    node.ok("SET k v");
     // These fill any gap among the descriptors, so that all which are open are below the limit.
     let mut bystanders = crowd(node.address(), 20, b"");
     bystanders.iter_mut().for_each(assert_served);

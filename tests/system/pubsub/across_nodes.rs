@@ -105,6 +105,7 @@ fn a_flood_of_messages_loses_none_and_causes_no_failover() {
 fn a_frozen_node_neither_stops_publishers_nor_fills_their_memory() {
     let Cluster { mut nodes } = Cluster::start(3, &[]);
     nodes[2].freeze();
+    heed_silence([&nodes[0]]);
     // More than a link's queue and the kernel's buffers hold.
     flood(&nodes[0], 9000);
     wait_until("messages are dropped", || nodes[0].number("pubsub_dropped_bytes") > 0);

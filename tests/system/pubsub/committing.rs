@@ -1,7 +1,7 @@
 //! No message tells of a write that is not committed.
 
 use std::io::ErrorKind;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::{expect, subscriber, words};
 use crate::support::*;
@@ -18,21 +18,14 @@ impl Stuck {
     /// `request` must write `k` and publish `done` on `c`.
     fn after(request: &str) -> Self {
         let Cluster { mut nodes } = Cluster::replicated(1, 2, &["--notify-keyspace-events", "E$"]);
-        tolerate_silence(&nodes);
         loop {
             let subscribers = [(0, "c"), (1, "c"), (0, "__keyevent@0__:set")]
                 .map(|(node, channel)| subscriber(&nodes[node], &format!("SUBSCRIBE {channel}")));
-            let (mut writer, offset) = (nodes[0].connect(), nodes[0].info("master_repl_offset"));
-            nodes[2].freeze();
-            writer.send_bytes(request.as_bytes());
-            // If the master's lease ran out first, the request has not run, and is tried afresh.
-            let deadline = Instant::now() + Duration::from_secs(1);
-            while Instant::now() < deadline {
-                if nodes[0].info("master_repl_offset") != offset {
-                    return Self { nodes, writer, subscribers }.checked();
-                }
+            let [master, _, replica] = &mut nodes[..] else { unreachable!() };
+            let mut writer = master.connect();
+            if leave_uncommitted(master, replica, || writer.send_bytes(request.as_bytes())) {
+                return Self { nodes, writer, subscribers }.checked();
             }
-            nodes[2].thaw();
             subscribers.into_iter().for_each(|mut one| drop(one.reply()));
         }
     }

@@ -77,9 +77,12 @@ fn a_replica_that_takes_a_full_copy_invalidates_every_key() {
     let [master, mut replica, _witness] =
         master_replica_and_witness(&["--repl-backlog-size", "16kb"]);
     let (mut reader, full_syncs) = (tracker(&replica), master.number("sync_full"));
+    heed_silence([&master]);
+    master.ok("SET acknowledged under-that-timeout");
     replica.freeze();
     wait_until("the link is given up", || master.number("connected_slaves") == 0);
     wait_until("writes go on", || master.run("SET k v") == Value::ok());
+    tolerate_silence([&master]);
     master.fill("filler", 300, 10_000);
     replica.thaw();
     expect(&mut reader, "invalidate null");

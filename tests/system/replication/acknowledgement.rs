@@ -9,6 +9,7 @@ fn a_write_waits_for_a_frozen_replica_until_raft_has_dropped_it() {
     // Without a quorum the replica cannot be dropped.
     replica.freeze();
     witness.freeze();
+    heed_silence([&master]);
     let (mut writer, mut reader) = (master.connect(), master.connect());
     writer.send(&["SET", "k", "v"]);
     reader.send(&["GET", "k"]);
@@ -24,6 +25,7 @@ fn a_write_waits_for_a_frozen_replica_until_raft_has_dropped_it() {
     witness.thaw();
     wait_until("a write is acknowledged", || master.run("SET k w") == Value::ok());
     assert_eq!(master.number("in_sync_replicas"), 0);
+    tolerate_silence([&master]);
     replica.thaw();
     wait_until_in_sync([&master, &replica, &witness], 1);
     wait_until_equal(&master, &replica);
@@ -38,7 +40,6 @@ fn wait_and_waitaof_count_only_the_replicas_that_have_the_write() {
     assert_eq!(writer.run("WAIT 2 0").integer(), 2);
     assert_eq!(copies(writer.run("WAITAOF 1 2 0")), [1, 2]);
 
-    tolerate_silence(&nodes);
     nodes[2].freeze();
     assert_eq!(writer.run("SET k 2"), Value::ok());
     assert_eq!(writer.run("WAIT 1 0").integer(), 1);

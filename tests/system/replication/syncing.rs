@@ -40,7 +40,6 @@ fn a_new_replica_gets_every_key_and_then_every_change() {
 #[test]
 fn one_full_sync_is_enough_under_writes_that_overrun_the_backlog() {
     let [master, replica] = &master_and_newcomer(&TINY_BACKLOG);
-    tolerate_silence([master, replica]);
     master.fill("old", 2000, 4000);
     let done = AtomicBool::new(false);
     thread::scope(|scope| {
@@ -102,11 +101,13 @@ fn a_replica_resumes_after_a_broken_link_or_a_restart() {
         (|node| assert!(node.stop().success()), Node::restart),
     ];
     for (round, (fail, recover)) in faults.into_iter().enumerate() {
+        heed_silence([&master]);
         master.fill(&format!("before{round}:"), 100, 10);
         let resumed = master.number("sync_partial_ok");
         fail(&mut replica);
         wait_until("the link is closed", || master.number("connected_slaves") == 0);
         master.fill(&format!("after{round}:"), 100, 10);
+        tolerate_silence([&master]);
         recover(&mut replica);
         wait_until_in_sync([&master, &replica, &witness], 1);
         wait_until_equal(&master, &replica);

@@ -13,7 +13,7 @@ fn users_outlive_a_failover_and_are_enforced_without_a_quorum() {
         master_replica_and_witness(&["--requirepass", "pw"]);
     witness.commit("ACL SETUSER app on >secret +@all ~app:*");
     witness.commit("ACL SETUSER gone on >secret +@all");
-    wait_until_accepted(&replica, "gone secret");
+    [&master, &replica].iter().for_each(|node| wait_until_accepted(node, "gone secret"));
     let gone = signed_in(&replica, "gone secret");
     assert_eq!(signed_in_soon(&master).run("SET app:1 v"), Value::ok());
     master.kill();
@@ -44,7 +44,6 @@ fn signed_in_soon(node: &Node) -> Connection {
 #[test]
 fn concurrent_changes_to_one_user_are_each_made_once() {
     let cluster = Cluster::start(3, &[]);
-    tolerate_silence(&cluster.nodes);
     let mut confirmed = Vec::new();
     thread::scope(|scope| {
         let editors =

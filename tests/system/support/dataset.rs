@@ -64,8 +64,7 @@ impl Node {
         let (mut client, mut contents) = (self.connect(), Contents::new());
         // A server that is in no cluster refuses this, and does not need it.
         client.run("READONLY");
-        // A node whose role changes meanwhile hangs up.
-        let Ok(Value::Array(keys)) = client.try_call(&["KEYS", "*"]) else { return None };
+        let Value::Array(keys) = client.run("KEYS *") else { return None };
         for keys in keys.chunks(100) {
             let keys: Vec<_> = keys.iter().map(Reply::bytes).collect();
             keys.iter().for_each(|key| client.send(&[b"TYPE", *key]));

@@ -25,8 +25,8 @@ pub use node::Node;
 pub use ports::Ports;
 pub use process::{Finished, Process, mortise, run};
 pub use replicas::{
-    is_caught_up_and_equal, master_replica_and_witness, shard_tag, tolerate_silence,
-    wait_until_equal, wait_until_in_sync,
+    heed_silence, is_caught_up_and_equal, kill_at_once, leave_uncommitted,
+    master_replica_and_witness, shard_tag, tolerate_silence, wait_until_equal, wait_until_in_sync,
 };
 pub use rustix::process::Signal;
 pub use streams::work_on_stream;

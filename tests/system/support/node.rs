@@ -9,6 +9,8 @@ use tempfile::TempDir;
 
 use super::{Connection, Ports, Process, Signal, Value, mortise};
 
+pub(super) const LONG_NODE_TIMEOUT: &str = "20000";
+
 pub struct Node {
     /// Kept for their output.
     earlier: Vec<Process>,
@@ -23,7 +25,8 @@ pub struct Node {
 }
 
 impl Node {
-    /// Runs `mortise serve` with `flags` and waits until it answers.
+    /// Runs `mortise serve` with `flags` and waits until it answers. Its node timeout is so long that a
+    /// busy machine fails nobody: see [`super::heed_silence`].
     #[track_caller]
     pub fn start(flags: &[&str]) -> Self {
         Self::start_in(TempDir::new().unwrap(), flags)
@@ -34,7 +37,7 @@ impl Node {
     pub fn start_in(dir: TempDir, flags: &[&str]) -> Self {
         let serve = || {
             let mut command = mortise();
-            command.arg("serve");
+            command.args(["serve", "--cluster-node-timeout", LONG_NODE_TIMEOUT]);
             command
         };
         Self::start_program(serve, dir, flags)

@@ -2,8 +2,11 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use super::cluster::shard_of;
+use super::node::LONG_NODE_TIMEOUT;
 use super::{Cluster, Connection, Node, Reply, Value, expect_same_contents, wait_for, wait_until};
 
 impl Node {
@@ -101,10 +104,42 @@ pub fn master_replica_and_witness(flags: &[&str]) -> [Node; 3] {
     cluster.nodes.try_into().ok().unwrap()
 }
 
-/// From now on silence is no evidence, so nobody is dropped or replaced for being frozen or slow.
+/// Gives `nodes` the default timeout, so that they soon act on a frozen node, and give up on a request
+/// that they hold. Name only those that must, and as late as can be: they act on a slow node too.
+#[track_caller]
+pub fn heed_silence<'a>(nodes: impl IntoIterator<Item = &'a Node>) {
+    nodes.into_iter().for_each(|node| node.ok("CONFIG SET cluster-node-timeout 1000"));
+}
+
+/// Undoes [`heed_silence`].
 #[track_caller]
 pub fn tolerate_silence<'a>(nodes: impl IntoIterator<Item = &'a Node>) {
-    nodes.into_iter().for_each(|node| node.ok("CONFIG SET cluster-node-timeout 20000"));
+    let line = format!("CONFIG SET cluster-node-timeout {LONG_NODE_TIMEOUT}");
+    nodes.into_iter().for_each(|node| node.ok(&line));
+}
+
+/// Freezes `replica` and calls `send`, whose write then runs on `master` but cannot commit. If the
+/// master's lease runs out first, this thaws the replica, so that the write is made, and returns false.
+#[track_caller]
+pub fn leave_uncommitted(master: &Node, replica: &mut Node, send: impl FnOnce()) -> bool {
+    let offset = master.number("master_repl_offset");
+    replica.freeze();
+    send();
+    let deadline = Instant::now() + Duration::from_secs(1);
+    while Instant::now() < deadline {
+        if master.number("master_repl_offset") > offset {
+            return true;
+        }
+        thread::sleep(Duration::from_millis(1));
+    }
+    replica.thaw();
+    false
+}
+
+/// No node gets to act on the death of another.
+pub fn kill_at_once(nodes: &mut [Node]) {
+    nodes.iter_mut().for_each(Node::freeze);
+    nodes.iter_mut().for_each(Node::kill);
 }
 
 /// A hash tag that [`Cluster::form`] places in shard `shard` of `shards`.
@@ -118,13 +153,17 @@ pub fn wait_until_in_sync<'a>(nodes: impl IntoIterator<Item = &'a Node>, replica
     let nodes: Vec<_> = nodes.into_iter().collect();
     wait_until("the replicas are in sync", || {
         let epoch = nodes[0].info("cluster_current_epoch");
-        nodes.iter().all(|node| {
+        // A replica may have yet to notice that its link was to an earlier process.
+        let mut links = 0;
+        let agree = nodes.iter().all(|node| {
             let (cluster, own) = (node.run("CLUSTER INFO"), node.run("INFO replication"));
+            links += own.field("connected_slaves").parse::<usize>().unwrap();
             let fields = ["state", "raft_settled", "replicas_in_sync", "current_epoch"];
             fields.map(|name| cluster.field(&format!("cluster_{name}")))
                 == ["ok", "1", &replicas.to_string(), &epoch]
                 && (own.field("role") == "master" || own.field("master_link_status") == "up")
-        })
+        });
+        agree && links >= replicas
     });
 }
 

@@ -25,7 +25,7 @@ use crate::command::{Command, Flags, Handler, NodeHandler, SlotHandler};
 use crate::error::Outcome;
 use crate::journal::Effects;
 use crate::memory::Meter;
-use crate::{Admission, Duty, Error, Role, Server, Session};
+use crate::{Admission, Duty, Error, Server, Session};
 
 /// Once a request has this much to log, its further writes fail.
 const MAX_EFFECT_BYTES: usize = 1 << 30;
@@ -129,13 +129,12 @@ impl<'a> Atomic<'a> {
         self.scope.now.expiry_mode = self.server.expiry_mode(&admission);
         self.scope.effects.begin(&admission);
         self.scope.activity.no_touch = self.session.no_touch;
-        let is_serving = duty.role == Role::Master && !duty.gate.is_stalled();
-        let is_changing = duty.role == Role::Changing || duty.gate.is_stalled();
+        let (is_serving, is_in_doubt) = (duty.is_serving(), duty.is_in_doubt());
         let is_backlogged = admission == Admission::Backlogged;
         self.term = Some(Term { duty, admission, is_serving });
         match needs.slot {
             Some(slot) => self.clear_route(slot, needs.writes)?,
-            None if is_changing && (needs.writes || needs.may_write) => {
+            None if is_in_doubt && (needs.writes || needs.may_write) => {
                 return Err(self.locks.give_up(Retry::AfterFailover));
             }
             None => {}

@@ -76,12 +76,7 @@ pub fn route(
             if is_write { Routing::Refuse(READ_ONLY) } else { Routing::Hold }
         }
         // The source of an open slot would only send it back.
-        (_, role)
-            if routes.opening(slot).is_some()
-                && (role != Role::Master || duty.gate.is_stalled()) =>
-        {
-            Routing::Hold
-        }
+        _ if routes.opening(slot).is_some() && !duty.is_serving() => Routing::Hold,
         (Route::Moved(_), _) => Routing::Refuse(redirection(slot, routes, client)),
         (Route::Here | Route::Down, _) => Routing::Hold,
     }

@@ -25,7 +25,7 @@ use crate::long_work::Obstacle;
 use crate::memory::{Meter, Room};
 use crate::session::ReplyMode;
 use crate::transaction::{self, Queued};
-use crate::{Admission, Counter, Duty, Error, Evictor, Gate, Role, Server, Session};
+use crate::{Admission, Counter, Duty, Error, Evictor, Gate, Server, Session};
 
 /// Under a memory limit, a window ends once its writes have added this much.
 const MAX_WINDOW_GROWTH: i64 = 256 << 10;
@@ -263,7 +263,7 @@ impl<'a> Run<'a> {
         if !self.session.serve_under(&duty.gate) {
             return self.interrupted = true;
         }
-        let is_serving = duty.role == Role::Master && !duty.gate.is_stalled();
+        let is_serving = duty.is_serving();
         let admission = server.admit_as(&duty, window.request_bytes);
         let mut now = Now { unix_ms: self.now_ms, expiry_mode: server.expiry_mode(&admission) };
         if server.limits.is_expiry_held(self.now_ms) {
@@ -448,8 +448,7 @@ impl<'a> Run<'a> {
         if !self.session.serve_under(&duty.gate) {
             return self.interrupted = true;
         }
-        let must_wait = uses_keys && (duty.role == Role::Changing || duty.gate.is_stalled());
-        let clearance = if must_wait {
+        let clearance = if uses_keys && duty.is_in_doubt() {
             self.hold()
         } else if command.flags.contains(Flags::WRITE) && server.admit(0) == Admission::Backlogged
             || command.name == "cluster|slots"
@@ -466,27 +465,36 @@ impl<'a> Run<'a> {
         }
         *self.session.client.last_command.lock() = Some(command);
         let mut deferred = None;
+        // A read that the end of its term overtakes is run again, so its reply is kept aside.
+        let mut kept = command.flags.contains(Flags::READONLY).then(|| out.aside());
         let outcome = self.run_atomic(command, |atomic| {
             if command.flags.contains(Flags::WRITE) {
                 atomic.start_meter();
             }
-            atomic.run_node(handler, args, out).map(|reply| deferred = reply)
+            atomic
+                .run_node(handler, args, kept.as_mut().unwrap_or(out))
+                .map(|reply| deferred = reply)
         });
+        // It may have seen any slot. It held no lock throughout, so the term may have ended.
+        if uses_keys && outcome.is_some() {
+            let same_term = Arc::ptr_eq(&duty.gate, &server.duty.load().gate);
+            match &mut kept {
+                Some(kept) if same_term => out.append(kept),
+                Some(_) => return self.interrupted = true,
+                None => {}
+            }
+            self.session.depend_on(if same_term {
+                server.journal.end()
+            } else {
+                Gate::NEVER_COMMITTED
+            });
+        }
         if let Some(reply) = deferred {
             let reply = self.session.awaiting(command, args, reply);
             self.status = Status::Deferred { reply, muted: false };
         }
         if command.name == "config|set" {
             self.evictor.run(server, self.now_ms);
-        }
-        // It may have seen any slot. It held no lock throughout, so the term may have ended.
-        if uses_keys && outcome.is_some() {
-            let same_term = Arc::ptr_eq(&duty.gate, &server.duty.load().gate);
-            self.session.depend_on(if same_term {
-                server.journal.end()
-            } else {
-                Gate::NEVER_COMMITTED
-            });
         }
         self.conclude(command, outcome, out);
     }

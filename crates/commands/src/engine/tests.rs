@@ -182,6 +182,27 @@ fn requests_wait_for_a_failover_and_then_give_up() {
 }
 
 #[test]
+fn a_listing_that_a_change_of_duty_overtakes_runs_again() {
+    let mut client = TestClient::new();
+    client.send("SET a 1");
+    let server = client.server.clone();
+    let slot = server.keyspace.lock(key_slot(b"a"));
+    std::thread::scope(|scope| {
+        let reader = scope.spawn(|| {
+            let reply = std::iter::repeat_with(|| client.send("KEYS *")).find(|it| !it.is_empty());
+            (reply.unwrap(), client.session.depends_on)
+        });
+        // Until it holds the duty. It cannot finish without the slot.
+        while Arc::strong_count(&server.duty.load()) == 1 {
+            std::thread::yield_now();
+        }
+        server.duty.store(Duty::ungated(Role::Replica { readable: true }).into());
+        drop(slot);
+        assert_eq!(reader.join().unwrap(), ("*1 $1 a".into(), server.journal.end()));
+    });
+}
+
+#[test]
 fn replayers_share_a_stream_by_slot_and_expire_nothing() {
     let mut master = TestClient::new();
     master.send("SET gone 1\nFLUSHALL\nSET a 1 PX 5\nINCR b\nAPPEND a x\nPERSIST a\nINCR b");

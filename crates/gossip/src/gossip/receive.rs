@@ -5,6 +5,7 @@ use std::time::Duration;
 use mortise_slot_map::NodeId;
 
 use super::{Action, Gossip};
+use crate::inquiry::Inquiry;
 use crate::message::{Body, Finding, MAX_NOTICE_NODES, Message};
 use crate::peers::Health;
 use crate::time::{Micros, Now};
@@ -26,6 +27,7 @@ impl Gossip {
         if message.epoch > self.epoch {
             self.actions.push(Action::NewerEpoch { epoch: message.epoch, holder: from });
         }
+        let is_ping = matches!(message.body, Body::Ping { .. });
         match message.body {
             // Strangers get an answer too: they may have joined in a map that we still lack.
             Body::Ping { stamp } => self.send(from, Body::Pong { stamp, wall_ms: now.wall_ms }),
@@ -43,8 +45,10 @@ impl Gossip {
             Body::NewEpoch => {}
         }
         // A node that speaks may be back, but only an answer shows that it also hears.
+        // One that has restarted is asked at once, or its replica could still replace it.
         let rested = |at| self.clock.awake >= at + self.timing.round();
-        if self.inquiries.get(&from).is_some_and(|inquiry| rested(inquiry.pinged_at)) {
+        let is_due = |inquiry: &Inquiry| rested(inquiry.pinged_at) || is_ping && inquiry.refused;
+        if self.inquiries.get(&from).is_some_and(is_due) {
             self.ping(from);
         }
     }

@@ -76,6 +76,17 @@ fn hearsay_alone_condemns_nobody() {
 }
 
 #[test]
+fn a_node_that_refused_is_asked_as_soon_as_it_is_back() {
+    let mut gossip = cluster_of(3);
+    gossip.check(at(1), id(1));
+    gossip.connection_refused(at(2), id(1));
+    gossip.actions();
+    gossip.receive(at(3), id(1), Message { epoch: 0, body: Body::Ping { stamp: 0 } });
+    let message = Message { epoch: 0, body: Body::Ping { stamp: 3000 } };
+    assert!(gossip.actions().contains(&Action::Send { to: id(1), message }));
+}
+
+#[test]
 fn a_removed_member_is_left_alone() {
     let mut gossip = cluster_of(3);
     gossip.connection_refused(at(1), id(1));

@@ -20,9 +20,6 @@ use crate::data::CommitRule;
 const RECONNECT_PAUSE: Duration = Duration::from_millis(50);
 /// The pause after a full sync fails, which is likely to be for a reason that lasts, such as a full disk.
 const FULL_SYNC_PAUSE: Duration = Duration::from_millis(500);
-const SIBLING_ANSWER_TIME: Duration = Duration::from_millis(100);
-/// How long a replica leaves it to a more advanced sibling to take over.
-const SIBLING_HEAD_START: Duration = Duration::from_millis(500);
 
 impl Replicator {
     pub(super) async fn follow(&self, post: &Post) -> Infallible {
@@ -135,8 +132,9 @@ impl Replicator {
                 }
             };
             let is_first_look = deferring_since.is_none();
-            let may_defer =
-                self.now() < *deferring_since.get_or_insert(self.now()) + SIBLING_HEAD_START;
+            // A more advanced sibling gets a head start.
+            let head_start = self.peers.node_timeout() / 2;
+            let may_defer = self.now() < *deferring_since.get_or_insert(self.now()) + head_start;
             if !(is_automatic && may_defer && self.has_better_sibling(&post).await) {
                 self.stand_for_master(&post, post.epoch, reason).await;
             } else if is_first_look {
@@ -162,8 +160,8 @@ impl Replicator {
         let own = self.data.standing().position(post.shard);
         let siblings =
             post.in_sync.iter().filter(|&&node| node != post.me && !self.peers.has_failed(node));
-        let answers =
-            join_all(siblings.map(|&node| self.call(post, node, SIBLING_ANSWER_TIME))).await;
+        let patience = self.peers.node_timeout() / 10;
+        let answers = join_all(siblings.map(|&node| self.call(post, node, patience))).await;
         answers.iter().any(|answer| matches!(answer, Ok((Answer::Sibling(theirs), _)) if theirs.intact && theirs.position(post.shard) > own))
     }
 
