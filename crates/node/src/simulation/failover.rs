@@ -118,6 +118,18 @@ fn losing_a_replica_stalls_writes_briefly() {
 }
 
 #[test]
+fn a_master_whose_disk_hangs_is_replaced_but_not_at_once() {
+    play(PAIR, |sim| {
+        sim.stall_disk(0, FOREVER);
+        sim.send(0, &["SET {key0}probe 1"]);
+        sim.run_for(9000);
+        assert_eq!(sim.master(0), 0);
+        assert!(sim.await_service(1) < 3000);
+        sim.stall_disk(0, 0);
+    });
+}
+
+#[test]
 fn a_broken_link_within_a_shard_changes_it_once() {
     play(PAIR, |sim| {
         sim.part(&[0], &[1], FOREVER);
