@@ -92,6 +92,18 @@ fn a_replica_keeps_its_old_data_until_the_new_copy_is_whole() {
 }
 
 #[test]
+fn a_full_sync_that_stands_still_does_not_keep_its_master_from_stopping() {
+    let [mut master, mut replica] = master_and_newcomer(&["--cluster-node-timeout", "600000"]);
+    // More than the sockets hold.
+    master.fill("k", 600, 100_000);
+    replica.replicate(&master);
+    wait_until("the copy begins", || master.number("sync_full") > 0);
+    replica.freeze();
+    assert!(master.stop().success());
+    assert!(master.process.output().contains("saved a snapshot"));
+}
+
+#[test]
 fn a_replica_resumes_after_a_broken_link_or_a_restart() {
     let [master, mut replica, witness] = master_replica_and_witness(&[]);
     type Fault = fn(&mut Node);

@@ -14,11 +14,12 @@ use mortise_replication::{Answer, Order, PING_PERIOD, Standing};
 use mortise_slot_map::NodeId;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::mpsc;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::master::{Link, Term};
-use super::{Replicator, frames};
+use super::{Replicator, TICK, frames};
 use crate::cluster::Caller;
+use crate::data::Dataset;
 
 /// How soon a replica hears of a commit when there is no more stream to carry the news.
 const COMMIT_NEWS_DELAY: Duration = Duration::from_millis(5);
@@ -147,12 +148,15 @@ impl Feed {
                     news.mark_changed();
                 }
             }
-            let next_order = async { snapshot.as_mut()?.recv().await };
+            let next_order = async { Some(snapshot.as_mut()?.recv().await) };
             tokio::select! {
                 biased;
-                Some((order, payload)) = next_order => {
-                    if let Order::SnapshotStart { offset, .. } = order {
-                        sent = Some(offset);
+                Some(next) = next_order => {
+                    let (order, payload) = next.ok_or_else(|| io::Error::other("the snapshot was given up"))?;
+                    match order {
+                        Order::SnapshotStart { offset, .. } => sent = Some(offset),
+                        Order::SnapshotEnd => snapshot = None,
+                        _ => {}
                     }
                     frames::send(writer, &order, payload).await?;
                 }
@@ -196,24 +200,49 @@ impl Feed {
             let dump = data.dump(move |offset| _ = feed.edit_link(|link| link.sent = Some(offset)));
             let (offset, lineage) = (dump.offset, dump.lineage.clone());
             let header = dump.header(data.machine.unix_ms()).with(OFFSET_AUX, offset);
-            let send = async |order, payload| _ = orders.send((order, payload)).await;
-            let send_piece = async |piece: Bytes| {
-                send(Order::Snapshot { length: piece.len() as u64 }, piece).await
-            };
-            send(Order::SnapshotStart { offset, lineage }, Bytes::new()).await;
+            let mut outlet = Outlet { orders: Some(orders), data: &data };
+            outlet.send(Order::SnapshotStart { offset, lineage }, Bytes::new()).await;
             let mut file = Writer::new(Vec::new(), &header).expect(VEC_TAKES_ALL);
             for piece in dump {
                 // A huge value goes in slices, so that pings get through between them.
-                for slice in piece.chunks(1 << 20).take_while(|_| !orders.is_closed()) {
-                    file.write(slice).expect(VEC_TAKES_ALL);
-                    send_piece(std::mem::take(file.sink_mut()).into()).await;
+                for slice in piece.chunks(1 << 20) {
+                    if outlet.orders.is_some() {
+                        file.write(slice).expect(VEC_TAKES_ALL);
+                        outlet.send_piece(std::mem::take(file.sink_mut())).await;
+                    }
                 }
                 tokio::task::yield_now().await;
             }
-            send_piece(file.finish().expect(VEC_TAKES_ALL).into()).await;
-            send(Order::SnapshotEnd, Bytes::new()).await;
+            outlet.send_piece(file.finish().expect(VEC_TAKES_ALL)).await;
+            outlet.send(Order::SnapshotEnd, Bytes::new()).await;
         });
         receiver
+    }
+}
+
+/// Where a snapshot's task leaves its orders for the link.
+struct Outlet<'a> {
+    /// `None` once the snapshot has been given up.
+    orders: Option<mpsc::Sender<(Order, Bytes)>>,
+    data: &'a Dataset,
+}
+
+impl Outlet<'_> {
+    /// Gives up if the link has ended, or the turn is wanted: a slow replica must not keep this
+    /// node from saving and stopping.
+    async fn send(&mut self, order: Order, payload: Bytes) {
+        while let Some(orders) = self.orders.as_ref().filter(|_| !self.data.is_turn_wanted()) {
+            match timeout(TICK, orders.reserve()).await {
+                Ok(Ok(place)) => return place.send((order, payload)),
+                Ok(Err(_)) => break,
+                Err(_) => {}
+            }
+        }
+        self.orders = None;
+    }
+
+    async fn send_piece(&mut self, piece: Vec<u8>) {
+        self.send(Order::Snapshot { length: piece.len() as u64 }, piece.into()).await;
     }
 }
 
