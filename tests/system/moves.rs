@@ -117,12 +117,27 @@ fn a_source_that_cannot_learn_the_end_of_its_hand_over_invalidates_caches() {
     wait_until("the move begins", || !target.run("CLUSTER GETSLOTMIGRATIONS").items().is_empty());
     others.iter_mut().for_each(Node::freeze);
     target.ok("CLIENT UNPAUSE");
-    wait_until("the source seals the slots", || {
-        let moves = source.run("CLUSTER GETSLOTMIGRATIONS");
-        moves.items()[0].items().contains(&Value::bulk("handover"))
-    });
+    wait_until("the source seals the slots", || source.move_field("state").text() == "handover");
     target.kill();
     assert_eq!(client.reply(), Value::Push(vec![Value::bulk("invalidate"), Value::Null]));
+}
+
+#[test]
+fn a_move_that_waits_for_a_script_can_be_cancelled() {
+    let nodes = source_and_target(0, &["--busy-reply-threshold", "20"]);
+    let (source, target) = (&nodes[0], &nodes[1]);
+    // More than the sockets hold, in a slot before the script's.
+    source.fill("{c}", 300, 100_000);
+    target.ok("CLIENT PAUSE 600000 WRITE");
+    source.start_move("7000 8000", target);
+    wait_until("the copy begins", || source.move_field("state").text() == "snapshot");
+    let mut runner = source.connect();
+    runner.send(&["EVAL", "while true do end", "1", "k"]);
+    wait_until("the script runs", || matches!(source.run("GET k"), Value::Error(_)));
+    target.ok("CLIENT UNPAUSE");
+    wait_until("the first slot is sent", || source.move_field("keys_sent").integer() == 300);
+    source.ok("CLUSTER CANCELSLOTMIGRATIONS");
+    assert_eq!(source.await_move(), ["cancelled", ""]);
 }
 
 #[test]

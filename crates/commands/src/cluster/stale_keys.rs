@@ -17,14 +17,19 @@ const ROLE_CHANGE_WAITS: usize = 100;
 
 impl Server {
     /// Empties the slots that other nodes own, except the `spared`. A busy one is left for later.
-    pub fn drop_stale_keys(&self, spared: &SlotSet) {
+    /// Returns whether there is nothing more to do under the present map.
+    pub fn drop_stale_keys(&self, spared: &SlotSet) -> bool {
         let LocalMap { me, topology } = self.cluster.map();
         // A replica gets the deletions from its master.
-        if !topology.is_master(me) || self.loading.load(Acquire) {
-            return;
+        if !topology.is_master(me) {
+            return true;
+        }
+        // Until it serves, it may be applying a log that has more of them.
+        if self.loading.load(Acquire) || self.duty.load().role != Role::Master {
+            return false;
         }
         let foreign = topology.assigned().without(&topology.current_slots(me));
-        empty(self, &foreign.without(spared)).ok();
+        empty(self, &foreign.without(spared)) == Ok(true)
     }
 }
 

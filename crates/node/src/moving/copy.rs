@@ -16,10 +16,10 @@ use mortise_slot_map::SLOT_COUNT;
 use tokio::io::WriteHalf;
 use tokio::sync::{OwnedMutexGuard, mpsc};
 use tokio::task::yield_now;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::parcel::{Parcel, Pile, Preserved};
-use super::{PATIENCE, Shipment, failure};
+use super::{COMMAND_TIME, PATIENCE, Shipment, TICK, failure};
 use crate::cluster::Connection;
 use crate::data::{Dataset, Tap};
 use crate::replication::frames;
@@ -58,12 +58,14 @@ impl<'a> Copier<'a> {
 
     async fn send_slot(&mut self, slot: u16) -> io::Result<()> {
         let (preserved, mut parcel) = (Arc::new(Preserved::default()), Parcel::default());
+        self.outlast_script(slot).await;
         let mut snapshot = {
             let mut locked = self.data.keyspace.lock(slot);
             self.cuts[usize::from(slot)] = self.data.stream.end();
             locked.begin_snapshot(preserved.clone()).expect("snapshots take turns")
         };
         loop {
+            self.outlast_script(slot).await;
             let has_more = snapshot.step(|entry| parcel.push(entry));
             preserved.move_to(&mut parcel);
             if !has_more || parcel.is_full() {
@@ -71,6 +73,16 @@ impl<'a> Copier<'a> {
             }
             if !has_more {
                 return Ok(());
+            }
+        }
+    }
+
+    /// Call before locking `slot`, so that other moves go on meanwhile and this one can be cancelled.
+    fn outlast_script(&self, slot: u16) -> impl Future<Output = ()> + use<'a> {
+        let data = self.data;
+        async move {
+            while data.has_long_work() && data.keyspace.lock_within(slot, COMMAND_TIME).is_none() {
+                sleep(TICK).await;
             }
         }
     }

@@ -1,11 +1,10 @@
 //! The source's side of a move.
 
 use std::io;
-use std::sync::Arc;
+
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
-use mortise_commands::Gate;
 use mortise_commands::moving::{Job, Stage};
 use mortise_slot_map::Change;
 use tokio::io::AsyncRead;
@@ -13,7 +12,7 @@ use tokio::sync::{OwnedMutexGuard, mpsc};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::copy::Copier;
-use super::{Mover, PATIENCE, Pause, Receipt, Shipment, TICK, failure};
+use super::{COMMAND_TIME, Mover, PATIENCE, Pause, Receipt, Shipment, TICK, failure};
 use crate::cluster::wire;
 
 const PROPOSALS: usize = 10;
@@ -21,8 +20,6 @@ const PROPOSALS: usize = 10;
 const SHORT_LAG: Duration = Duration::from_millis(4);
 const LONGEST_LAG: Duration = Duration::from_millis(500);
 const MAX_PROBES: usize = 100;
-/// A command that holds a slot for longer is not waited for with the others paused.
-const COMMAND_TIME: Duration = Duration::from_millis(10);
 
 type Receipts = mpsc::Receiver<()>;
 
@@ -53,7 +50,7 @@ impl Mover {
             tokio::select! {
                 biased;
                 ended = self.listen(reader, committed) => ended,
-                Err(error) = self.ship(job, &gate, copier, turn, receipts) => Err(error),
+                Err(error) = self.ship(job, copier, turn, receipts) => Err(error),
             }
         };
         tokio::select! {
@@ -82,15 +79,18 @@ impl Mover {
         for _ in 0..PROPOSALS {
             let map = self.peers.local_map().topology;
             if map.move_named(id).is_some() {
-                let keys = planned.slots.iter().map(|slot| self.data.keyspace.key_count_in(slot));
-                job.keys_total.store(keys.sum(), Relaxed);
-                return Ok(());
+                break;
             }
             map.check_move(planned).map_err(io::Error::other)?;
             let (planned, seen_epoch) = (planned.clone(), map.epoch());
             self.peers.propose(Change::BeginMove { id, planned, seen_epoch }).await;
         }
-        Err(failure("no Raft quorum confirmed its start"))
+        if !self.is_under_way(id) {
+            return Err(failure("no Raft quorum confirmed its start"));
+        }
+        let keys = planned.slots.iter().map(|slot| self.data.keyspace.key_count_in(slot));
+        job.keys_total.store(keys.sum(), Relaxed);
+        Ok(())
     }
 
     /// Returns once the target has ended the move, and this node routes by the result.
@@ -112,7 +112,7 @@ impl Mover {
     async fn ship(
         &self,
         job: &Job,
-        gate: &Arc<Gate>,
+
         mut copier: Copier<'_>,
         turn: OwnedMutexGuard<()>,
         mut receipts: Receipts,
@@ -127,11 +127,9 @@ impl Mover {
                 break pause;
             }
         };
+        // This fails if the term has ended, which may have had writes that the tap did not see.
         copier.send_writes().await?;
-        // A term that has ended may have had writes that the tap did not see.
-        if gate.is_closed() {
-            return Err(failure("the source is no longer a master"));
-        }
+
         copier.send(&Shipment::Seal).await?;
         sleep(self.peers.node_timeout()).await;
         Err(failure("the target did not take over in time"))

@@ -33,6 +33,8 @@ use crate::data::Dataset;
 /// How often a move looks whether it should go on.
 const TICK: Duration = Duration::from_millis(25);
 const TIDY_PERIOD: Duration = Duration::from_millis(100);
+/// A command that holds a slot for longer is not waited for with other slots paused, or other moves stopped.
+const COMMAND_TIME: Duration = Duration::from_millis(10);
 /// A link that makes no progress for this long is given up.
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -106,12 +108,13 @@ impl Mover {
 
     /// Ends the moves that a restart has left without a job, and deletes the keys of others' slots.
     async fn tidy(&self) -> Infallible {
-        let mut orphaned_at = BTreeMap::new();
+        let (mut orphaned_at, mut changes) = (BTreeMap::new(), self.peers.map_changes());
         loop {
             sleep(TIDY_PERIOD).await;
-            self.server.drop_stale_keys(&self.server.moves.outgoing_slots());
+            changes.mark_unchanged();
             let (LocalMap { me, topology }, jobs) =
                 (self.peers.local_map(), self.server.moves.unfinished());
+            let is_clean = self.server.drop_stale_keys(&self.server.moves.outgoing_slots());
             orphaned_at.retain(|&id, _| topology.move_named(id).is_some());
             for (id, planned) in
                 topology.moves().filter(|(id, _)| jobs.iter().all(|job| job.id != *id))
@@ -122,6 +125,9 @@ impl Mover {
                 if planned.source == me || planned.target == me && has_waited {
                     self.peers.propose(Change::AbortMove(id)).await;
                 }
+            }
+            if is_clean && jobs.is_empty() && orphaned_at.is_empty() {
+                changes.changed().await.expect("the control plane outlives its handles");
             }
         }
     }
