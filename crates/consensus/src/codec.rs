@@ -23,7 +23,8 @@ pub fn encode(value: &impl Serialize) -> Vec<u8> {
 }
 
 /// Decodes all of `bytes`. Sequences grow as their elements are read, and borrowed bytes must be
-/// there, but a `String` would be allocated from its claimed length, so our types have none.
+/// there, but a `String` would be allocated from its claimed length, so our types borrow a
+/// `str` instead.
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
     let config = bincode::config::standard().with_limit::<DECODE_LIMIT_BYTES>();
     match bincode::serde::borrow_decode_from_slice(bytes, config) {

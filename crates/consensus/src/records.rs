@@ -40,7 +40,10 @@ impl Format {
         }
         // No record starts among the zeros at the end.
         let written = rest.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
-        if values.is_empty() || (1..written).any(|at| split_record(&rest[at..]).is_some()) {
+        // A torn record holds clients' bytes, which may look like a record too.
+        let torn =
+            payload_length(rest).map_or(1, |length| RECORD_HEADER_BYTES.saturating_add(length));
+        if values.is_empty() || (torn..written).any(|at| split_record(&rest[at..]).is_some()) {
             return Err(invalid(format!("it is damaged at byte {}", file.len() - rest.len())));
         }
         Ok(values)
@@ -76,14 +79,18 @@ fn push_record(out: &mut Vec<u8>, value: &impl Serialize) {
     header[8..].copy_from_slice(&seal);
 }
 
+/// By the intact header that starts `bytes`.
+fn payload_length(bytes: &[u8]) -> Option<usize> {
+    let header = bytes.first_chunk::<RECORD_HEADER_BYTES>()?;
+    let length = u32::from_le_bytes(*header.first_chunk()?);
+    (checksum(&header[..8]) == header[8..]).then_some(length as usize)
+}
+
 /// The payload of the intact record that starts `bytes`, and what follows it.
 fn split_record(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
-    let (header, rest) = bytes.split_first_chunk::<RECORD_HEADER_BYTES>()?;
-    if checksum(&header[..8]) != header[8..] {
-        return None;
-    }
-    let length = u32::from_le_bytes(*header.first_chunk()?);
-    rest.split_at_checked(length as usize).filter(|(payload, _)| checksum(payload) == header[4..8])
+    let length = payload_length(bytes)?;
+    let split = bytes[RECORD_HEADER_BYTES..].split_at_checked(length);
+    split.filter(|(payload, _)| checksum(payload) == bytes[4..8])
 }
 
 fn checksum(bytes: &[u8]) -> [u8; 4] {
@@ -93,4 +100,16 @@ fn checksum(bytes: &[u8]) -> [u8; 4] {
 /// Adds the file's name to an error about its contents.
 pub fn in_file(name: &str) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("{name}: {error}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_inside_a_torn_one_is_no_sign_of_damage() {
+        let (format, name) = (Format(b"EXAMPLE", 1), [record(&7u8), vec![1; 9]].concat());
+        let file = [format.encode(&vec![0u8]), record(&name)].concat();
+        assert_eq!(format.decode_appended::<Vec<u8>>(&file[..file.len() - 1]).unwrap(), [[0]]);
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{NodeId, Refusal, Seat, Topology};
 
@@ -11,8 +11,10 @@ const MAX_HOST_NAME_BYTES: usize = 255;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Listing {
     /// Its name for clients.
+    #[serde(deserialize_with = "copy_name")]
     pub hostname: Option<String>,
     /// The name behind the address of its bus.
+    #[serde(deserialize_with = "copy_name")]
     pub bus_name: Option<String>,
     pub tls_port: TlsPort,
     /// How it names nodes to its clients.
@@ -35,6 +37,11 @@ pub enum EndpointType {
     Hostname,
     /// Clients use the host that they are already connected to.
     Unknown,
+}
+
+/// A `String` would be allocated from its claimed length, before its bytes are known to be there.
+fn copy_name<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
+    Ok(Option::<&str>::deserialize(input)?.map(Into::into))
 }
 
 impl Listing {

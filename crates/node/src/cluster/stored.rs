@@ -72,7 +72,10 @@ impl Stored {
 
 #[cfg(test)]
 mod tests {
-    use mortise_slot_map::{Address, ClusterId, NodeId, ShardId};
+    use mortise_consensus::codec::{decode, encode};
+    use mortise_slot_map::{
+        Address, Change, ClusterId, EndpointType, Listing, Move, MoveId, NodeId, ShardId, TlsPort,
+    };
 
     use super::*;
 
@@ -87,5 +90,56 @@ mod tests {
         let stored = Stored { seat: Seat { number: 0, node }, map: map.into(), intent };
         assert_eq!(hex::encode(FORMAT.encode(&stored)), hex::encode(&golden));
         assert_eq!(FORMAT.decode::<Stored>(&golden).unwrap(), stored);
+    }
+
+    #[test]
+    fn additions_to_the_map_and_their_changes_keep_their_bytes() {
+        let lone = |n: u8, slots: SlotSet| {
+            let at = ([127, 0, 0, n], 7).into();
+            Topology::found(
+                ClusterId([n; 16]),
+                NodeId([n; 20]),
+                Address { client: at, bus: at },
+                ShardId([n; 20]),
+                slots,
+            )
+        };
+        let (mut single, mut map) = (lone(3, SlotSet::all()), lone(1, SlotSet::all()));
+        let (source, target, id) = (NodeId([1; 20]), NodeId([2; 20]), MoveId([4; 20]));
+        let listing = Listing {
+            hostname: Some("name".into()),
+            bus_name: Some("bus".into()),
+            tls_port: TlsPort::Beside(8),
+            prefers: EndpointType::Hostname,
+        };
+        let changes = vec![
+            Change::Join {
+                newcomer: lone(2, SlotSet::default()).newcomer(target).unwrap(),
+                seen_epoch: 0,
+            },
+            Change::BeginMove {
+                id,
+                planned: Move { source, target, slots: (5..=9).into() },
+                seen_epoch: 1,
+            },
+            Change::SetListing { seat: map.seat(source).unwrap(), listing },
+            Change::OpenSlot {
+                slot: 20,
+                source: ShardId([1; 20]),
+                target: ShardId([2; 20]),
+                seen_epoch: 3,
+            },
+            Change::TurnSlot { slot: 20, turned_at: 4 },
+            Change::CloseSlot { slot: 20, turned_at: 5 },
+            Change::FinishMove(id),
+            Change::AbortMove(id),
+            Change::SetSingleShard(true),
+        ];
+        changes[..5].iter().for_each(|change| map.apply(change).unwrap());
+        single.apply(&changes[8]).unwrap();
+        let (all, golden) =
+            ((changes, map, single), include_str!("additions-v1.hex").replace('\n', ""));
+        assert_eq!(hex::encode(encode(&all)), golden);
+        assert_eq!(decode(&hex::decode(golden).unwrap()).ok(), Some(all));
     }
 }

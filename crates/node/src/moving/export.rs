@@ -103,7 +103,7 @@ impl Mover {
             match wire::read(&mut reader).await? {
                 Receipt::Committed => committed.try_send(()).map_err(io::Error::other)?,
                 Receipt::Ended(map) => return self.peers.adopt(map).await,
-                Receipt::Refused(why) => return Err(failure(&why)),
+                Receipt::Refused(why) => return Err(failure(&String::from_utf8_lossy(&why))),
             }
         }
     }

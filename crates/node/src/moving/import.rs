@@ -26,7 +26,7 @@ impl Mover {
         let (link, Some(job)) = (&mut link, self.accept(source, id, map).await) else { return };
         let trouble = self.attempt_import(&job, link).await.err();
         let receipt = match &trouble {
-            Some(why) => Receipt::Refused(why.to_string()),
+            Some(why) => Receipt::Refused(why.to_string().into()),
             None => Receipt::Ended(self.peers.local_map().topology),
         };
         let parting = async {

@@ -57,7 +57,8 @@ enum Receipt {
     Committed,
     /// The first map in which the move has ended.
     Ended(Arc<Topology>),
-    Refused(String),
+    /// Text, as bytes: see `mortise_consensus::codec::decode`.
+    Refused(Vec<u8>),
 }
 
 pub struct Mover {

@@ -1,9 +1,9 @@
 //! Keeps a directory and its files from other users.
 
-use std::fs::{self, DirBuilder, Permissions};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
-use std::path::Path;
+use std::path::{self, Path};
 
 const STICKY: u32 = 0o1000;
 const GROUP_AND_OTHERS: u32 = 0o077;
@@ -12,7 +12,7 @@ const GROUP_AND_OTHERS: u32 = 0o077;
 /// all that is in them. So it does with `dir` itself, unless that is plainly shared, as `/tmp` or
 /// one with other subdirectories is. Returns why something had to stay as it was, if it did.
 pub fn create_private_dir(dir: &Path, is_own: fn(&str) -> bool) -> io::Result<Option<io::Error>> {
-    DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
+    create_durably(dir)?;
     let (mut is_shared, mut failure) =
         (fs::metadata(dir)?.permissions().mode() & STICKY != 0, None);
     for entry in fs::read_dir(dir)? {
@@ -27,6 +27,14 @@ pub fn create_private_dir(dir: &Path, is_own: fn(&str) -> bool) -> io::Result<Op
         }
     }
     Ok(if is_shared { failure } else { restrict(dir).err().or(failure) })
+}
+
+/// A new directory survives a loss of power only once its parent is synced.
+fn create_durably(dir: &Path) -> io::Result<()> {
+    let dir = path::absolute(dir)?;
+    let missing = dir.ancestors().take_while(|level| !level.exists()).count();
+    DirBuilder::new().recursive(true).mode(0o700).create(&dir)?;
+    dir.ancestors().skip(1).take(missing).try_for_each(|parent| File::open(parent)?.sync_all())
 }
 
 /// What a link leads to is somebody else's choice.

@@ -72,3 +72,30 @@ fn an_expiring_key_and_a_dump_payload_are_written_exactly() {
     assert_eq!(entry, bytes("fc 0201000000000000 00 016b 0576616c7565"));
     assert_eq!(payload, bytes("00 0576616c7565 0b00 e8297c4b3c3572e7"));
 }
+
+#[test]
+fn a_stale_mark_and_a_cached_miss_keep_their_bytes() {
+    let cached = [Entry::string(b"k", b"v", Some(258)), Entry::absence(b"k", 258)];
+    let golden = [
+        // In a file, and as the payload that the log holds.
+        [
+            "fa 146d6f72746973652d6b65792d7374616c652d6174 080700000000000000
+             fc 0201000000000000 00 016b 0176",
+            "00 0176 fa 146d6f72746973652d6b65792d7374616c652d6174 080700000000000000
+             0b00 60f7f3f0be7cd88c",
+        ],
+        [
+            "fa 0f6d6f72746973652d6f776e2d6b6579 14 fc 0201000000000000 e1 016b 0700000000000000",
+            "e1 0700000000000000 0b00 321f5f3f658679bd",
+        ],
+    ];
+    for (entry, golden) in cached.into_iter().zip(golden) {
+        let (entry, [record, payload]) = (entry.going_stale_at(Some(7)), golden.map(bytes));
+        let mut written = Vec::new();
+        rdb::encode_entry(&mut written, &entry);
+        assert_eq!((&written, &rdb::dump(&entry)), (&record, &payload));
+        let facts = |it: &Entry| (it.is_absence(), it.stale_at(), it.expiry());
+        assert_eq!(facts(&rdb::decode_entries(&record).unwrap()[0]), facts(&entry));
+        assert_eq!(facts(&rdb::restore(b"k", Some(258), &payload, 9).unwrap()), facts(&entry));
+    }
+}
