@@ -124,6 +124,41 @@ fn gaps_between_values_are_closed() {
     assert_eq!(node.key_count(), 5000);
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn huge_pages_begin_with_the_data_and_are_kept_out_of_its_gaps() {
+    let read = |path: &str| std::fs::read_to_string(path).unwrap_or_default();
+    let system = read("/sys/kernel/mm/transparent_hugepage/enabled");
+    let are_offered = system.contains("[always]") || system.contains("[madvise]");
+    let node = Node::start(&["--appendonly", "no", "--save", ""]);
+    let about = |file| read(&format!("/proc/{}/{file}", node.process.pid()));
+    let are_forbidden = || about("status").contains("THP_enabled:\t0");
+    // Of the mappings that are to have no huge pages.
+    let withdrawn_bytes = || {
+        let (maps, mut kilobytes, mut sum) = (about("smaps"), 0, 0);
+        for line in maps.lines() {
+            match line.split_whitespace().collect::<Vec<_>>()[..] {
+                ["Size:", size, _] => kilobytes = size.parse::<u64>().unwrap(),
+                ["VmFlags:", ref flags @ ..] if flags.contains(&"nh") => sum += kilobytes << 10,
+                _ => {}
+            }
+        }
+        sum
+    };
+    assert_eq!(are_forbidden(), are_offered);
+    node.fill("k", 400, 250_000);
+    wait_until("huge pages are allowed", || !are_forbidden());
+    let before = withdrawn_bytes();
+    (0..400).step_by(2).for_each(|n| assert_eq!(node.run(&format!("DEL k{n}")).integer(), 1));
+    node.ok("MEMORY PURGE");
+    wait_until("the gaps are safe", || (withdrawn_bytes() > before + 50 * MB) == are_offered);
+    node.ok("FLUSHALL SYNC");
+    wait_until("the next data will get them", || {
+        node.ok("MEMORY PURGE");
+        withdrawn_bytes() < before + 30 * MB
+    });
+}
+
 #[test]
 fn restore_sets_what_the_policy_tracks() {
     let node = Node::start(&["--maxmemory-policy", "allkeys-lfu", "--lfu-decay-time", "0"]);

@@ -13,18 +13,30 @@ const BUILT_WITH_STATS: &str = "jemalloc is built with statistics";
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 /// Huge pages spare each lookup a page-table walk. Redis must avoid them because it forks; Mortise
-/// never does. The background thread returns freed memory even while the node is idle. An arena
-/// takes huge pages of its own however little it holds, so there is one for each CPU rather than four.
+/// never does, and `memory::huge_pages` keeps them from wasting memory. The background thread returns
+/// freed memory even while the node is idle. An arena takes huge pages of its own however little it
+/// holds, so there is one for each CPU rather than four.
 // SAFETY: jemalloc declares this symbol as a pointer to a NUL-terminated string, for a program to define.
 #[cfg(target_os = "linux")]
 #[unsafe(export_name = "_rjem_malloc_conf")]
 static OPTIONS: &u8 = &c"thp:always,background_thread:true,narenas_ratio:1".to_bytes_with_nul()[0];
 
+/// It does unless `_RJEM_MALLOC_CONF` says otherwise.
+#[cfg(target_os = "linux")]
+pub fn asks_for_huge_pages() -> bool {
+    // SAFETY: this option is a static string.
+    unsafe { raw::read_str(b"opt.thp\0") }.is_ok_and(|mode| mode == c"always")
+}
+
+pub fn arena_count() -> c_uint {
+    arenas::narenas::read().expect("jemalloc counts its arenas")
+}
+
 /// An arena gives up its unused pages when the time for which it keeps them is set to zero.
 pub fn purge() {
     static ALONE: Mutex<()> = Mutex::new(());
     let _alone = ALONE.lock();
-    for arena in 0..arenas::narenas::read().expect("jemalloc counts its arenas") {
+    for arena in 0..arena_count() {
         let name = format!("arena.{arena}.dirty_decay_ms\0");
         // SAFETY: this setting is an `ssize_t`, and may be changed at any time.
         let swap = |ms: isize| unsafe { raw::update(name.as_bytes(), ms) };
