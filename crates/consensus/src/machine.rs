@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::{Stream, TryStreamExt};
 use mortise_locks::Locks;
@@ -9,6 +10,7 @@ use mortise_slot_map::{Council, Refusal, Topology};
 use openraft::EntryPayload;
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 use crate::Disk;
 use crate::keyspace::Keyspace;
@@ -24,6 +26,9 @@ const CHANGE_WEIGHT: usize = 16 * 1024;
 /// A snapshot waits until the log outweighs this, and half of the locks. So its cost for each
 /// request is constant, and the log's size is bounded by the state's.
 const LEAST_LOG_WEIGHT: usize = CHANGE_WEIGHT * ENTRIES_PER_SNAPSHOT as usize / 2;
+/// After this long half of the locks is enough: a snapshot so seldom costs next to nothing, and a
+/// light load then holds a light log.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 impl Head {
     fn record_council(&mut self, written: LogId) {
@@ -45,6 +50,7 @@ pub(crate) struct Machine {
     keyspace: Arc<Keyspace>,
     /// Of the entries since the last snapshot.
     log_weight: usize,
+    snapshot_at: Instant,
     disk: Arc<dyn Disk>,
     file: Arc<SnapshotFile>,
     published: watch::Sender<Option<Arc<Topology>>>,
@@ -54,7 +60,9 @@ impl Machine {
     pub async fn open(disk: Arc<dyn Disk>, name: String) -> io::Result<Self> {
         let file = Arc::new(SnapshotFile::open(disk.clone(), name).await?);
         let (head, keyspace, published) = Default::default();
-        let mut machine = Self { head, keyspace, log_weight: 0, disk, file, published };
+        let snapshot_at = Instant::now();
+        let mut machine =
+            Self { head, keyspace, log_weight: 0, snapshot_at, disk, file, published };
         if let Some(saved) = machine.file.saved() {
             machine.load(saved).await?;
         }
@@ -149,7 +157,8 @@ impl RaftStateMachine<Types> for Machine {
     }
 
     async fn try_create_snapshot_builder(&mut self, force: bool) -> Option<SnapshotBuilder> {
-        let due_at = LEAST_LOG_WEIGHT.max(self.keyspace.state().locks.weight() / 2);
+        let least = if self.snapshot_at.elapsed() < PATIENCE { LEAST_LOG_WEIGHT } else { 0 };
+        let due_at = least.max(self.keyspace.state().locks.weight() / 2);
         if force || self.log_weight >= due_at {
             return Some(self.get_snapshot_builder().await);
         }
@@ -157,7 +166,7 @@ impl RaftStateMachine<Types> for Machine {
     }
 
     async fn get_snapshot_builder(&mut self) -> SnapshotBuilder {
-        self.log_weight = 0;
+        (self.log_weight, self.snapshot_at) = (0, Instant::now());
         let locks = self.keyspace.state().locks.image().clone();
         let contents = Contents { head: self.head.clone(), locks };
         SnapshotBuilder { contents, file: self.file.clone() }

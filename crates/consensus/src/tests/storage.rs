@@ -195,6 +195,15 @@ async fn machine_after(entries: impl IntoIterator<Item = Entry>) -> (Machine, Ar
     (machine, disk)
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_light_log_gets_a_snapshot_only_after_a_while() {
+    let (mut machine, _) = machine_after(founding_entries()).await;
+    assert!(machine.try_create_snapshot_builder(false).await.is_none());
+    tokio::time::advance(std::time::Duration::from_secs(10)).await;
+    assert!(machine.try_create_snapshot_builder(false).await.is_some());
+    assert!(machine.try_create_snapshot_builder(false).await.is_none());
+}
+
 /// Every kind of entry and request, which leave holders, waiters and every kind of notice.
 fn lock_entries() -> Vec<Entry> {
     use mortise_locks::{Action, Batch, Caller, Claim, Entry as Lock, Mode, Op, Renewal, Stamp};
