@@ -19,8 +19,15 @@ def settled_bytes(pid: int) -> int:
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * resource.getpagesize()
 
 
-def measure(command: list[str], port: int, count: int) -> tuple[int, int]:
-    """Bytes for each connection before it has run a command, and after."""
+def ask_all(clients: list[socket.socket], request: bytes, reply_start: bytes) -> None:
+    for client in clients:
+        client.sendall(request)
+    if not all(client.recv(200).startswith(reply_start) for client in clients):
+        raise SystemExit("a client was not served")
+
+
+def measure(command: list[str], port: int, count: int) -> list[int]:
+    """Bytes for each connection: before it has spoken, after a GET, and after AUTH as well."""
     command = [*command, "--maxclients", str(count + 100)]
     with tempfile.TemporaryDirectory() as directory, serving(command, port, directory) as server:
         observer = take_slots(server, port)
@@ -28,15 +35,15 @@ def measure(command: list[str], port: int, count: int) -> tuple[int, int]:
         empty = settled_bytes(server.pid)
         clients = [socket.create_connection(("127.0.0.1", port)) for _ in range(count)]
         wait_until(server, lambda: int(observer.info("clients")["connected_clients"]) > count)
-        fresh = settled_bytes(server.pid)
-        for client in clients:
-            client.sendall(b"*2\r\n$3\r\nGET\r\n$3\r\nkey\r\n")
-        if not all(client.recv(200).startswith(b"$100\r\n") for client in clients):
-            raise SystemExit("a client was not served")
-        used = settled_bytes(server.pid)
+        sizes = [settled_bytes(server.pid)]
+        ask_all(clients, b"*2\r\n$3\r\nGET\r\n$3\r\nkey\r\n", b"$100\r\n")
+        sizes.append(settled_bytes(server.pid))
+        observer.expect("CONFIG SET requirepass secret", "+OK")
+        ask_all(clients, b"*2\r\n$4\r\nAUTH\r\n$6\r\nsecret\r\n", b"+OK\r\n")
+        sizes.append(settled_bytes(server.pid))
         for client in clients:
             client.close()
-    return (fresh - empty) // count, (used - empty) // count
+    return [(size - empty) // count for size in sizes]
 
 
 def main() -> None:
@@ -50,10 +57,10 @@ def main() -> None:
     commands = {"mortise": [options.mortise, "serve"]}
     commands |= {name: peer_command(name) for name in PEERS}
     costs = {}
-    print(f"{'bytes each':10} {'connected':>10} {'after GET':>10}")
+    print(f"{'bytes each':10} {'connected':>10} {'after GET':>10} {'after AUTH':>10}")
     for port, (name, command) in enumerate(commands.items(), options.port):
-        fresh, used = costs[name] = measure(command, port, options.connections)
-        print(f"{name:10} {fresh:10} {used:10}", flush=True)
+        costs[name] = measure(command, port, options.connections)
+        print(f"{name:10}", *(f"{cost:10}" for cost in costs[name]), flush=True)
     if any(ours >= theirs for name in PEERS for ours, theirs in zip(costs["mortise"], costs[name])):
         raise SystemExit("a peer needs no more")
 

@@ -194,6 +194,15 @@ fn a_blocked_request_is_checked_again() {
 }
 
 #[test]
+fn signing_in_costs_no_listener() {
+    let mut site = Site::new();
+    let mut user = site.sign_in("+get ~*");
+    site.set("u", "+set");
+    user.check("GET k => $-1");
+    assert!(user.session.listener_if_any().is_none());
+}
+
+#[test]
 fn a_listener_is_closed_when_it_loses_the_right_to_listen() {
     for request in ["SUBSCRIBE news", "PSUBSCRIBE n*", "SSUBSCRIBE news", "MONITOR"] {
         let mut site = Site::new();

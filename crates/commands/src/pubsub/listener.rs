@@ -3,6 +3,7 @@
 //! Pushes are written only between commands, by the thread that writes the replies. So none lands
 //! inside a reply, or before the reply to a command that ran before it was posted.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::mem;
 use std::ops::Range;
@@ -79,6 +80,11 @@ impl Listener {
 }
 
 impl Session {
+    /// Any other use of the listener makes one, which signing in should not.
+    pub(crate) fn listener_if_any(&self) -> Option<&Listener> {
+        LazyCell::get(&self.listener).map(|listener| &**listener)
+    }
+
     /// In RESP2 a subscriber could not tell most replies from messages.
     pub(crate) fn expects_only_messages(&self, protocol: Protocol) -> bool {
         self.is_attended && self.listener.is_listening && protocol == Protocol::Resp2
@@ -118,7 +124,8 @@ impl Session {
     /// Each name that it listens to, and whether that is a pattern.
     pub(crate) fn subscriptions(&self) -> impl Iterator<Item = (&[u8], bool)> {
         [Topic::Channel, Topic::Pattern, Topic::ShardChannel].into_iter().flat_map(|topic| {
-            self.listener.names(topic).iter().map(move |name| (&name[..], topic == Topic::Pattern))
+            let names = self.listener_if_any().map(|listener| listener.names(topic));
+            names.into_iter().flatten().map(move |name| (&name[..], topic == Topic::Pattern))
         })
     }
 
@@ -187,12 +194,13 @@ impl Session {
     /// whose condition is never committed must be left out.
     #[inline]
     pub fn take_held_pushes(&mut self) -> impl Iterator<Item = (Range<usize>, Condition)> {
-        self.listener.held.drain(..)
+        LazyCell::get_mut(&mut self.listener).into_iter().flat_map(|it| it.held.drain(..))
     }
 
     #[inline(never)]
     fn empty_inbox(&mut self, server: &Server, out: &mut Replies) {
-        let mut pushes = mem::take(&mut self.listener.collected);
+        let listener = LazyCell::get_mut(&mut self.listener);
+        let mut pushes = listener.map(|it| mem::take(&mut it.collected)).unwrap_or_default();
         self.client.inbox.collect(&mut pushes);
         if self.client.inbox.overflowed() {
             return out.overflow();
@@ -220,8 +228,10 @@ impl Session {
                 Push::Redirected(invalidation) => invalidation.write(&mut self.listener, out),
             }
         }
-        pushes.shrink_to(KEPT_PUSHES);
-        self.listener.collected = pushes;
+        if let Some(listener) = LazyCell::get_mut(&mut self.listener) {
+            pushes.shrink_to(KEPT_PUSHES);
+            listener.collected = pushes;
+        }
     }
 
     fn leave_lost_slots(&mut self, server: &Server) {

@@ -58,7 +58,7 @@ impl Session {
     }
 
     pub(crate) fn request_to_follow(&self) -> Option<&OwnedRequest> {
-        self.listener.following.as_ref()?.request.as_ref()
+        self.listener_if_any()?.following.as_ref()?.request.as_ref()
     }
 }
 

@@ -68,7 +68,8 @@ impl Session {
     }
 
     fn tracks_by_prefix(&self) -> bool {
-        self.listener.tracking.as_ref().is_some_and(|tracking| tracking.mode == Mode::Broadcast)
+        let tracking = self.listener_if_any().and_then(|listener| listener.tracking.as_ref());
+        tracking.is_some_and(|tracking| tracking.mode == Mode::Broadcast)
     }
 
     /// A broadcast names keys that the user has not read, and perhaps may not.
