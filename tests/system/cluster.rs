@@ -11,15 +11,6 @@ use crate::support::*;
 
 const JOINABLE: [&str; 2] = ["--bootstrap", "no"];
 
-#[track_caller]
-fn ok(node: &Node, command: &str) {
-    assert_eq!(node.run(command), Value::ok(), "{command}");
-}
-
-fn id(node: &Node) -> String {
-    node.run("CLUSTER MYID").text()
-}
-
 fn info(node: &Node, field: &str) -> String {
     node.run("CLUSTER INFO").field(&format!("cluster_{field}"))
 }
@@ -46,11 +37,6 @@ fn wait_for_cluster_of<'a>(nodes: impl IntoIterator<Item = &'a Node>) {
                 && shared(node) == shared(nodes[0])
         })
     });
-}
-
-/// The index of the node that leads Raft.
-fn leader(nodes: &[Node]) -> usize {
-    wait_for("a leader", || nodes.iter().position(|node| info(node, "raft_leader") == id(node)))
 }
 
 /// Waits until `GET key` on `node` gives an error that starts with `expected`.

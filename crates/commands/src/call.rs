@@ -78,10 +78,19 @@ impl<'a> SlotCall<'a, '_> {
         if items.peek().is_none() {
             return self.log(&[b"DEL", key]);
         }
-        self.log(&[b"MULTI"]);
-        self.log(&[b"DEL", key]);
-        self.log_in_parts(command, key, items);
-        self.log(&[b"EXEC"]);
+        self.together(|call| {
+            call.log(&[b"DEL", key]);
+            call.log_in_parts(command, key, items);
+        });
+    }
+
+    /// A replica's readers see all that `work` logs, or none of it.
+    pub fn together<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
+        self.effects.log_expired(self.db.activity());
+        let start = self.effects.len();
+        let outcome = work(self);
+        self.effects.enclose_in_transaction(start);
+        outcome
     }
 
     /// Whether [`Self::log`] does anything, for handlers that must work to build its words.

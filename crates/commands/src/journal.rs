@@ -116,10 +116,12 @@ impl Effects {
         }
     }
 
-    /// Tells replicas to let no client see only some of what has gathered.
-    pub fn enclose_in_transaction(&mut self) {
-        self.bytes.splice(..0, *b"*1\r\n$5\r\nMULTI\r\n");
-        self.log(&[b"EXEC"]);
+    /// Tells replicas to let no client see only some of what has gathered since [`Self::len`] was `start`.
+    pub fn enclose_in_transaction(&mut self, start: usize) {
+        if self.logged {
+            self.bytes.splice(start..start, *b"*1\r\n$5\r\nMULTI\r\n");
+            self.log(&[b"EXEC"]);
+        }
     }
 
     /// Logs what a command did, unless it has done so itself.

@@ -1,13 +1,6 @@
 //! One Mortise node: sockets, timers, files and configuration.
 //!
-//! ```text
-//! main thread      signals, accepting clients, active expiry, idle timeouts
-//! I/O threads      each runs its own connections from read to write; nothing hops between them
-//! replication      links to the master or the replicas, and applying what a master sends
-//! log threads      group commit, fsyncs and new segments
-//! background       loading, snapshots, and freeing flushed keys
-//! control thread   gossip and Raft, so a slow command never looks like a dead node
-//! ```
+//! `ARCHITECTURE.md` lists its threads, and [`serve`] starts them.
 
 mod allocator;
 mod clients;

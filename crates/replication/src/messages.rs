@@ -72,6 +72,7 @@ pub enum Order {
     /// The snapshot's pieces and the stream from `offset` on will come interleaved.
     SnapshotStart {
         offset: u64,
+        /// Only keeps the message's bytes: the snapshot's header has it too.
         lineage: Lineage,
     },
     Snapshot {

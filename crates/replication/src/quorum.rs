@@ -110,13 +110,6 @@ impl Quorum {
         self.in_sync.is_empty() || self.emptying
     }
 
-    /// The in-sync replicas, with what each has logged.
-    pub fn in_sync(&self) -> impl Iterator<Item = (NodeId, u64)> {
-        self.in_sync
-            .iter()
-            .map(|&node| (node, self.replicas.get(&node).map_or(0, |replica| replica.logged)))
-    }
-
     /// The in-sync set to propose, with the epoch to propose it at, if a proposal is due.
     ///
     /// Call it often. Between calls, put [`Self::floor`] and [`Self::is_alone`] into effect; and

@@ -32,7 +32,7 @@ fn garbage_on_the_bus_closes_that_connection_alone() {
         let end = bus.read(&mut [0; 64]).map_err(|error| error.kind());
         assert!(matches!(end, Ok(0) | Err(ErrorKind::ConnectionReset)), "{bytes:?} got {end:?}");
     }
-    ok(&cluster.nodes[0], "CLUSTER DELSLOTS 0");
-    ok(&cluster.nodes[1], "CLUSTER ADDSLOTS 0");
+    cluster.nodes[0].ok("CLUSTER DELSLOTS 0");
+    cluster.nodes[1].ok("CLUSTER ADDSLOTS 0");
     cluster.wait_until_settled();
 }

@@ -13,7 +13,7 @@ fn wait_for_flags(node: &Node, id: &str, expected: &str) {
 fn a_dead_or_frozen_node_is_failed_until_it_answers_again() {
     let mut cluster = Cluster::start(3, &[]);
     let [watcher, witness, victim] = &mut cluster.nodes[..] else { unreachable!() };
-    let victim_id = id(victim);
+    let victim_id = victim.id();
     heed_silence([&*watcher, &*witness]);
     type Fault = fn(&mut Node);
     let faults: [(Fault, Fault); 2] = [(Node::kill, Node::restart), (Node::freeze, Node::thaw)];
@@ -22,19 +22,19 @@ fn a_dead_or_frozen_node_is_failed_until_it_answers_again() {
         wait_for_flags(watcher, &victim_id, "master,fail");
         wait_for_error(watcher, "foo", "CLUSTERDOWN The cluster is down");
         assert_eq!(watcher.run("CLUSTER SLOTS").items().len(), 3);
-        ok(watcher, "SET bar 1");
+        watcher.ok("SET bar 1");
 
         recover(victim);
         wait_for_flags(watcher, &victim_id, "master");
         wait_for_error(watcher, "foo", "MOVED");
-        assert_eq!(id(victim), victim_id);
+        assert_eq!(victim.id(), victim_id);
     }
 }
 
 #[test]
 fn without_a_witness_a_node_is_only_suspected() {
     let Cluster { mut nodes } = Cluster::start(2, &[]);
-    let victim = id(&nodes[1]);
+    let victim = nodes[1].id();
     nodes[1].kill();
     wait_for_flags(&nodes[0], &victim, "master,fail?");
     assert_eq!(info(&nodes[0], "slots_pfail"), "8192");
@@ -44,12 +44,12 @@ fn without_a_witness_a_node_is_only_suspected() {
 fn a_shard_serves_without_a_quorum_even_after_a_restart() {
     let Cluster { mut nodes } = Cluster::start(3, &[]);
     nodes[1..].iter_mut().for_each(Node::kill);
-    ok(&nodes[0], "SET bar 1");
+    nodes[0].ok("SET bar 1");
     nodes[0].restart();
     assert_eq!(nodes[0].run("CLUSTER SLOTS").items().len(), 3);
     let refusal = nodes[0].run("CLUSTER DELSLOTS 5061");
     assert_eq!(refusal.error(), "CLUSTERDOWN No Raft quorum can be reached; nothing was changed");
-    ok(&nodes[0], "SET bar 2");
+    nodes[0].ok("SET bar 2");
 
     nodes[1].restart();
     nodes[0].commit("CLUSTER DELSLOTS 5061");
@@ -72,24 +72,24 @@ fn a_cluster_killed_at_once_comes_back_as_it_was() {
             "ERR Slot 0 is already busy"
         );
     }
-    ok(&cluster.nodes[3], "CLUSTER DELSLOTS 16383");
+    cluster.nodes[3].ok("CLUSTER DELSLOTS 16383");
 }
 
 #[test]
 fn a_voter_is_found_on_a_new_port() {
     let Cluster { mut nodes } = Cluster::start(3, &[]);
-    let (old_id, dir) = (id(&nodes[2]), TempDir::new().unwrap());
+    let (old_id, dir) = (nodes[2].id(), TempDir::new().unwrap());
     nodes[1..].iter_mut().for_each(Node::kill);
     fs::rename(nodes[2].dir().join("cluster"), dir.path().join("cluster")).unwrap();
     let moved = Node::start_in(dir, &JOINABLE);
-    assert_eq!(id(&moved), old_id);
+    assert_eq!(moved.id(), old_id);
     wait_for_error(&nodes[0], "foo", &format!("MOVED 12182 {}", moved.address()));
 }
 
 #[test]
 fn a_wiped_node_is_a_stranger_at_its_old_address() {
     let Cluster { mut nodes } = Cluster::start(3, &[]);
-    let old_id = id(&nodes[2]);
+    let old_id = nodes[2].id();
     nodes[2].kill();
     fs::remove_dir_all(nodes[2].dir()).unwrap();
     nodes[2].restart();
@@ -99,7 +99,7 @@ fn a_wiped_node_is_a_stranger_at_its_old_address() {
     nodes[2].meet(&nodes[0]);
     nodes[0].commit(&format!("CLUSTER FORGET {old_id}"));
     wait_for_cluster_of(&nodes);
-    assert!(info(&nodes[0], "raft_voters").contains(&id(&nodes[2])));
+    assert!(info(&nodes[0], "raft_voters").contains(&nodes[2].id()));
 }
 
 #[test]

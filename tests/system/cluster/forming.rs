@@ -6,22 +6,22 @@ use super::*;
 fn meet_sent_to_either_side_brings_the_lone_node_in_with_its_slots() {
     let Cluster { nodes } = Cluster::unformed(4, &[]);
     for (n, node) in nodes.iter().enumerate() {
-        ok(node, &format!("CLUSTER ADDSLOTS {n}"));
-        ok(node, &format!("CLUSTER SET-CONFIG-EPOCH {}", n + 1));
+        node.ok(&format!("CLUSTER ADDSLOTS {n}"));
+        node.ok(&format!("CLUSTER SET-CONFIG-EPOCH {}", n + 1));
     }
-    ok(&nodes[0], &meet(&nodes[1]));
+    nodes[0].ok(&meet(&nodes[1]));
     wait_for_cluster_of(&nodes[..2]);
-    ok(&nodes[2], &meet(&nodes[1]));
+    nodes[2].ok(&meet(&nodes[1]));
     assert_eq!(info(&nodes[2], "slots_assigned"), "3");
-    ok(&nodes[0], &format!("{} {}", meet(&nodes[3]), nodes[3].port() + 10000));
+    nodes[0].ok(&format!("{} {}", meet(&nodes[3]), nodes[3].port() + 10000));
     wait_for_cluster_of(&nodes);
 
     for (n, node) in nodes.iter().enumerate() {
         let ranges = nodes[0].run("CLUSTER SLOTS");
-        assert_eq!(ranges.items()[n].items()[2].items()[2].text(), id(node));
+        assert_eq!(ranges.items()[n].items()[2].items()[2].text(), node.id());
         assert_eq!(info(node, "my_epoch"), (n + 1).to_string());
         assert_eq!(info(node, "raft_voters").split(',').count(), 3);
-        ok(node, &meet(&nodes[0]));
+        node.ok(&meet(&nodes[0]));
     }
     assert!(nodes[0].run("CLUSTER SET-CONFIG-EPOCH 9").error().contains("does not know any other"));
 }
@@ -45,7 +45,7 @@ fn lone_nodes_that_all_meet_at_once_form_one_cluster() {
 fn formed_clusters_refuse_to_merge() {
     let Cluster { nodes } = Cluster::unformed(4, &[]);
     for pair in nodes.chunks(2) {
-        ok(&pair[0], &meet(&pair[1]));
+        pair[0].ok(&meet(&pair[1]));
     }
     nodes.chunks(2).for_each(wait_for_cluster_of);
     for (node, other) in [(0, 2), (3, 1)] {
@@ -57,8 +57,8 @@ fn formed_clusters_refuse_to_merge() {
 #[test]
 fn a_node_whose_slot_is_taken_stays_out_and_keeps_its_keys() {
     let (cluster, lone) = (Cluster::start(2, &[]), Node::start(&JOINABLE));
-    ok(&lone, "CLUSTER ADDSLOTS 12182");
-    ok(&lone, "SET foo kept");
+    lone.ok("CLUSTER ADDSLOTS 12182");
+    lone.ok("SET foo kept");
     for (node, other) in [(&lone, &cluster.nodes[0]), (&cluster.nodes[1], &lone)] {
         assert_eq!(node.run(&meet(other)).error(), "ERR Slot 12182 is already busy");
     }
@@ -70,7 +70,7 @@ fn a_node_whose_slot_is_taken_stays_out_and_keeps_its_keys() {
 fn a_bootstrapped_node_owns_every_slot_and_neither_joins_nor_admits() {
     let (whole, empty) = (Node::start(&[]), Node::start(&JOINABLE));
     assert_eq!([info(&whole, "state"), info(&empty, "state")], ["ok", "fail"]);
-    assert_eq!(info(&whole, "raft_leader"), id(&whole));
+    assert_eq!(info(&whole, "raft_leader"), whole.id());
     assert!(whole.run(&meet(&empty)).error().starts_with("ERR This node joins or admits"));
     assert!(empty.run(&meet(&whole)).error().starts_with("ERR The other node joins or admits"));
 }

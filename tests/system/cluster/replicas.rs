@@ -1,22 +1,22 @@
 //! The commands that make, show and use replicas.
 
-use super::{id, info, meet, ok, wait_for_cluster_of};
+use super::{info, meet, wait_for_cluster_of};
 use crate::support::*;
 
 fn replicate(master: &Node) -> String {
-    format!("CLUSTER REPLICATE {}", id(master))
+    format!("CLUSTER REPLICATE {}", master.id())
 }
 
 /// A master with every slot and the key `k`, its in-sync replica, and a master without slots.
 fn trio() -> [Node; 3] {
     let nodes: [Node; 3] = Cluster::unformed(3, &[]).nodes.try_into().ok().unwrap();
     let [master, replica, spare] = &nodes;
-    ok(master, "CLUSTER ADDSLOTSRANGE 0 16383");
-    ok(master, "SET k v");
-    ok(replica, &meet(master));
-    ok(spare, &meet(master));
+    master.ok("CLUSTER ADDSLOTSRANGE 0 16383");
+    master.ok("SET k v");
+    replica.ok(&meet(master));
+    spare.ok(&meet(master));
     // As tools do, without waiting for the meeting.
-    ok(replica, &replicate(master));
+    replica.ok(&replicate(master));
     wait_until_in_sync(&nodes, 1);
     wait_for_cluster_of(&nodes);
     nodes
@@ -32,19 +32,19 @@ fn reader(replica: &Node) -> Connection {
 #[test]
 fn every_report_shows_the_replica_and_it_leads_raft() {
     let [master, replica, spare] = &trio();
-    let lines = spare.run(&format!("CLUSTER REPLICAS {}", id(master)));
+    let lines = spare.run(&format!("CLUSTER REPLICAS {}", master.id()));
     let [line] = lines.items() else { panic!("{lines:?}") };
     let (line, address) = (line.text(), replica.address());
-    assert!(line.starts_with(&format!("{} {address}@", id(replica))), "{line}");
-    assert!(line.contains(&format!(" slave {} ", id(master))), "{line}");
+    assert!(line.starts_with(&format!("{} {address}@", replica.id())), "{line}");
+    assert!(line.contains(&format!(" slave {} ", master.id())), "{line}");
     assert_eq!(line.split(' ').count(), 8, "{line}");
 
     let slots = spare.run("CLUSTER SLOTS");
     let listed = slots.items()[0].items()[2..].iter().map(|node| node.items()[2].text());
-    assert_eq!(listed.collect::<Vec<_>>(), [id(master), id(replica)]);
+    assert_eq!(listed.collect::<Vec<_>>(), [master.id(), replica.id()]);
     let shards = spare.run("CLUSTER SHARDS");
     let described = shards.items()[0].items()[3].items()[1].items();
-    assert_eq!([1, 9, 13].map(|at| described[at].text()), [&id(replica), "replica", "online"]);
+    assert_eq!([1, 9, 13].map(|at| described[at].text()), [&replica.id(), "replica", "online"]);
 
     let (ours, theirs) = (master.run("INFO"), replica.run("INFO"));
     let fields = ["connected_slaves", "in_sync_replicas", "sync_full"];
@@ -52,7 +52,7 @@ fn every_report_shows_the_replica_and_it_leads_raft() {
     let fields = ["role", "master_link_status", "in_sync", "master_replid"];
     assert_eq!(fields.map(|name| theirs.field(name)), ["slave", "up", "1", &ours.field(fields[3])]);
     assert_eq!(replica.run("ROLE").items()[2].integer(), i64::from(master.port()));
-    wait_until("the replica leads", || info(master, "raft_leader") == id(replica));
+    wait_until("the replica leads", || info(master, "raft_leader") == replica.id());
 }
 
 #[test]
@@ -99,9 +99,9 @@ fn changes_that_would_strand_data_are_refused() {
         (master, replicate(spare), "must be empty"),
         (spare, replicate(replica), "only replicate a master"),
         (spare, format!("CLUSTER REPLICATE {}", "ab".repeat(20)), "Unknown node"),
-        (spare, format!("CLUSTER REPLICAS {}", id(replica)), "not a master"),
-        (spare, format!("CLUSTER FORGET {}", id(master)), "master with replicas"),
-        (replica, format!("CLUSTER FORGET {}", id(master)), "forget my master"),
+        (spare, format!("CLUSTER REPLICAS {}", replica.id()), "not a master"),
+        (spare, format!("CLUSTER FORGET {}", master.id()), "master with replicas"),
+        (replica, format!("CLUSTER FORGET {}", master.id()), "forget my master"),
         (replica, "CLUSTER DELSLOTS 7629".into(), "a master"),
         (replica, "CLUSTER ADDSLOTS 7629".into(), "a master"),
     ] {
@@ -109,21 +109,21 @@ fn changes_that_would_strand_data_are_refused() {
         assert!(reply.error().contains(error), "{command}: {reply:?}");
     }
     reader(replica);
-    ok(master, "FLUSHALL");
+    master.ok("FLUSHALL");
     assert!(master.run("CLUSTER RESET").error().contains("master with replicas"));
-    ok(master, "SET k v");
+    master.ok("SET k v");
 }
 
 #[test]
 fn a_replica_that_moves_or_is_reset_drops_its_copy() {
     let [master, replica, spare] = &trio();
     reader(replica);
-    ok(replica, &replicate(spare));
+    replica.ok(&replicate(spare));
     wait_until("it copies the empty master", || replica.run("DBSIZE") == Value::Integer(0));
-    ok(replica, &replicate(master));
+    replica.ok(&replicate(master));
     reader(replica);
 
-    ok(replica, "CLUSTER RESET");
+    replica.ok("CLUSTER RESET");
     assert_eq!(replica.run("DBSIZE").integer(), 0);
     assert_eq!(replica.run("ROLE").items()[0].text(), "master");
     wait_for_cluster_of([master, spare]);

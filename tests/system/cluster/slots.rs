@@ -4,24 +4,24 @@ use super::*;
 fn a_key_is_served_by_its_owner_and_redirected_by_the_rest() {
     let cluster = Cluster::start(3, &[]);
     let (owner, other) = (cluster.owner("foo"), &cluster.nodes[0]);
-    ok(owner, "SET foo 1");
+    owner.ok("SET foo 1");
     assert_eq!(other.run("GET foo").error(), format!("MOVED 12182 {}", owner.address()));
     for command in ["READONLY", "READWRITE", "ASKING"] {
-        ok(other, command);
+        other.ok(command);
     }
 
     assert!(other.run("CLUSTER DELSLOTS 12182").error().contains("belongs to another node"));
-    ok(owner, "CLUSTER DELSLOTS 12182");
+    owner.ok("CLUSTER DELSLOTS 12182");
     assert_eq!(owner.run("GET foo").error(), "CLUSTERDOWN Hash slot not served");
     assert_eq!(info(owner, "state"), "fail");
     wait_for_error(other, "foo", "CLUSTERDOWN Hash slot not served");
-    ok(owner, "SET a still-served");
+    owner.ok("SET a still-served");
 }
 
 #[test]
 fn slot_changes_are_checked_against_the_whole_cluster() {
     let Cluster { nodes } = Cluster::start(2, &[]);
-    ok(&nodes[0], "CLUSTER DELSLOTSRANGE 0 9 20 29");
+    nodes[0].ok("CLUSTER DELSLOTSRANGE 0 9 20 29");
     for (command, error) in [
         ("ADDSLOTS 9 10", "Slot 10 is already busy"),
         ("ADDSLOTSRANGE 0 5 5 9", "Slot 5 specified multiple times"),
@@ -42,22 +42,22 @@ fn slot_changes_are_checked_against_the_whole_cluster() {
 fn keys_outlive_a_released_slot_only_until_another_node_owns_it() {
     let cluster = Cluster::start(2, &[]);
     let (owner, other) = (cluster.owner("foo"), &cluster.nodes[0]);
-    ok(owner, "SET foo old");
-    ok(owner, "CLUSTER DELSLOTS 12182");
-    ok(owner, "CLUSTER ADDSLOTS 12182");
+    owner.ok("SET foo old");
+    owner.ok("CLUSTER DELSLOTS 12182");
+    owner.ok("CLUSTER ADDSLOTS 12182");
     assert_eq!(owner.run("GET foo").text(), "old");
 
-    ok(owner, "CLUSTER DELSLOTS 12182");
-    ok(other, "CLUSTER ADDSLOTS 12182");
-    ok(other, "CLUSTER DELSLOTS 12182");
-    ok(owner, "CLUSTER ADDSLOTS 12182");
+    owner.ok("CLUSTER DELSLOTS 12182");
+    other.ok("CLUSTER ADDSLOTS 12182");
+    other.ok("CLUSTER DELSLOTS 12182");
+    owner.ok("CLUSTER ADDSLOTS 12182");
     assert_eq!(owner.run("GET foo"), Value::Null);
 }
 
 #[test]
 fn a_node_without_keys_can_give_up_all_its_slots() {
     let node = Node::start(&[]);
-    ok(&node, "SET a 1");
+    node.ok("SET a 1");
     assert!(node.run("CLUSTER FLUSHSLOTS").error().starts_with("ERR DB must be empty"));
     for command in ["DEL a", "CLUSTER FLUSHSLOTS"] {
         node.run(command);

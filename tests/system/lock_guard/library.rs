@@ -45,9 +45,7 @@ impl Client {
 /// Three nodes, of which the first leads Raft.
 fn led_by_first() -> Vec<Node> {
     let mut nodes = Cluster::start(3, &[]).nodes;
-    let leader = wait_for("a leader", || {
-        nodes.iter().position(|node| node.info("cluster_raft_leader") == node.id())
-    });
+    let leader = raft_leader(&nodes);
     nodes.swap(0, leader);
     nodes
 }

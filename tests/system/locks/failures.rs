@@ -1,17 +1,10 @@
 use super::*;
 
-fn leader(nodes: &[Node]) -> usize {
-    let leads = |node: &Node| {
-        node.run("CLUSTER INFO").field("cluster_raft_leader") == node.run("CLUSTER MYID").text()
-    };
-    wait_for("a leader", || nodes.iter().position(leads))
-}
-
 #[test]
 fn any_node_serves_and_a_queue_outlives_its_leader() {
     let Cluster { mut nodes } = Cluster::replicated(2, 1, &[]);
     let token = insist(&nodes[0], "LOCK.ACQUIRE job ann 600000").integer();
-    let mut old_leader = nodes.remove(leader(&nodes));
+    let mut old_leader = nodes.remove(raft_leader(&nodes));
     let _doomed = waiter(&old_leader, "job", "doomed", &[]);
     let mut waiters = [0, 1, 2].map(|n| waiter(&nodes[n], "job", &format!("w{n}"), &[]));
     old_leader.kill();

@@ -2,7 +2,7 @@
 
 use mortise_slot_map::{SLOT_COUNT, key_slot};
 
-use super::{Node, Reply, Value, shard_tag, wait_until, wait_until_in_sync};
+use super::{Node, Reply, Value, shard_tag, wait_for, wait_until, wait_until_in_sync};
 
 pub struct Cluster {
     pub nodes: Vec<Node>,
@@ -70,6 +70,13 @@ impl Cluster {
     pub fn addresses(&self) -> Vec<String> {
         self.nodes.iter().map(|node| node.address().to_string()).collect()
     }
+}
+
+/// The place among `nodes` of the one that leads Raft.
+#[track_caller]
+pub fn raft_leader(nodes: &[Node]) -> usize {
+    let leads = |node: &Node| node.info("cluster_raft_leader") == node.id();
+    wait_for("a Raft leader", || nodes.iter().position(leads))
 }
 
 /// Which of so many shards [`Cluster::form`] gives the slot of `key`.

@@ -16,7 +16,7 @@ use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
 
-pub use cluster::Cluster;
+pub use cluster::{Cluster, raft_leader};
 pub use connection::{Connection, Reply};
 pub use dataset::{Contents, expect_same_contents};
 pub use http::MetricsPort;

@@ -377,7 +377,7 @@ impl<'a> Atomic<'a> {
     #[inline]
     pub(super) fn finish(mut self) -> Finished {
         if self.logging_commands > 1 {
-            self.scope.effects.enclose_in_transaction();
+            self.scope.effects.enclose_in_transaction(0);
         }
         while let Some(&(number, _)) = self.scope.effects.ready_keys.front() {
             self.scope.serve_waiters(self.locks.held(number));

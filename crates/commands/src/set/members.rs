@@ -171,16 +171,12 @@ pub fn spop(call: &mut SlotCall, args: Args) -> Outcome {
         _ => {
             count.inspect(|&count| call.out.set(count));
             let count = count.unwrap_or(1);
-            // A replica's readers see all of the parts or none.
-            let has_parts = count > LOGGED_BATCH;
-            if has_parts {
-                call.log(&[b"MULTI"]);
-            }
-            for popped in (0..count).step_by(LOGGED_BATCH) {
-                pop(call, key, LOGGED_BATCH.min(count - popped))?;
-            }
-            if has_parts {
-                call.log(&[b"EXEC"]);
+            if count <= LOGGED_BATCH {
+                pop(call, key, count)?;
+            } else {
+                let mut parts =
+                    (0..count).step_by(LOGGED_BATCH).map(|done| LOGGED_BATCH.min(count - done));
+                call.together(|call| parts.try_for_each(|part| pop(call, key, part)))?;
             }
             notify_popped(call, key);
         }

@@ -71,7 +71,7 @@ pub struct Control {
     pub offers: Handover<Offer>,
     /// Inquiries about open slots, on their way to a thread that may lock them.
     pub inquiries: Handover<transfers::Asked>,
-    pub library_asks: libraries::Inbox,
+    pub library_asks: Handover<libraries::Asked>,
     tasks: Mutex<JoinSet<()>>,
 }
 
@@ -123,7 +123,7 @@ impl Control {
             gathering: Mutex::default(),
             gathering_changed: Notify::new(),
             inquiries: Handover::new(transfers::INQUIRIES_AT_ONCE),
-            library_asks: libraries::Inbox::default(),
+            library_asks: Handover::new(libraries::QUEUED_ASKS),
             tasks: Mutex::default(),
         });
         control.settle_in().await;

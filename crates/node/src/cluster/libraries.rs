@@ -12,7 +12,7 @@ use mortise_commands::{Role, Server};
 use mortise_gossip::Health;
 use mortise_slot_map::NodeId;
 use serde::{Deserialize, Serialize};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -26,7 +26,7 @@ const TICK: Duration = Duration::from_millis(50);
 const CALL_TIME: Duration = Duration::from_secs(1);
 const CALLS_AT_ONCE: usize = 64;
 /// Any more are told that the node is busy.
-const QUEUED_ASKS: usize = 16;
+pub const QUEUED_ASKS: usize = 16;
 
 /// A page holds revisions as the stream does.
 #[derive(Debug, Serialize, Deserialize)]
@@ -41,27 +41,16 @@ pub enum LibraryAsk {
     },
 }
 
-type Asked = (LibraryAsk, oneshot::Sender<Vec<u8>>);
-
-/// Asks on their way off the control thread, which takes no slot lock.
-pub struct Inbox(mpsc::Sender<Asked>, tokio::sync::Mutex<mpsc::Receiver<Asked>>);
-
-impl Default for Inbox {
-    fn default() -> Self {
-        let (sender, receiver) = mpsc::channel(QUEUED_ASKS);
-        Self(sender, receiver.into())
-    }
-}
-
-impl Inbox {
-    pub async fn answer(&self, ask: LibraryAsk) -> Option<Vec<u8>> {
-        let (sender, answer) = oneshot::channel();
-        self.0.try_send((ask, sender)).ok()?;
-        answer.await.ok()
-    }
-}
+pub type Asked = (LibraryAsk, oneshot::Sender<Vec<u8>>);
 
 impl Control {
+    /// Has it answered off the control thread, which takes no slot lock.
+    pub(super) async fn answer_library_ask(&self, ask: LibraryAsk) -> Response {
+        let (sender, page) = oneshot::channel();
+        self.library_asks.offer((ask, sender));
+        page.await.map_or(Response::Busy, Response::Libraries)
+    }
+
     fn other_masters(&self) -> Vec<NodeId> {
         let (session, map) = (self.session(), self.session().map());
         let masters = map.shards().values().map(|shard| shard.master);
@@ -95,9 +84,8 @@ impl Cluster {
     }
 
     async fn answer_about_libraries(&self, server: &Arc<Server>) -> Infallible {
-        let mut asks = self.control.library_asks.1.lock().await;
         loop {
-            let (ask, answer) = asks.recv().await.expect("the control plane holds the sender");
+            let (ask, answer) = self.control.library_asks.next().await;
             let page = match ask {
                 LibraryAsk::Offer { page } => merge(server, page).await.map(|_| Vec::new()),
                 LibraryAsk::Fetch { digest, .. } if digest == server.library_digest() => {

@@ -128,9 +128,7 @@ async fn answer_letter(
         Body::RelayLock { leader, ask } => {
             session.relay_for_locks(leader, ask).await.map_or(Response::Busy, Response::Lock)
         }
-        Body::Libraries(ask) => {
-            control.library_asks.answer(ask).await.map_or(Response::Busy, Response::Libraries)
-        }
+        Body::Libraries(ask) => control.answer_library_ask(ask).await,
         Body::Psync(_) | Body::Publish | Body::Move { .. } => Response::Busy,
         Body::Map(map) => {
             session.adopt(map).await.map_or(Response::Busy, |()| Response::Map(session.map()))

@@ -90,9 +90,9 @@ impl Held<'_, '_> {
 
     /// Logs what `work` does as one transaction.
     pub fn together(&mut self, work: impl FnOnce(&mut Self)) {
-        self.scope.effects.log(&[b"MULTI"]);
+        let start = self.scope.effects.len();
         work(self);
-        self.scope.effects.log(&[b"EXEC"]);
+        self.scope.effects.enclose_in_transaction(start);
     }
 
     pub fn remove(&mut self, key: &[u8], (class, event): (Class, &'static str)) {
