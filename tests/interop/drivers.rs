@@ -37,9 +37,6 @@ const SUBJECTS: [&str; 9] = [
     "go-redis",
 ];
 
-/// docs/clients.md has the cause.
-const UPSET_BY_RESTARTS: [&str; 1] = ["redisson"];
-
 /// Slots of the first two of three shards, all of which a fourth is given.
 const SLOTS: [Range<u16>; 2] = [5000..5461, 5461..6000];
 
@@ -63,14 +60,19 @@ fn tags(user: usize) -> [String; 2] {
     })
 }
 
+fn chosen() -> Vec<&'static str> {
+    let names = env::var("MORTISE_DRIVERS").unwrap_or(SUBJECTS.join(","));
+    let find =
+        |name| SUBJECTS.into_iter().find(|&subject| subject == name).expect("no such driver");
+    names.split(',').map(find).collect()
+}
+
 impl Trial {
-    fn start() -> Self {
+    fn start(subjects: &[&'static str]) -> Self {
         let (began, nodes) = (Instant::now(), Cluster::replicated(3, 1, &FLAGS).nodes);
-        let chosen = env::var("MORTISE_DRIVERS").unwrap_or(SUBJECTS.join(","));
-        let start = |(user, name)| {
-            let subject = SUBJECTS.into_iter().find(|&subject| subject == name);
+        let start = |(user, &subject)| {
             // The client is told only of the third master, and works on the shards of the other two.
-            let driver = Driver::start(subject.expect("no such driver"), &nodes[2..3], &tags(user));
+            let driver = Driver::start(subject, &nodes[2..3], &tags(user));
             // Every driver checks its features on these keys.
             for key in (0..30).map(|n| format!("key:{n}")).chain(["{t}a".into(), "{t}b".into()]) {
                 assert!(
@@ -81,7 +83,7 @@ impl Trial {
             }
             driver
         };
-        let drivers = chosen.split(',').enumerate().map(start).collect();
+        let drivers = subjects.iter().enumerate().map(start).collect();
         let mut trial = Self { drivers, nodes, began, complaints: Vec::new() };
         trial.each(|driver| {
             driver.wait("every lock to change hands", Report::every_lock_changed_hands)
@@ -144,7 +146,7 @@ impl Trial {
             assert!(self.nodes[index].stop().success());
             self.nodes[index].restart();
             wait_until_in_sync(&self.nodes, 3);
-            self.conclude(&format!("restart of node {index}"), &UPSET_BY_RESTARTS);
+            self.conclude(&format!("restart of node {index}"), &[]);
         }
     }
 
@@ -177,8 +179,8 @@ impl Trial {
     }
 
     /// Runs `phases`, and judges what the clients saw.
-    fn hold(phases: &[fn(&mut Self)]) {
-        let mut trial = Self::start();
+    fn hold(subjects: &[&'static str], phases: &[fn(&mut Self)]) {
+        let mut trial = Self::start(subjects);
         trial.conclude("start", &[]);
         phases.iter().for_each(|phase| phase(&mut trial));
         trial.assert_nothing_is_lost();
@@ -190,12 +192,17 @@ impl Trial {
 
 #[test]
 fn cluster_clients_through_failovers() {
-    Trial::hold(&[Trial::fail_over, Trial::kill_a_master]);
+    Trial::hold(&chosen(), &[Trial::fail_over, Trial::kill_a_master]);
 }
 
 #[test]
 fn cluster_clients_through_resharding_and_restarts() {
-    Trial::hold(&[Trial::grow_and_shrink, Trial::restart_every_node]);
+    Trial::hold(&chosen(), &[Trial::grow_and_shrink, Trial::restart_every_node]);
+}
+
+#[test]
+fn redisson_with_default_options_through_resharding() {
+    Trial::hold(&["redisson-defaults"], &[Trial::grow_and_shrink]);
 }
 
 #[test]
