@@ -31,6 +31,8 @@ pub struct Activity {
     pub writes: u64,
     pub hits: u64,
     pub misses: u64,
+    /// A large value was used, so the next commands are worth a [`crate::Trail`].
+    pub met_large: bool,
     /// Using a key leaves its idle time alone.
     pub no_touch: bool,
     /// What happened to the keys of observed slots, in order.

@@ -112,8 +112,8 @@ impl<'k> Db<'_, 'k> {
     #[inline(always)]
     pub fn read(&mut self, key: &[u8]) -> Option<&Entry> {
         let (now_ms, no_touch) = (self.now.unix_ms, self.activity.no_touch);
-        let usage = self.usage();
-        let entry = self.count_lookup(key)?;
+        let (usage, place) = (self.usage(), self.count_lookup(key)?);
+        let entry = self.entry_at(place);
         usage.touch(entry, now_ms, no_touch);
         Some(entry)
     }
@@ -121,7 +121,7 @@ impl<'k> Db<'_, 'k> {
     /// Looks up a key for facts about it: a hit or a miss, but not a use.
     #[inline]
     pub fn inspect(&mut self, key: &[u8]) -> Option<&Entry> {
-        self.count_lookup(key).map(|entry| &*entry)
+        self.count_lookup(key).map(|place| &*self.entry_at(place))
     }
 
     /// Looks up a key that is about to be written, which counts as nothing by itself.
@@ -160,7 +160,13 @@ impl<'k> Db<'_, 'k> {
     /// As [`Self::read`], for a value of one type.
     #[inline(always)]
     pub fn view<T: Collection>(&mut self, key: &[u8]) -> Result<Option<View<'_, T>>, WrongType> {
-        self.read(key).map(|entry| entry.view().ok_or(WrongType)).transpose()
+        let (now_ms, no_touch, usage) = (self.now.unix_ms, self.activity.no_touch, self.usage());
+        let Some(Place { hash, cell }) = self.count_lookup(key) else { return Ok(None) };
+        let entry = self.guard.slot.table.segment_mut(hash).entry_mut(cell);
+        usage.touch(entry, now_ms, no_touch);
+        let view = entry.view().ok_or(WrongType)?;
+        self.activity.met_large |= matches!(view, View::Large(_));
+        Ok(Some(view))
     }
 
     /// As [`Self::peek`], for a value of one type.
@@ -212,6 +218,7 @@ impl<'k> Db<'_, 'k> {
         Capture::preserve(&slot.capture, slot.mark, entry);
         self.guard.keyspace.usage.touch(entry, self.now.unix_ms, self.activity.no_touch);
         let had_field_expiries = T::KIND == Kind::Hash && entry.has_field_expiries();
+        self.activity.met_large |= entry.is_large();
         let mut editor = entry.editor().ok_or(WrongType)?;
         let outcome = edit(&mut editor);
         if editor.has_changed() {
@@ -296,14 +303,14 @@ impl<'k> Db<'_, 'k> {
     }
 
     #[inline(always)]
-    fn count_lookup(&mut self, key: &[u8]) -> Option<&mut Entry> {
+    fn count_lookup(&mut self, key: &[u8]) -> Option<Place> {
         let Some(place) = self.find(key) else {
             self.activity.misses += 1;
             self.report(key, Change::Missed);
             return None;
         };
         self.activity.hits += 1;
-        Some(self.entry_at(place))
+        Some(place)
     }
 
     /// The place of a key that has not expired, unless it is a cached miss.

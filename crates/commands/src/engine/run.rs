@@ -259,6 +259,9 @@ impl<'a> Run<'a> {
                 return self.conclude(first.command, Some(Err(error)), out);
             }
         }
+        if mem::take(&mut self.activity.met_large) && window.members.len() > 1 {
+            window.follow_trails(|index| self.batch.args(self.done + index, self.input));
+        }
         let (routes, duty) = (server.routes.load(), server.duty.load());
         if !self.session.serve_under(&duty.gate) {
             return self.interrupted = true;

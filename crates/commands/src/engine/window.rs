@@ -5,7 +5,8 @@
 //! the first lock is waited for, so windows cannot deadlock: a busy slot just ends the window.
 
 use arrayvec::ArrayVec;
-use mortise_store::{ExpiryMode, Intent, Keyspace, Place, SlotGuard};
+use mortise_resp::Args;
+use mortise_store::{ExpiryMode, Intent, Keyspace, Place, SlotGuard, Trail};
 
 use super::BATCH_REQUESTS;
 use super::plan::{SlotStep, Step};
@@ -53,6 +54,21 @@ impl<'a> Window<'a> {
             let intent =
                 if step.flags.contains(Flags::WRITE) { Intent::Write } else { Intent::Read };
             *likely = self.guards[*guard].prefetch_entry(step.hash, intent);
+        }
+    }
+
+    /// Prefetches inside large values. `words` gives a member's request, by its place in the window.
+    #[inline(never)]
+    pub fn follow_trails<'w>(&self, words: impl Fn(usize) -> Args<'w>) {
+        let (mut trails, mut previous) = (ArrayVec::<Trail, BATCH_REQUESTS>::new(), None);
+        for (index, &Member { step, guard, likely }) in self.members.iter().enumerate() {
+            let (Some(place), args) = (likely, words(index)) else { continue };
+            let is_repeat = previous.replace(step.hash) == Some(step.hash);
+            let ends = [args.get(2), args.get((args.len() - 1).max(2))];
+            trails.extend(Trail::start(&self.guards[guard], place, ends, is_repeat));
+        }
+        while !trails.is_empty() {
+            trails.retain(Trail::advance);
         }
     }
 

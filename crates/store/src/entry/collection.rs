@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::block::{Block, Contents, MAX_INLINE_BYTES};
 use super::{Entry, Kind, Outside};
+use crate::Probe;
 use crate::compaction::Mover;
 
 pub const MAX_PACKED_BYTES: usize = MAX_INLINE_BYTES;
@@ -30,14 +31,25 @@ pub trait Collection: Clone + Send + Sync + 'static {
     fn relocate(&mut self, _position: u128, _mover: &mut Mover) -> Option<u128> {
         None
     }
+
+    /// Starts loading the next link on the way to what a command will probably use, and returns
+    /// whether another follows. What the step before asked for may be read.
+    fn prefetch(&self, _probe: &mut Probe) -> bool {
+        false
+    }
 }
 
-pub(super) trait Large: Any + Send + Sync {
+pub(crate) trait Large: Any + Send + Sync {
+    fn prefetch_piece(&self, probe: &mut Probe) -> bool;
     fn large_bytes(&self) -> usize;
     fn relocate_piece(&mut self, position: u128, mover: &mut Mover) -> Option<u128>;
 }
 
 impl<T: Collection> Large for T {
+    fn prefetch_piece(&self, probe: &mut Probe) -> bool {
+        self.prefetch(probe)
+    }
+
     fn large_bytes(&self) -> usize {
         size_of::<(usize, usize, T)>() + self.memory_bytes()
     }
@@ -102,6 +114,14 @@ impl Entry {
                 (&**large as &dyn Any).downcast_ref().map(View::Large)
             }
             Contents::Shared(Outside::String(_)) => None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn large(&self) -> Option<&dyn Large> {
+        match self.block.contents() {
+            Contents::Shared(Outside::Large(large)) => Some(&**large),
+            _ => None,
         }
     }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 pub(crate) use block::capacity;
 use block::{Block, Contents, MAX_INLINE_BYTES, STAMPED};
-use collection::Large;
+pub(crate) use collection::Large;
 pub use collection::{Collection, Editor, MAX_PACKED_BYTES, View};
 
 use crate::compaction::Mover;

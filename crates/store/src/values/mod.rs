@@ -11,6 +11,7 @@ pub mod packed;
 
 pub mod set;
 
+mod shared_block;
 pub mod sorted_set;
 
 pub mod stream;

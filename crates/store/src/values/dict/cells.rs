@@ -9,6 +9,7 @@ use std::{iter, mem};
 use super::records::{Spot, reserve_in_class};
 use crate::compaction::Mover;
 use crate::entry::capacity;
+use crate::prefetch::{Intent, prefetch};
 
 /// A lookup compares this many cells at once, and there are as many after the last home.
 const NEAR_CELLS: usize = 8;
@@ -72,6 +73,13 @@ impl Cells {
     #[inline]
     fn home(&self, tag: u16) -> usize {
         (usize::from(tag) * self.homes as usize) >> 16
+    }
+
+    #[inline]
+    pub fn prefetch(&self, tag: u16) {
+        let home = self.cells.as_ptr().wrapping_add(self.home(tag));
+        prefetch(home, Intent::Read);
+        prefetch(home.wrapping_add(NEAR_CELLS - 1), Intent::Read);
     }
 
     /// The first place that is empty or has a tag of at least `tag`, from that tag's home on.

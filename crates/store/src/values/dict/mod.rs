@@ -23,8 +23,9 @@ use records::reserve_in_class;
 pub use text::Text;
 use triomphe::Arc;
 
+use crate::Probe;
 use crate::compaction::Mover;
-use crate::prefetch::{Intent, prefetch};
+use crate::prefetch::{Intent, prefetch, prefetch_span};
 use crate::segment::NEVER;
 
 /// A cursor is a hash without these low bits, so that it survives being read as a double.
@@ -127,6 +128,23 @@ impl Dict {
         let hash = self.hash(key);
         let piece = &self.pieces[self.locate(hash)];
         piece.find(hash, key).map(|place| piece.item(place))
+    }
+
+    /// As [`crate::Collection::prefetch`].
+    #[inline]
+    pub(crate) fn prefetch(&self, probe: &mut Probe) -> bool {
+        let Some(key) = probe.member else { return false };
+        let piece = |hash| &self.pieces[self.locate(hash)];
+        match probe.depth {
+            0 => {
+                probe.hash = self.hash(key);
+                prefetch(&self.directory[self.prefix(probe.hash)], Intent::Read);
+            }
+            1 => prefetch_span(piece(probe.hash).heap_ptr().cast(), size_of::<(usize, Piece)>()),
+            2 => piece(probe.hash).prefetch_cells(probe.hash),
+            _ => piece(probe.hash).prefetch_record(probe.hash),
+        }
+        probe.depth < 3
     }
 
     /// In an order that differs from one dict to another.

@@ -71,6 +71,18 @@ impl Piece {
         self.cells.find(self.tag(hash), |spot| self.records.key(spot) == key)
     }
 
+    #[inline]
+    pub fn prefetch_cells(&self, hash: u64) {
+        self.cells.prefetch(self.tag(hash));
+    }
+
+    #[inline]
+    pub fn prefetch_record(&self, hash: u64) {
+        if let Some(place) = self.cells.find(self.tag(hash), |_| true) {
+            self.records.prefetch(self.cells.spot(place));
+        }
+    }
+
     #[inline(always)]
     pub fn item(&self, place: usize) -> Item<'_> {
         self.records.item(self.cells.spot(place))

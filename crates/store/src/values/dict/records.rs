@@ -9,6 +9,7 @@ use triomphe::Arc;
 use super::Item;
 use crate::compaction::Mover;
 use crate::entry::capacity;
+use crate::prefetch::{CACHE_LINE_BYTES, Intent, prefetch};
 
 /// The length byte of a string that is stored apart.
 const APART: u8 = u8::MAX;
@@ -63,6 +64,13 @@ impl Part {
 impl Records {
     pub fn with_room(bytes: usize) -> Self {
         Self { bytes: Vec::with_capacity(capacity(bytes)), ..Self::default() }
+    }
+
+    #[inline]
+    pub fn prefetch(&self, spot: Spot) {
+        let start = self.bytes.as_ptr().wrapping_add(spot.offset());
+        prefetch(start, Intent::Read);
+        prefetch(start.wrapping_add(CACHE_LINE_BYTES * 3 / 4), Intent::Read);
     }
 
     #[inline]

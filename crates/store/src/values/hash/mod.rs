@@ -9,6 +9,7 @@ mod tests;
 
 use super::dict::tagged::{MAX_RECORD_BYTES, Tagged};
 use super::dict::{Dict, Item, Text};
+use crate::Probe;
 use crate::compaction::Mover;
 use crate::entry::{Collection, Editor, Kind, View};
 
@@ -31,6 +32,10 @@ impl Collection for Hash {
 
     fn relocate(&mut self, position: u128, mover: &mut Mover) -> Option<u128> {
         self.0.relocate(position, mover)
+    }
+
+    fn prefetch(&self, probe: &mut Probe) -> bool {
+        self.0.prefetch(probe)
     }
 }
 

@@ -1,6 +1,5 @@
 //! A run with room to grow at both ends, which copies of a list share until one of them changes it.
 
-use std::iter::repeat_n;
 use std::ops::Range;
 
 use triomphe::Arc;
@@ -8,9 +7,8 @@ use triomphe::Arc;
 use super::End;
 use super::run::{MAX_RUN_BYTES, Patch, Run};
 use crate::compaction::Mover;
-use crate::entry::capacity;
-
-const REFERENCE_COUNT_BYTES: usize = size_of::<usize>();
+use crate::prefetch::{Intent, prefetch};
+use crate::values::shared_block::{self, COUNT_BYTES};
 
 #[derive(Clone)]
 pub struct Buffer {
@@ -20,9 +18,8 @@ pub struct Buffer {
     count: u16,
 }
 
-/// `len`, with the rest of what the allocator would set aside for it.
 fn rounded(len: usize) -> usize {
-    capacity(len.min(MAX_RUN_BYTES) + REFERENCE_COUNT_BYTES) - REFERENCE_COUNT_BYTES
+    shared_block::rounded(len.min(MAX_RUN_BYTES))
 }
 
 impl Buffer {
@@ -36,7 +33,7 @@ impl Buffer {
     fn placed(run: Run<'_>, size: usize, side: End, room: usize) -> Self {
         let start = if side == End::Head { room } else { size - room - run.bytes.len() };
         let end = start + run.bytes.len();
-        let bytes = repeat_n(0, size).collect();
+        let bytes = shared_block::zeroed(size);
         let mut buffer =
             Self { bytes, start: start as u16, end: end as u16, count: run.count as u16 };
         buffer.bytes_mut()[start..end].copy_from_slice(run.bytes);
@@ -46,6 +43,14 @@ impl Buffer {
     #[inline(always)]
     pub fn run(&self) -> Run<'_> {
         Run { bytes: &self.bytes[self.start.into()..self.end.into()], count: self.count.into() }
+    }
+
+    /// What a push or a pop at `end` touches.
+    #[inline]
+    pub fn prefetch(&self, end: End) {
+        let at = if end == End::Head { self.start } else { self.end };
+        prefetch(self.bytes.heap_ptr(), Intent::Read);
+        prefetch(self.bytes[..].as_ptr().wrapping_add(at.into()), Intent::Read);
     }
 
     #[inline(always)]
@@ -60,7 +65,7 @@ impl Buffer {
 
     #[inline(always)]
     pub fn memory_bytes(&self) -> usize {
-        REFERENCE_COUNT_BYTES + self.bytes.len()
+        COUNT_BYTES + self.bytes.len()
     }
 
     #[inline(always)]

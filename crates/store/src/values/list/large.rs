@@ -7,7 +7,8 @@ use super::buffer::Buffer;
 use super::run::{Item, MAX_RUN_BYTES, Run};
 use crate::compaction::Mover;
 use crate::entry::capacity;
-use crate::{Collection, Kind, SharedString};
+use crate::prefetch::{Intent, prefetch};
+use crate::{Collection, Kind, Probe, SharedString};
 
 /// Neighbours that together take no more than this are joined. It is less than a full run, so that
 /// the next insertion does not part them again.
@@ -83,6 +84,17 @@ impl Collection for List {
             Contents::One(shared) => shared.relocate(mover),
         }
         Some(position + 1)
+    }
+
+    fn prefetch(&self, probe: &mut Probe) -> bool {
+        for (end, chunk) in [(End::Head, self.chunks.front()), (End::Tail, self.chunks.back())] {
+            match chunk {
+                Some(chunk) if probe.depth == 0 => prefetch(chunk, Intent::Read),
+                Some(Chunk { contents: Contents::Many(buffer), .. }) => buffer.prefetch(end),
+                _ => {}
+            }
+        }
+        probe.depth == 0
     }
 }
 

@@ -10,6 +10,7 @@ use integers::{Integers, MAX_INTEGERS};
 
 use super::dict::tagged::{Found, MAX_RECORD_BYTES, Tagged, tag};
 use super::dict::{Dict, Text};
+use crate::Probe;
 use crate::compaction::Mover;
 use crate::entry::{Collection, Editor, Kind, View};
 
@@ -31,6 +32,10 @@ impl Collection for Set {
 
     fn relocate(&mut self, position: u128, mover: &mut Mover) -> Option<u128> {
         self.0.relocate(position, mover)
+    }
+
+    fn prefetch(&self, probe: &mut Probe) -> bool {
+        self.0.prefetch(probe)
     }
 }
 

@@ -191,6 +191,11 @@ impl Index {
     }
 
     #[inline]
+    pub fn prefetch_first_segments(&self) {
+        self.segments.prefetch_start();
+    }
+
+    #[inline]
     pub fn prefetch(&self, hash: u32) {
         let segment = &self.segments[self.segment_of(hash)];
         let at = home(hash, segment.depth, segment.homes);

@@ -11,7 +11,7 @@ use super::order::{Cut, Direction, Scored, stored};
 use super::tree::{Place, Tree};
 use crate::compaction::Mover;
 use crate::hash::KeyHasher;
-use crate::{Collection, Kind};
+use crate::{Collection, Kind, Probe};
 
 /// About as many as a second-level cache holds.
 const CACHED_ELEMENTS: usize = 8192;
@@ -44,6 +44,30 @@ impl Collection for SortedSet {
         let number = position as u32;
         (self.tree.relocate(number, mover) | self.index.relocate(number, mover))
             .then_some(position + 1)
+    }
+
+    fn prefetch(&self, probe: &mut Probe) -> bool {
+        let hash = probe.member.map(|_| probe.hash as u32);
+        match probe.depth {
+            0 => {
+                self.tree.prefetch_first_leaves();
+                probe.hash = probe.member.map_or(0, |member| Hashed::new(member).hash.into());
+                self.index.prefetch_first_segments();
+                return true;
+            }
+            1 => {
+                hash.inspect(|&hash| self.index.prefetch(hash));
+                if self.tree.leaf_count() > 1 {
+                    return hash.is_some();
+                }
+                self.tree.leaf(0).prefetch();
+            }
+            _ => {
+                let id = hash.and_then(|hash| self.index.leaves(hash).next());
+                id.inspect(|&id| self.tree.leaf(id).prefetch_numbers());
+            }
+        }
+        false
     }
 }
 

@@ -12,16 +12,14 @@ use triomphe::Arc;
 use super::order::{Cut, Scored, count_before};
 use super::tree::NO_NODE;
 use crate::compaction::Mover;
-use crate::entry::capacity;
 use crate::prefetch::prefetch_span;
+use crate::values::shared_block::{COUNT_BYTES, zeroed};
 
 /// Tests get deep trees from few elements.
 const MAX_ELEMENTS: usize = if cfg!(test) { 8 } else { 64 };
 const MAX_BYTES: usize = 16 * 1024 - COUNT_BYTES;
 /// Up to this many bytes of members are fetched along with the other columns.
 const PREFETCHED_BYTES: usize = 1536;
-/// The reference count shares the block's allocation.
-const COUNT_BYTES: usize = size_of::<usize>();
 const START_BYTES: usize = size_of::<u16>();
 const SCORE_BYTES: usize = size_of::<f64>();
 const HASH_BYTES: usize = size_of::<u32>();
@@ -219,14 +217,6 @@ impl Leaf {
     pub fn relocate(&mut self, mover: &mut Mover) {
         mover.slice(&mut self.block);
     }
-}
-
-/// A block as large as the allocation for `needed` bytes.
-fn zeroed(needed: usize) -> Arc<[u8]> {
-    // The spare pages of a long member's allocation are better left untouched.
-    let len =
-        if needed > MAX_BYTES { needed } else { capacity(needed + COUNT_BYTES) - COUNT_BYTES };
-    iter::repeat_n(0, len).collect()
 }
 
 /// Where in each column the element `at` lies, given where its member starts.

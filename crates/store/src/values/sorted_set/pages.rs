@@ -5,6 +5,8 @@ use std::ops::{Index, IndexMut};
 
 use triomphe::Arc;
 
+use crate::prefetch::{Intent, prefetch};
+
 /// With the reference count, a page fills one of the allocator's sizes.
 const PAGE_ITEMS: usize = if cfg!(test) { 7 } else { 63 };
 
@@ -28,6 +30,12 @@ impl<T: Clone> Pages<T> {
     #[inline(always)]
     pub fn len(&self) -> u32 {
         (self.full.len() * PAGE_ITEMS + self.last.len()) as u32
+    }
+
+    /// Of use while the array is short.
+    #[inline]
+    pub fn prefetch_start(&self) {
+        prefetch(self.last.as_ptr(), Intent::Read);
     }
 
     /// Returns the item's number, which is never `u32::MAX`.

@@ -81,6 +81,11 @@ impl Tree {
         (Place { leaf: id, at }, rank + at)
     }
 
+    #[inline]
+    pub fn prefetch_first_leaves(&self) {
+        self.leaves.prefetch_start();
+    }
+
     /// Worth it for the lowest level, which has too many to stay in the cache.
     #[inline]
     pub fn prefetch_branch(&self, id: u32) {

@@ -1,14 +1,12 @@
 //! A stream's entries in order of id, and what it remembers of those that are gone.
 
-use triomphe::Arc;
-
 use super::Id;
 use super::node::{Fields, GROWN_BYTES, Node, StreamEntry};
 use super::tree::{self, Tree};
 use crate::compaction::Mover;
 
 /// Each under an id that is above all before it, and no higher than its first entry's.
-type Nodes = Tree<Id, Arc<Node>>;
+type Nodes = Tree<Id, Node>;
 
 #[derive(Clone)]
 pub struct Entries {
@@ -65,6 +63,16 @@ impl Entries {
         self.node_bytes + self.nodes.len() * Nodes::ITEM_BYTES
     }
 
+    /// As [`crate::Collection::prefetch`], in two steps.
+    #[inline]
+    pub(super) fn prefetch(&self, step: u8) {
+        match step {
+            0 => self.nodes.prefetch_ends(),
+            1 => _ = self.nodes.last().inspect(|(_, node)| node.prefetch()),
+            _ => {}
+        }
+    }
+
     /// Zero if there is no entry.
     #[inline]
     pub fn first_id(&self) -> Id {
@@ -97,10 +105,10 @@ impl Entries {
     pub fn range(&self, start: Id, end: Id, limit: usize) -> Range<'_> {
         let first = self.nodes.last_where(|base| *base <= start).map_or(start, |(base, _)| *base);
         let mut later = self.nodes.skipping(|base| *base < first);
-        let node = later.next().map(|(_, node)| &**node);
+        let node = later.next().map(|(_, node)| node);
         let place = node.map_or(0, |node| node.count_low(|id| id < start));
         let (mut left, mut skipped) = (0, place);
-        for node in node.into_iter().chain(later.clone().map(|(_, node)| &**node)) {
+        for node in node.into_iter().chain(later.clone().map(|(_, node)| node)) {
             let within =
                 if end >= self.last_id { node.len() } else { node.count_low(|id| id <= end) };
             left += within.saturating_sub(std::mem::take(&mut skipped));
@@ -129,7 +137,7 @@ impl Entries {
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = &Node> {
-        self.nodes.iter().map(|(_, node)| &**node)
+        self.nodes.iter().map(|(_, node)| node)
     }
 
     /// Adds an entry, in a new node if the last has had `node_entries`. `id` must be above
@@ -157,11 +165,12 @@ impl Entries {
             // Room in advance saves the copies that a growing buffer makes. A long stream can afford
             // it, and one that loses entries as it gains them is going to use it.
             let least = if self.added > self.len as i64 { GROWN_BYTES } else { 0 };
-            expected_bytes = last.successor_bytes(least.max(self.node_bytes / 8), node_entries);
+            let budget_bytes = least.max(self.node_bytes / 8);
+            expected_bytes = last.successor_bytes(budget_bytes, node_entries, self.len);
         }
         let node = Node::new(id, fields, expected_bytes);
         self.node_bytes += node.memory_bytes();
-        self.nodes.insert(id, Arc::new(node));
+        self.nodes.insert(id, node);
     }
 
     pub fn delete(&mut self, id: Id) -> bool {
@@ -224,9 +233,7 @@ impl Entries {
     /// Offers the first node from `from` on to `mover`, and returns where to look for the next.
     pub(super) fn relocate(&mut self, from: Id, mover: &mut Mover) -> Option<Id> {
         let base = self.nodes.skipping(|base| *base < from).next()?.0;
-        if let Some(node) = Arc::get_mut(self.nodes.get_mut(&base)?.1) {
-            node.relocate(mover);
-        }
+        self.nodes.get_mut(&base)?.1.relocate(mover);
         base.next()
     }
 }
@@ -234,12 +241,12 @@ impl Entries {
 /// Changes a node, and `total_bytes` by as much as the node grows or shrinks.
 #[inline]
 fn edit<R>(
-    node: &mut Arc<Node>,
+    node: &mut Node,
     total_bytes: &mut usize,
     change: impl FnOnce(&mut Node) -> R,
 ) -> R {
     *total_bytes -= node.memory_bytes();
-    let result = change(Arc::make_mut(node));
+    let result = change(node);
     *total_bytes += node.memory_bytes();
     result
 }
@@ -248,7 +255,7 @@ fn edit<R>(
 pub struct Range<'a> {
     node: Option<&'a Node>,
     place: usize,
-    later: tree::Iter<'a, Id, Arc<Node>>,
+    later: tree::Iter<'a, Id, Node>,
     left: usize,
 }
 
@@ -259,7 +266,7 @@ impl<'a> Iterator for Range<'a> {
     fn next(&mut self) -> Option<Self::Item> {
         self.left = self.left.checked_sub(1)?;
         if self.place == self.node?.len() {
-            (self.node, self.place) = (Some(&*self.later.next()?.1), 0);
+            (self.node, self.place) = (Some(&self.later.next()?.1), 0);
         }
         self.place += 1;
         Some(self.node?.entry(self.place - 1))

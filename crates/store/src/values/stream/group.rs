@@ -72,6 +72,19 @@ impl Group {
             + self.name_bytes
     }
 
+    /// Returns whether there is a step after this one.
+    #[inline]
+    pub(super) fn prefetch(&self, step: u8) -> bool {
+        if step == 0 {
+            self.pending.prefetch_ends();
+            self.consumers.prefetch_ends();
+        } else if let Some((name, consumer)) = self.consumers.first() {
+            name.prefetch();
+            consumer.pending.prefetch_ends();
+        }
+        step == 0
+    }
+
     pub fn consumer_count(&self) -> usize {
         self.consumers.len()
     }

@@ -21,7 +21,7 @@ pub use position::Position;
 use tree::Tree;
 
 use crate::compaction::Mover;
-use crate::{Collection, Editor, Kind, View};
+use crate::{Collection, Editor, Kind, Probe, View};
 
 #[derive(Clone)]
 pub struct Stream {
@@ -44,6 +44,20 @@ impl Collection for Stream {
 
     fn relocate(&mut self, position: u128, mover: &mut Mover) -> Option<u128> {
         self.entries.relocate(position.into(), mover).map(u128::from)
+    }
+
+    /// The newest entries, and the first group with its first consumer.
+    fn prefetch(&self, probe: &mut Probe) -> bool {
+        self.entries.prefetch(probe.depth);
+        if probe.depth == 0 {
+            self.groups.prefetch_ends();
+            return true;
+        }
+        let Some((name, group)) = self.groups.first() else { return false };
+        if probe.depth == 1 {
+            name.prefetch();
+        }
+        group.prefetch(probe.depth - 1)
     }
 }
 

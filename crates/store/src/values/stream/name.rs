@@ -4,6 +4,8 @@ use std::ops::Deref;
 
 use triomphe::ThinArc;
 
+use crate::prefetch::{Intent, prefetch};
+
 /// The name of a group or a consumer. One word wide, since each pending entry holds its owner's.
 #[derive(Clone)]
 pub struct Name(ThinArc<(), u8>);
@@ -15,6 +17,11 @@ impl Name {
 
     pub fn memory_bytes(bytes: &[u8]) -> usize {
         2 * size_of::<usize>() + bytes.len()
+    }
+
+    #[inline]
+    pub fn prefetch(&self) {
+        prefetch(self.0.heap_ptr(), Intent::Read);
     }
 
     /// Whether one is a clone of the other.

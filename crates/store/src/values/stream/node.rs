@@ -1,22 +1,32 @@
-//! A run of neighbouring entries in one buffer.
+//! A run of neighbouring entries in one block, which copies of the stream share.
 //!
-//! The buffer starts with the field names of the node's first entry: their count, then a word each.
-//! An entry is its id, relative to the first, and then either a word for each value, or a count and
-//! its own names and values in turn. A word is a varint that holds a length or a decimal number.
+//! ```text
+//! the first id   its field names   entries ->   free   <- where each entry starts
+//! ```
+//!
+//! The names are a count, then a word each. An entry is its id, relative to the first, and then either
+//! a word for each value, or a count and its own names and values in turn. A word is a varint that
+//! holds a length or a decimal number.
+
+use triomphe::Arc;
 
 use super::Id;
 use crate::compaction::Mover;
-use crate::entry::capacity as size_class;
+use crate::prefetch::{CACHE_LINE_BYTES, Intent, prefetch};
 use crate::values::packed::{Varint, take_varint};
+use crate::values::shared_block::{COUNT_BYTES, rounded, zeroed};
 
-/// A buffer doubles up to this size. A larger one is allocated whole, and never moved.
-pub const GROWN_BYTES: usize = 4 * 1024;
+/// A block doubles up to this size. A larger one is allocated whole, and never moved.
+pub const GROWN_BYTES: usize = 4 * 1024 - COUNT_BYTES;
 /// Only a node of one entry is larger.
-const MAX_BYTES: usize = 32 * 1024;
+const MAX_BYTES: usize = 32 * 1024 - COUNT_BYTES;
 /// Marks the start of an entry that has its own field names.
-const OWN_NAMES: u16 = MAX_BYTES as u16;
+const OWN_NAMES: u16 = 1 << 15;
+const BASE_BYTES: usize = size_of::<u128>();
+const START_BYTES: usize = size_of::<u16>();
 const MAX_NUMBER_DIGITS: usize = 18;
 const MAX_VARINT_BYTES: usize = 10;
+const ROOM: &str = "room was made for the entry";
 
 /// The names and values of an entry, in pairs.
 pub trait Fields<'a>: Iterator<Item = (&'a [u8], &'a [u8])> + Clone {}
@@ -25,11 +35,11 @@ impl<'a, T: Iterator<Item = (&'a [u8], &'a [u8])> + Clone> Fields<'a> for T {}
 
 #[derive(Clone)]
 pub struct Node {
-    base: Id,
-    bytes: Vec<u8>,
-    /// Where each entry that is left starts, counted from the end of the names.
-    starts: Vec<u16>,
+    block: Arc<[u8]>,
+    /// Starts are counted from here.
     names_end: u32,
+    entries_end: u32,
+    len: u16,
     /// Removed entries count too, as they do when Redis decides that a node is full.
     added: u16,
     /// What removed entries still take.
@@ -41,12 +51,15 @@ impl Node {
     pub(super) fn new<'a>(id: Id, fields: impl Fields<'a>, expected_bytes: usize) -> Self {
         let names = fields.clone().map(|(name, _)| name);
         let most = most_bytes(names.clone()) + most_bytes(fields.clone().map(|(_, value)| value));
-        let mut bytes = Vec::with_capacity(size_class(expected_bytes.max(most)));
-        put_varint(&mut bytes, names.clone().count() as u64);
-        names.for_each(|name| put_word(&mut bytes, name));
-        let names_end = bytes.len() as u32;
+        let mut block = zeroed(expected_bytes.max(BASE_BYTES + most));
+        let block_len = block.len();
+        let free = &mut &mut Arc::get_mut(&mut block).expect("the block is new")[..];
+        put(free, &u128::from(id).to_ne_bytes());
+        put_varint(free, names.clone().count() as u64);
+        names.for_each(|name| put_word(free, name));
+        let end = (block_len - free.len()) as u32;
         let mut node =
-            Self { base: id, bytes, starts: Vec::new(), names_end, added: 0, dead_bytes: 0 };
+            Self { block, names_end: end, entries_end: end, len: 0, added: 0, dead_bytes: 0 };
         node.put_entry(id, fields, true);
         node
     }
@@ -62,12 +75,12 @@ impl Node {
         if !shares_names {
             most += most_bytes(fields.clone().map(|(name, _)| name));
         }
-        let (len, needed) = (self.bytes.len(), self.bytes.len() + most);
-        if needed > self.bytes.capacity().clamp(GROWN_BYTES, MAX_BYTES) {
+        let (used, needed) = (self.used_bytes(), self.used_bytes() + most);
+        if needed > self.block.len().clamp(GROWN_BYTES, MAX_BYTES) {
             return false;
         }
-        if needed > self.bytes.capacity() {
-            self.bytes.reserve_exact(size_class(needed.max(GROWN_BYTES.min(2 * len))) - len);
+        if needed > self.block.len() {
+            self.reallocate(needed.max(GROWN_BYTES.min(2 * used)));
         }
         self.put_entry(id, fields, shares_names);
         true
@@ -75,7 +88,7 @@ impl Node {
 
     #[inline]
     fn has_names<'a>(&self, mut names: impl Iterator<Item = &'a [u8]>) -> bool {
-        let mut own = &self.bytes[..];
+        let mut own = &self.block[BASE_BYTES..];
         let mut digits = itoa::Buffer::new();
         (0..take_varint(&mut own)).all(|_| names.next() == Some(take_word(&mut own, &mut digits)))
             && names.next().is_none()
@@ -83,109 +96,183 @@ impl Node {
 
     #[inline]
     fn put_entry<'a>(&mut self, id: Id, fields: impl Fields<'a>, shares_names: bool) {
-        let start = (self.bytes.len() - self.names_end as usize) as u16;
-        self.starts.push(if shares_names { start } else { start | OWN_NAMES });
-        self.added += 1;
-        put_varint(&mut self.bytes, id.ms - self.base.ms);
-        put_varint(&mut self.bytes, id.seq - if id.ms == self.base.ms { self.base.seq } else { 0 });
+        let (base, end, starts_at) = (self.base(), self.entries_end as usize, self.starts_at());
+        let start = (self.entries_end - self.names_end) as u16;
+        let (mut free, cell) = self.writable()[end..starts_at].split_last_chunk_mut().expect(ROOM);
+        *cell = u16::to_ne_bytes(if shares_names { start } else { start | OWN_NAMES });
+        let free = &mut free;
+        put_varint(free, id.ms - base.ms);
+        put_varint(free, id.seq - if id.ms == base.ms { base.seq } else { 0 });
         if !shares_names {
-            put_varint(&mut self.bytes, fields.clone().count() as u64);
+            put_varint(free, fields.clone().count() as u64);
         }
         for (name, value) in fields {
             if !shares_names {
-                put_word(&mut self.bytes, name);
+                put_word(free, name);
             }
-            put_word(&mut self.bytes, value);
+            put_word(free, value);
         }
+        self.entries_end = (starts_at - START_BYTES - free.len()) as u32;
+        (self.len, self.added) = (self.len + 1, self.added + 1);
     }
 
     /// The room to give the next node, within `budget_bytes`: what entries of this one's average
-    /// size fill best, once the allocator has rounded it up.
-    pub(super) fn successor_bytes(&self, budget_bytes: usize, max_entries: usize) -> usize {
-        let (each, budget_bytes) =
-            (self.bytes.len().div_ceil(self.added.into()), budget_bytes.min(MAX_BYTES));
-        let room = |entries: usize| entries * each + 2 * MAX_VARINT_BYTES;
-        let most = (budget_bytes / each).min(max_entries);
-        if room(most) <= GROWN_BYTES {
-            return room(most);
+    /// size fill best, once the allocator has rounded it up. The last node is half empty on average,
+    /// which the `stream_len` entries pay for together.
+    pub(super) fn successor_bytes(
+        &self,
+        budget_bytes: usize,
+        max_entries: usize,
+        stream_len: usize,
+    ) -> usize {
+        let names_end = self.names_end as usize;
+        let each = (self.used_bytes() - names_end).div_ceil(self.added.into());
+        let spare = names_end + 3 * MAX_VARINT_BYTES;
+        let fitting = |bytes: usize| (bytes.saturating_sub(spare) / each).min(max_entries);
+        let (room, most) = (|entries: usize| entries * each + spare, fitting(budget_bytes.min(MAX_BYTES)));
+        if most == 0 || room(most) <= GROWN_BYTES {
+            return room(most).min(budget_bytes);
         }
-        let cost = |&entries: &usize| (size_class(room(entries)) + size_of::<Self>()) / entries;
-        (most.div_ceil(2)..=most).rev().min_by_key(cost).map_or(0, room)
+        let cost = |&entries: &usize| {
+            let bytes = rounded(room(entries)) + COUNT_BYTES;
+            (bytes + size_of::<(Id, Self)>()) / entries + bytes / 2 / stream_len
+        };
+        (fitting(GROWN_BYTES).max(1)..=most).rev().min_by_key(cost).map_or(0, room)
     }
 
     /// Gives back the room that was kept for more entries.
     pub(super) fn shrink(&mut self) {
-        self.bytes.shrink_to(size_class(self.bytes.len()));
-        self.starts.shrink_to_fit();
+        if rounded(self.used_bytes()) < self.block.len() {
+            self.reallocate(self.used_bytes());
+        }
     }
 
     /// Removes some of the entries, never all.
     pub(super) fn remove(&mut self, places: std::ops::Range<usize>) {
-        let freed: usize = places.clone().map(|place| self.encoded(self.starts[place]).len()).sum();
-        self.starts.drain(places);
+        let freed: usize = places.clone().map(|place| self.encoded(self.start(place)).len()).sum();
+        let later = self.starts_at()..self.block.len() - places.end * START_BYTES;
+        let to = later.start + places.len() * START_BYTES;
+        self.writable().copy_within(later, to);
+        self.len -= places.len() as u16;
         self.dead_bytes += freed as u16;
-        if usize::from(self.dead_bytes) > self.bytes.len() / 2 {
+        if u32::from(self.dead_bytes) > self.entries_end / 2 {
             self.compact();
         }
     }
 
     fn compact(&mut self) {
-        let mut bytes =
-            Vec::with_capacity(size_class(self.bytes.len() - usize::from(self.dead_bytes)));
-        bytes.extend_from_slice(&self.bytes[..self.names_end as usize]);
-        for place in 0..self.len() {
-            let (old, new) = (self.starts[place], (bytes.len() - self.names_end as usize) as u16);
-            bytes.extend_from_slice(self.encoded(old));
-            self.starts[place] = new | old & OWN_NAMES;
+        let names_end = self.names_end as usize;
+        let mut block = zeroed(self.used_bytes() - usize::from(self.dead_bytes));
+        let bytes = Arc::get_mut(&mut block).expect("the block is new");
+        let (mut free, starts) = bytes.split_at_mut(bytes.len() - self.len() * START_BYTES);
+        put(&mut free, &self.block[..names_end]);
+        let mut taken = 0;
+        for (place, cell) in starts.as_chunks_mut().0.iter_mut().rev().enumerate() {
+            let (old, encoded) = (self.start(place), self.encoded(self.start(place)));
+            *cell = u16::to_ne_bytes(taken as u16 | old & OWN_NAMES);
+            put(&mut free, encoded);
+            taken += encoded.len();
         }
-        (self.bytes, self.dead_bytes) = (bytes, 0);
+        (self.block, self.entries_end, self.dead_bytes) = (block, (names_end + taken) as u32, 0);
+    }
+
+    #[inline]
+    fn writable(&mut self) -> &mut [u8] {
+        if !self.block.is_unique() {
+            self.reallocate(self.block.len());
+        }
+        Arc::get_mut(&mut self.block).expect("a shared block was just copied")
+    }
+
+    fn reallocate(&mut self, needed: usize) {
+        let (mut block, end) = (zeroed(needed), self.entries_end as usize);
+        let bytes = Arc::get_mut(&mut block).expect("the block is new");
+        let starts_at = bytes.len() - self.len() * START_BYTES;
+        bytes[..end].copy_from_slice(&self.block[..end]);
+        bytes[starts_at..].copy_from_slice(&self.block[self.starts_at()..]);
+        self.block = block;
     }
 
     #[inline]
     pub(super) fn len(&self) -> usize {
-        self.starts.len()
+        self.len.into()
+    }
+
+    #[inline]
+    fn used_bytes(&self) -> usize {
+        self.entries_end as usize + self.len() * START_BYTES
     }
 
     #[inline]
     pub(super) fn memory_bytes(&self) -> usize {
-        size_of::<(usize, Self)>()
-            + self.bytes.capacity()
-            + self.starts.capacity() * size_of::<u16>()
+        rounded(self.block.len()) + COUNT_BYTES
+    }
+
+    /// What adding or reading the newest entry touches first.
+    #[inline]
+    pub(super) fn prefetch(&self) {
+        let end = self.entries_end as usize;
+        for at in [0, end - 1, end + CACHE_LINE_BYTES / 2, self.starts_at()] {
+            prefetch(self.block[..].as_ptr().wrapping_add(at), Intent::Read);
+        }
+    }
+
+    #[inline]
+    fn base(&self) -> Id {
+        u128::from_ne_bytes(*self.block.first_chunk().expect("a block starts with an id")).into()
+    }
+
+    #[inline]
+    fn starts_at(&self) -> usize {
+        self.block.len() - self.len() * START_BYTES
+    }
+
+    /// The newest first.
+    #[inline]
+    fn starts(&self) -> &[[u8; START_BYTES]] {
+        self.block[self.starts_at()..].as_chunks().0
+    }
+
+    #[inline]
+    fn start(&self, place: usize) -> u16 {
+        u16::from_ne_bytes(self.starts()[self.len() - 1 - place])
     }
 
     #[inline]
     pub fn entry(&self, place: usize) -> StreamEntry<'_> {
-        self.entry_at(self.starts[place])
+        self.entry_at(self.start(place))
     }
 
     pub fn entries(&self) -> impl ExactSizeIterator<Item = StreamEntry<'_>> {
-        self.starts.iter().map(|&start| self.entry_at(start))
+        (0..self.len()).map(|place| self.entry(place))
     }
 
     /// How many entries have an id that `is_low`, which must hold up to some id and not after.
     #[inline]
     pub(super) fn count_low(&self, is_low: impl Fn(Id) -> bool) -> usize {
+        let starts = self.starts();
+        let is_high = |start: &_| !is_low(self.entry_at(u16::from_ne_bytes(*start)).id);
         // Most readers are close to the end, and what they want may be all that is in the cache.
-        let (mut high, mut stride) = (self.len(), 1);
-        while stride <= high && !is_low(self.entry(high - stride).id) {
-            (high, stride) = (high - stride, stride * 4);
+        let (mut high, mut stride) = (0, 1);
+        while starts.get(high + stride - 1).is_some_and(is_high) {
+            (high, stride) = (high + stride, stride * 4);
         }
-        let low = (high + 1).saturating_sub(stride);
-        low + self.starts[low..high].partition_point(|&start| is_low(self.entry_at(start).id))
+        let unknown = &starts[high..starts.len().min(high + stride - 1)];
+        starts.len() - high - unknown.partition_point(is_high)
     }
 
     #[inline]
     fn bytes_from(&self, start: u16) -> &[u8] {
-        &self.bytes[self.names_end as usize + usize::from(start & !OWN_NAMES)..]
+        &self.block[self.names_end as usize + usize::from(start & !OWN_NAMES)..]
     }
 
     #[inline]
     fn entry_at(&self, start: u16) -> StreamEntry<'_> {
-        let mut words = self.bytes_from(start);
+        let (base, mut words) = (self.base(), self.bytes_from(start));
         let (later_ms, seq) = (take_varint(&mut words), take_varint(&mut words));
-        let id =
-            Id::new(self.base.ms + later_ms, seq + if later_ms == 0 { self.base.seq } else { 0 });
-        StreamEntry { id, shared_names: (start & OWN_NAMES == 0).then_some(&self.bytes), words }
+        let id = Id::new(base.ms + later_ms, seq + if later_ms == 0 { base.seq } else { 0 });
+        let shared_names = (start & OWN_NAMES == 0).then(|| &self.block[BASE_BYTES..]);
+        StreamEntry { id, shared_names, words }
     }
 
     fn encoded(&self, start: u16) -> &[u8] {
@@ -194,8 +281,7 @@ impl Node {
     }
 
     pub(super) fn relocate(&mut self, mover: &mut Mover) {
-        mover.vec(&mut self.bytes);
-        mover.vec(&mut self.starts);
+        mover.slice(&mut self.block);
     }
 }
 
@@ -237,27 +323,33 @@ impl<'a> StreamEntry<'a> {
     }
 }
 
-/// No less than these words take, with an id or a count before them.
+/// No less than these words take, with an id or a count before them, and a start.
 #[inline]
 fn most_bytes<'a>(words: impl Iterator<Item = &'a [u8]>) -> usize {
-    words.map(|word| word.len() + 5).sum::<usize>() + 2 * MAX_VARINT_BYTES
+    words.map(|word| word.len() + 5).sum::<usize>() + 2 * MAX_VARINT_BYTES + START_BYTES
 }
 
-#[inline]
-fn put_varint(out: &mut Vec<u8>, number: u64) {
-    match u8::try_from(number) {
-        Ok(byte @ ..0x80) => out.push(byte),
-        _ => out.extend_from_slice(&Varint::new(number)),
+#[inline(always)]
+fn put(free: &mut &mut [u8], bytes: &[u8]) {
+    free.split_off_mut(..bytes.len()).expect(ROOM).copy_from_slice(bytes);
+}
+
+#[inline(always)]
+fn put_varint(out: &mut &mut [u8], number: u64) {
+    match number {
+        ..0x80 => put(out, &[number as u8]),
+        0x80..0x4000 => put(out, &[number as u8 | 0x80, (number >> 7) as u8]),
+        _ => put(out, &Varint::new(number)),
     }
 }
 
 #[inline]
-fn put_word(out: &mut Vec<u8>, word: &[u8]) {
+fn put_word(out: &mut &mut [u8], word: &[u8]) {
     if let Some(number) = as_number(word) {
         return put_varint(out, number << 1 | 1);
     }
     put_varint(out, (word.len() as u64) << 1);
-    out.extend_from_slice(word);
+    put(out, word);
 }
 
 /// The number that prints as `word`, if it is not negative.

@@ -5,6 +5,8 @@ use std::mem;
 
 use triomphe::Arc;
 
+use crate::prefetch::prefetch_span;
+
 const PAGE_ITEMS: usize = 32;
 
 #[derive(Clone)]
@@ -35,6 +37,19 @@ impl<K, V> Tree<K, V> {
     pub fn len(&self) -> usize {
         self.len
     }
+
+    /// The first and the last item of a tree of one page, or where the first would go.
+    #[inline]
+    pub fn prefetch_ends(&self) {
+        if let Page::Leaf(items) = &self.root
+            && items.capacity() > 0
+        {
+            prefetch_span(items.as_ptr().cast(), size_of::<(K, V)>());
+            if let [_, .., last] = &items[..] {
+                prefetch_span(std::ptr::from_ref(last).cast(), size_of::<(K, V)>());
+            }
+        }
+    }
 }
 
 impl<K: Ord + Clone, V: Clone> Tree<K, V> {
@@ -43,13 +58,8 @@ impl<K: Ord + Clone, V: Clone> Tree<K, V> {
     where
         K: Borrow<Q>,
     {
-        let mut page = &self.root;
-        loop {
-            match page {
-                Page::Branch(children) => page = &children[child_for(children, key)].1,
-                Page::Leaf(items) => return find(items, key).ok().map(|at| &items[at].1),
-            }
-        }
+        let items = self.leaf(|children| child_for(children, key));
+        find(items, key).ok().map(|at| &items[at].1)
     }
 
     #[inline]
@@ -84,12 +94,23 @@ impl<K: Ord + Clone, V: Clone> Tree<K, V> {
 
     #[inline]
     pub fn first(&self) -> Option<&(K, V)> {
-        self.root.run_from(&|_| false).first()
+        self.leaf(|_| 0).first()
+    }
+
+    #[inline]
+    fn leaf(&self, choose: impl Fn(&[Child<K, V>]) -> usize) -> &[(K, V)] {
+        let mut page = &self.root;
+        loop {
+            match page {
+                Page::Leaf(items) => return items,
+                Page::Branch(children) => page = &children[choose(children)].1,
+            }
+        }
     }
 
     #[inline]
     pub fn last(&self) -> Option<&(K, V)> {
-        self.last_where(|_| true)
+        self.leaf(|children| children.len() - 1).last()
     }
 
     /// The last item whose key `is_low`, which must hold for all keys up to some point and none after.

@@ -1,0 +1,21 @@
+//! The blocks of bytes that copies of a large value share until one of them writes.
+
+use triomphe::Arc;
+
+use crate::entry::capacity;
+
+/// The reference count shares a block's allocation.
+pub const COUNT_BYTES: usize = size_of::<usize>();
+/// A larger block holds one long element, and its spare pages are better left untouched.
+const MAX_ROUNDED_BYTES: usize = 32 * 1024;
+
+/// `needed`, with the rest of what the allocator would set aside for it.
+#[inline]
+pub fn rounded(needed: usize) -> usize {
+    capacity(needed + COUNT_BYTES) - COUNT_BYTES
+}
+
+pub fn zeroed(needed: usize) -> Arc<[u8]> {
+    let len = if needed > MAX_ROUNDED_BYTES { needed } else { rounded(needed) };
+    std::iter::repeat_n(0, len).collect()
+}
