@@ -11,8 +11,8 @@ use crate::{Value, format_double};
 
 /// The open buffer is sealed at this size, so that a long queue is freed as it is sent.
 const CHUNK_BYTES: usize = 128 * 1024;
-/// A larger open buffer is sealed as it is: copying it would stall the thread and double its memory.
-const MAX_COPIED_BYTES: usize = 4 * CHUNK_BYTES;
+/// After a chunk of no more than this size, another is likely.
+const NEXT_CHUNK_ROOM: usize = CHUNK_BYTES + CHUNK_BYTES / 2;
 /// Less than this is cheaper to copy than to share.
 const MIN_SHARED_BYTES: usize = 16 * 1024;
 
@@ -255,8 +255,10 @@ impl Replies {
     #[cold]
     fn seal(&mut self) {
         let unsent = mem::take(&mut self.open_sent)..;
-        let chunk = if self.open.len() > MAX_COPIED_BYTES {
-            Bytes::from(mem::take(&mut self.open)).slice(unsent)
+        let chunk = if self.open.len() >= CHUNK_BYTES {
+            let room = if self.open.len() > NEXT_CHUNK_ROOM { 0 } else { NEXT_CHUNK_ROOM };
+            let full = mem::replace(&mut self.open, Vec::with_capacity(room));
+            Bytes::from(full.into_boxed_slice()).slice(unsent)
         } else {
             // The copy has no slack, and leaves the open buffer warm for the next replies.
             Bytes::copy_from_slice(&self.open[unsent])
@@ -414,7 +416,7 @@ mod tests {
     #[test]
     fn a_large_reply_leaves_no_large_buffer_behind() {
         let mut replies = Replies::default();
-        replies.bulk(&vec![0; 2 * MAX_COPIED_BYTES]);
+        replies.bulk(&vec![0; 2 * NEXT_CHUNK_ROOM]);
         assert_eq!(replies.spare_buffer().unwrap().capacity(), 0);
     }
 }

@@ -41,13 +41,52 @@ impl Point {
     /// By the haversine formula.
     #[inline]
     pub fn metres_to(self, other: Self) -> f64 {
-        let across = ((other.longitude - self.longitude) / 2.0).sin();
+        let across = sine((other.longitude - self.longitude) / 2.0);
         if across == 0.0 {
             return self.metres_north_or_south_to(other);
         }
-        let along = ((other.latitude - self.latitude) / 2.0).sin();
+        let along = sine((other.latitude - self.latitude) / 2.0);
         let haversine = along * along + self.cos_latitude * other.cos_latitude * across * across;
         // Rounding can take it past 1 between opposite points.
-        2.0 * EARTH_RADIUS_M * haversine.sqrt().min(1.0).asin()
+        2.0 * EARTH_RADIUS_M * arcsine(haversine.sqrt().min(1.0))
+    }
+}
+
+/// Up to here, which is some 100 km, four terms of a series are as exact as the library, and inline.
+const SMALL_ANGLE: f64 = 1.0 / 128.0;
+
+#[inline(always)]
+fn odd_series(x: f64, [third, fifth, seventh]: [f64; 3]) -> f64 {
+    let square = x * x;
+    x + x * square * (third + square * (fifth + square * seventh))
+}
+
+#[inline(always)]
+fn sine(x: f64) -> f64 {
+    let terms = [-1.0 / 6.0, 1.0 / 120.0, -1.0 / 5040.0];
+    if x.abs() < SMALL_ANGLE { odd_series(x, terms) } else { x.sin() }
+}
+
+#[inline(always)]
+fn arcsine(x: f64) -> f64 {
+    let terms = [1.0 / 6.0, 3.0 / 40.0, 15.0 / 336.0];
+    if x.abs() < SMALL_ANGLE { odd_series(x, terms) } else { x.asin() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_series_agree_with_the_library_to_the_last_bit_or_its_neighbour() {
+        let (mut rng, mut unequal) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..100_000 {
+            let x = (rng.f64() - 0.5) * 4.0 * SMALL_ANGLE / f64::from(1 << rng.u8(..20));
+            for (own, library) in [(sine(x), x.sin()), (arcsine(x), x.asin())] {
+                assert!(own.to_bits().abs_diff(library.to_bits()) <= 1, "{x}");
+                unequal += usize::from(own != library);
+            }
+        }
+        assert!(unequal < 100, "{unequal}");
     }
 }
