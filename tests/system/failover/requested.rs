@@ -52,6 +52,31 @@ fn a_master_hands_over_before_it_stops() {
 }
 
 #[test]
+fn wait_counts_the_heir_for_the_last_writes_before_a_handover() {
+    let [master, replica, witness] = master_replica_and_witness(&[]);
+    tolerate_silence([&master, &replica, &witness]);
+    for (old, new) in [(&master, &replica), (&replica, &master)].repeat(3) {
+        let write_until_moved = || {
+            let mut writer = old.connect();
+            loop {
+                writer.send_bytes(b"INCR n\r\nWAIT 1 0\r\n");
+                match [writer.reply(), writer.reply()] {
+                    [Value::Error(error), _] => break assert!(error.starts_with("MOVED ")),
+                    [_, copies] => assert_eq!(copies, Value::Integer(1)),
+                }
+            }
+        };
+        thread::scope(|scope| {
+            let before = old.run("GET n");
+            (0..CLIENTS).for_each(|_| _ = scope.spawn(write_until_moved));
+            wait_until("the clients write", || old.run("GET n") != before);
+            new.ok("CLUSTER FAILOVER");
+        });
+        wait_until_in_sync([&master, &replica, &witness], 1);
+    }
+}
+
+#[test]
 fn force_replaces_a_master_that_has_not_been_found_to_fail() {
     let [mut master, replica, witness] = master_replica_and_witness(&[]);
     for node in [&master, &replica, &witness] {

@@ -1,8 +1,8 @@
 //! One term as master: keeping the commit rule, the lease and the in-sync set up to date.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use mortise_commands::{Duty, Gate, Journal, Role};
@@ -34,6 +34,8 @@ pub struct Term {
     pub links: Mutex<BTreeMap<NodeId, Link>>,
     /// The replica that may take over, and from which epoch. The term serves no more after that.
     pub heir: Mutex<Option<(NodeId, u64)>>,
+    /// The links as they were at the handover, which closes them. `WAIT` still counts these.
+    pub last_links: OnceLock<BTreeMap<NodeId, Link>>,
     /// Clients are waiting for replicas to apply, or to fsync, up to these offsets.
     pub apply_through: AtomicU64,
     pub sync_through: AtomicU64,
@@ -46,6 +48,7 @@ impl Replicator {
             quorum: Mutex::new(Quorum::new(post.epoch, post.in_sync.clone(), self.now())),
             links: Mutex::default(),
             heir: Mutex::new(None),
+            last_links: OnceLock::new(),
             apply_through: 0.into(),
             sync_through: 0.into(),
         });
@@ -79,6 +82,10 @@ impl Replicator {
                     Role::Master
                 }));
                 self.data.stream.flush();
+            }
+            if heir.is_some() {
+                term.apply_through.fetch_max(self.data.stream.end(), SeqCst);
+                self.data.stream.news.send_replace(());
             }
             if let Some(heir) = heir.filter(|&heir| self.is_drained(&term, heir)) {
                 return self.hand_over(&term, &post, heir).await;
@@ -175,10 +182,11 @@ impl Replicator {
             .map(|(&node, _)| node)
     }
 
-    /// Whether every command that has run may have its reply, and `heir` has every write.
+    /// Whether every command that has run may have its reply, and `heir` has applied every write.
+    /// A `WAIT` that did not count it would make some clients repeat their write.
     fn is_drained(&self, term: &Term, heir: NodeId) -> bool {
         let end = self.data.stream.end();
-        let is_caught_up = term.links.lock().get(&heir).is_some_and(|link| link.ack.logged == end);
+        let is_caught_up = term.links.lock().get(&heir).is_some_and(|link| link.ack.applied == end);
         is_caught_up && term.gate.committed() >= end && term.gate.has_lease(|| self.now())
     }
 
@@ -192,6 +200,7 @@ impl Replicator {
         tracing::info!(%heir, reason, offset = self.data.stream.end(), "handing over to a replica");
         // Every read so far came before the lease that has just been checked.
         term.gate.set_lease(Duration::MAX);
+        term.last_links.get_or_init(|| term.links.lock().clone());
         *term.heir.lock() = Some((heir, post.epoch));
         self.data.stream.news.send_replace(());
         let outdated = self.peers.wait_for(|now| now.is_none_or(|now| now.epoch != post.epoch));

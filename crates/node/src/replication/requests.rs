@@ -44,7 +44,7 @@ impl Replication for Requests {
             .peers
             .post()
             .filter(|post| post.master != post.me)
-            .and_then(|post| this.peers.client_address(post.master));
+            .and_then(|post| Some((post.master, this.peers.client_address(post.master)?)));
         let links =
             this.term.lock().as_ref().map(|term| term.links.lock().clone()).unwrap_or_default();
         let describe = |(node, Link { ack, heard_at, .. })| {
@@ -68,7 +68,8 @@ impl Replication for Requests {
             offset,
             backlog,
             backlog_size: stream.backlog_size(),
-            master_link: master.map(|master| MasterLink {
+            master_link: master.map(|(node, master)| MasterLink {
+                node,
                 master,
                 state,
                 applied: this.data.applied(),
@@ -78,6 +79,8 @@ impl Replication for Requests {
             full_syncs: this.full_syncs.load(Relaxed),
             partial_syncs: this.partial_syncs.load(Relaxed),
             refused_partial_syncs: this.refused_partial_syncs.load(Relaxed),
+            received_bytes: this.received_bytes.load(Relaxed),
+            sent_bytes: this.sent_bytes.load(Relaxed),
         }
     }
 
@@ -91,8 +94,10 @@ impl Replication for Requests {
 
     fn wait(&self, offset: u64, wanted: Wanted, limit: Option<Duration>) -> Eventually<Copies> {
         let this = self.0.clone();
+        // A handover may be over before the future is first polled.
+        let (mut term, is_master) = (this.term.lock().clone(), this.is_named_master());
         Box::pin(async move {
-            if !this.is_named_master() {
+            if !is_master {
                 return Err(Error::fixed("ERR WAIT cannot be used with replica instances."));
             }
             if matches!(wanted, Wanted::Fsynced { locally: true, .. })
@@ -102,7 +107,6 @@ impl Replication for Requests {
                     "ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled.",
                 ));
             }
-            let mut term = this.term.lock().clone();
             let waiting = async {
                 // A master that has just restarted, or been promoted, has no links yet.
                 while term.is_none() && this.is_named_master() && !is_enough(NO_COPIES, wanted) {
@@ -168,8 +172,10 @@ impl Replicator {
             Wanted::Applied { .. } => link.ack.applied,
             Wanted::Fsynced { .. } => link.ack.fsynced,
         };
-        let replicas =
-            term.links.lock().values().filter(|link| reach(link) >= offset.max(1)).count();
+        let open_links = term.links.lock();
+        let links = term.last_links.get().unwrap_or(&open_links).values();
+        let replicas = links.filter(|link| reach(link) >= offset.max(1)).count();
+        drop(open_links);
         Copies { fsynced_locally: self.data.fsynced() >= Some(offset), replicas }
     }
 
