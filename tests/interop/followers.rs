@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use crate::peers::{Peer, installed};
 use crate::support::*;
 
-const PEERS: [Peer; 2] = [Peer::Redis, Peer::Valkey];
+pub const PEERS: [Peer; 2] = [Peer::Redis, Peer::Valkey];
 /// A follower stops at the first command of its master that fails.
 const STRICT: [&str; 2] = ["--propagation-error-behavior", "panic"];
 
@@ -19,11 +19,11 @@ fn redis_7() -> Node {
     Node::start_program(program, TempDir::new().unwrap(), &flags)
 }
 
-fn start(peer: Peer) -> Node {
+pub fn start(peer: Peer) -> Node {
     peer.start_in(TempDir::new().unwrap(), &STRICT)
 }
 
-fn follow(follower: &Node, master: &Node) {
+pub fn follow(follower: &Node, master: &Node) {
     follower.ok(&format!("REPLICAOF 127.0.0.1 {}", master.port()));
 }
 
@@ -50,7 +50,7 @@ fn libraries(node: &Node) -> Vec<Value> {
 }
 
 #[track_caller]
-fn expect_equal(master: &Node, follower: &Node) {
+pub fn expect_equal(master: &Node, follower: &Node) {
     let mark = master.run("INCR mark").integer().to_string();
     wait_until("the follower has the mark", || follower.run("GET mark") == Value::bulk(&*mark));
     expect_same_contents(&master.contents().unwrap(), &follower.contents().unwrap());

@@ -191,3 +191,15 @@ fn keys_that_move_in_reach_a_follower_only_with_the_copy_that_covers_their_slot(
     let file = receive_snapshot(&mut ask_for_snapshot(target));
     assert_eq!(survey(&file), ("0-8191 12182-12182".into(), vec!["foo".into()]));
 }
+
+#[test]
+fn the_bytes_of_snapshots_and_streams_are_counted() {
+    let [master, replica] = Cluster::replicated(1, 1, &[]).nodes.try_into().ok().unwrap();
+    master.fill("key", 1, 100_000);
+    assert!(replica.number("total_net_repl_input_bytes") > 100_000);
+    let sent = master.number("total_net_repl_output_bytes");
+    assert!(sent > 100_000);
+    let file = receive_snapshot(&mut ask_for_snapshot(&master));
+    assert!(master.number("total_net_repl_output_bytes") >= sent + file.len() as u64);
+    assert_eq!(master.number("total_net_repl_input_bytes"), 0);
+}

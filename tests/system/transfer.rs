@@ -1,6 +1,7 @@
 //! `mortise backup`, `mortise restore`, and the imports that need no Redis.
 
 use std::fs;
+use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -21,6 +22,10 @@ fn filled_node() -> Node {
     node.run("SETRANGE huge 3000000 end");
     assert_eq!(node.connect().call(&["FUNCTION", "LOAD", LIBRARY]).text(), "greeting");
     node
+}
+
+fn url(node: &Node) -> String {
+    format!("redis://{}", node.address())
 }
 
 fn rdb_file(dir: &Path, entries: &[Entry]) -> std::path::PathBuf {
@@ -64,6 +69,13 @@ fn a_file_import_checks_its_target_and_its_files_first() {
     assert!(output.contains("Copied 1 keys, and left out 1"), "{output}");
     assert_eq!(target.run("MGET {a}own a").items(), [Value::bulk("1"), Value::bulk("1")]);
 
+    target.ok("SET old own");
+    run(transfer("import", &target).arg(&sound).arg("--merge")).success();
+    assert_eq!(target.run("GET old").text(), "own");
+    let mistyped = run(transfer("import", &target).args(["redis:/:hidden@127.0.0.1", "--merge"]));
+    mistyped.fails_with(&["redis://"]);
+    assert!(!mistyped.output.contains("hidden"));
+
     let clashing = [Entry::string(b"b", b"1", None), Entry::string(b"a", b"2", None)];
     let clashing = rdb_file(dir.path(), &clashing);
     run(transfer("import", &target).args([&sound, &clashing]).arg("--merge"))
@@ -73,8 +85,7 @@ fn a_file_import_checks_its_target_and_its_files_first() {
 #[test]
 fn a_backup_restores_into_a_cluster_of_another_size() {
     let (origin, old, dir) = (filled_node(), Cluster::start(3, &[]), TempDir::new().unwrap());
-    let url = format!("redis://{}", origin.address());
-    run(transfer("import", &old.nodes[0]).arg(url)).success();
+    run(transfer("import", &old.nodes[0]).arg(url(&origin))).success();
     let at_old = |line: &str| run_at_owner(&old.nodes, line);
     at_old("LOCK.ADVANCE 8000000000000000 NOWAIT");
     let token = at_old("LOCK.ACQUIRE job me 60000").integer();
@@ -148,7 +159,7 @@ fn a_damaged_or_partial_backup_changes_nothing() {
 }
 
 #[test]
-fn no_backup_is_made_while_a_slot_is_open() {
+fn nothing_is_backed_up_or_imported_while_a_slot_is_open() {
     let (cluster, dir) = (Cluster::start(2, &[]), TempDir::new().unwrap());
     let [from, to] = &cluster.nodes[..] else { unreachable!() };
     to.ok(&format!("CLUSTER SETSLOT 5 IMPORTING {}", from.id()));
@@ -156,4 +167,73 @@ fn no_backup_is_made_while_a_slot_is_open() {
     run(transfer("backup", from).arg(dir.path()))
         .fails_with(&["slot 5 is open", "no backup was made"]);
     assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 0);
+    run(transfer("import", &Node::start(&[])).arg(url(from))).fails_with(&["slot 5 is open"]);
+}
+
+#[test]
+fn a_single_shard_cluster_is_a_source_and_a_target_and_its_tokens_carry_on() {
+    let [first, last] = [(); 2].map(|()| Node::start(&["--single-shard", "yes"]));
+    let (between, dir) = (Cluster::start(2, &[]), TempDir::new().unwrap());
+    first.fill("key", 100, 1);
+    first.run("LOCK.ADVANCE 8000000000000000 NOWAIT");
+    let token = first.run("LOCK.ACQUIRE job me 1").integer();
+    run(transfer("import", &between.nodes[0]).arg(url(&first))).success();
+    expect_same_data([&first], &between.nodes);
+    assert!(between.owner("job").run("LOCK.ACQUIRE job me 1").integer() > token);
+
+    run(transfer("backup", &first).arg(dir.path())).success();
+    run(transfer("restore", &last).arg(dir.path())).success();
+    expect_same_data([&first], [&last]);
+}
+
+#[test]
+fn an_import_lists_the_expired_keys_that_it_holds() {
+    let node = Node::start(&[]);
+    let mut import = node.connect();
+    for line in ["CLIENT IMPORT 600000", "SET old 1 PXAT 5"] {
+        assert_eq!(import.run(line), Value::ok());
+    }
+    assert_eq!(import.run("SCAN 0").items()[1].items(), [Value::bulk("old")]);
+    assert_eq!(node.run("SCAN 0").items()[1].items(), []);
+}
+
+/// Passes for a node that has yet to hear of a failover, and names `former` as the only master.
+fn serve_old_map(listener: &TcpListener, former: &Node) {
+    let slots = format!("*1\r\n*3\r\n:0\r\n:16383\r\n*2\r\n$0\r\n\r\n:{}\r\n", former.port());
+    listener.set_nonblocking(true).unwrap();
+    for last_reply in ["$17\r\nmortise_version:1\r\n", &slots] {
+        let stream = wait_for("a connection", || listener.accept().ok()).0;
+        stream.set_nonblocking(false).unwrap();
+        let mut client = Connection::over(stream).unwrap();
+        for reply in ["+PONG\r\n", last_reply] {
+            client.reply();
+            client.send_bytes(reply.as_bytes());
+        }
+    }
+}
+
+#[test]
+fn a_backup_is_never_taken_from_a_replica() {
+    let (nodes, dir) = (Cluster::replicated(1, 1, &[]).nodes, TempDir::new().unwrap());
+    tolerate_silence(&nodes);
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    let mut backup = Process::spawn(mortise().args(["backup", "-a", &address]).arg(dir.path()));
+    serve_old_map(&listener, &nodes[1]);
+    let output = Finished { status: backup.wait(), output: backup.output() }.success();
+    assert!(output.contains("no longer a master"), "{output}");
+    assert_eq!(nodes[1].number("sync_full"), 0);
+}
+
+#[test]
+fn a_backup_tries_again_when_a_master_cannot_commit() {
+    let (mut nodes, dir) = (Cluster::replicated(1, 1, &[]).nodes, TempDir::new().unwrap());
+    // One of two voters can neither drop its replica nor go on without it.
+    nodes[1].freeze();
+    wait_until("the master has lost its lease", || nodes[0].run("GET other") != Value::Null);
+    let mut backup = Process::spawn(transfer("backup", &nodes[0]).arg(dir.path()));
+    backup.wait_until("the next attempt", |backup| {
+        let output = backup.output();
+        output.contains("Trying again") && output.contains("cannot commit its writes")
+    });
 }

@@ -50,7 +50,11 @@ impl Value {
     /// The first reply in `input` and its length in bytes, or `None` until it has all arrived.
     pub fn decode(input: &[u8]) -> Result<Option<(Self, usize)>, InvalidReply> {
         let mut rest = input;
-        match decode(&mut rest, 0) {
+        // Callers try again after each read, which must not copy the early elements every time.
+        let is_aggregate = matches!(input.first(), Some(b'*' | b'~' | b'%' | b'>'));
+        let arrived =
+            if is_aggregate { decode::<false>(&mut { input }, 0).map(drop) } else { Ok(()) };
+        match arrived.and_then(|()| decode::<true>(&mut rest, 0)) {
             Ok(value) => Ok(Some((value, input.len() - rest.len()))),
             Err(Stop::Partial) => Ok(None),
             Err(Stop::Invalid) => Err(InvalidReply),
@@ -58,13 +62,14 @@ impl Value {
     }
 }
 
-fn decode(input: &mut &[u8], depth: usize) -> Result<Value, Stop> {
+/// Unless it `COPIES`, it leaves bulk strings out.
+fn decode<const COPIES: bool>(input: &mut &[u8], depth: usize) -> Result<Value, Stop> {
     let end = memchr::memchr(b'\n', input).ok_or(Stop::Partial)?;
     let line = take(input, end.checked_sub(1).ok_or(Stop::Invalid)?)?;
     let (kind, text) = line.split_first().filter(|_| depth < MAX_DEPTH).ok_or(Stop::Invalid)?;
     let number = || parse_integer(text).ok_or(Stop::Invalid);
     let len = || usize::try_from(number()?).map_err(|_| Stop::Invalid);
-    let mut element = || decode(input, depth + 1);
+    let mut element = || decode::<COPIES>(input, depth + 1);
     Ok(match (kind, text) {
         (b'_', b"") | (b'$' | b'*', b"-1") => Value::Null,
         (b'+', _) => Value::Simple(String::from_utf8_lossy(text).into()),
@@ -79,6 +84,7 @@ fn decode(input: &mut &[u8], depth: usize) -> Result<Value, Stop> {
         (b'%', _) => {
             Value::Map((0..len()?).map(|_| Ok((element()?, element()?))).collect::<Result<_, _>>()?)
         }
+        (b'$', _) if !COPIES => take(input, len()?).map(|_| Value::Null)?,
         (b'$', _) => Value::bulk(take(input, len()?)?),
         (b'=', _) => Value::Verbatim(take(input, len()?)?.get(4..).ok_or(Stop::Invalid)?.into()),
         _ => return Err(Stop::Invalid),

@@ -65,26 +65,39 @@ pub struct Snapshot<'a> {
 impl<'a> AllSlots<'a> {
     /// Starts a snapshot of this instant, or returns `None` while another is running.
     pub fn begin_snapshot(&mut self, sink: Arc<dyn SnapshotSink>) -> Option<Snapshot<'a>> {
-        Snapshot::begin(self.slots(), sink)
+        self.begin_snapshot_of(|_| true, sink)
+    }
+
+    /// The same, for the slots that are `chosen`. The others cost it nothing.
+    pub fn begin_snapshot_of(
+        &mut self,
+        chosen: impl Fn(u16) -> bool,
+        sink: Arc<dyn SnapshotSink>,
+    ) -> Option<Snapshot<'a>> {
+        Snapshot::begin(self.slots(), chosen, sink)
     }
 }
 
 impl<'a> SlotGuard<'a> {
     /// As [`AllSlots::begin_snapshot`], for this slot alone.
     pub fn begin_snapshot(&mut self, sink: Arc<dyn SnapshotSink>) -> Option<Snapshot<'a>> {
-        Snapshot::begin(std::slice::from_mut(self), sink)
+        Snapshot::begin(std::slice::from_mut(self), |_| true, sink)
     }
 }
 
 impl<'a> Snapshot<'a> {
-    fn begin(consecutive: &mut [SlotGuard<'a>], sink: Arc<dyn SnapshotSink>) -> Option<Self> {
+    fn begin(
+        consecutive: &mut [SlotGuard<'a>],
+        chosen: impl Fn(u16) -> bool,
+        sink: Arc<dyn SnapshotSink>,
+    ) -> Option<Self> {
         let SlotGuard { keyspace, number: first, .. } = consecutive[0];
         if keyspace.is_captured.swap(true, SeqCst) {
             return None;
         }
         let capture =
             Arc::new(Capture { sink, abandoned: false.into(), orphans: Mutex::default() });
-        for guard in &mut *consecutive {
+        for guard in consecutive.iter_mut().filter(|guard| chosen(guard.number)) {
             guard.slot.mark ^= true;
             guard.slot.capture = Some(capture.clone());
         }

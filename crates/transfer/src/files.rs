@@ -70,10 +70,11 @@ impl<'a> Files<'a> {
                 .note(format!("Copied {copied} keys, and left out {expired} that had expired."));
             if destination.compares {
                 libraries.compare(&mut router).await?;
-                self.compare(layout, progress).await?;
-                let extra = target::count_keys(layout).await?.saturating_sub(copied);
-                let is_exact = extra == 0 || destination.merges;
-                ensure!(is_exact, "the target has {extra} keys that are in no file");
+                self.compare(layout, destination.merges, progress).await?;
+                if !destination.merges {
+                    let extra = target::count_extra_keys(layout, copied).await?;
+                    ensure!(extra == 0, "the target has {extra} keys that are in no file");
+                }
                 progress.note("Compared: the target is equal to the source.".into());
             }
             Ok(())
@@ -99,8 +100,8 @@ impl<'a> Files<'a> {
         Ok(copied.get())
     }
 
-    async fn compare(&self, layout: &Layout, progress: &dyn Progress) -> Result<()> {
-        let mut comparison = Comparison::new(layout, progress);
+    async fn compare(&self, layout: &Layout, merges: bool, progress: &dyn Progress) -> Result<()> {
+        let mut comparison = Comparison::new(layout, merges, progress).await;
         for path in self.paths {
             let mut keys = open(path)?;
             while let Some(entries) = keys.next().await {

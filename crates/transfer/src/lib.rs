@@ -3,7 +3,9 @@
 //! ```text
 //! wire, router   deep pipelines to one node, and to the masters of a cluster
 //! target         writes that are safe to repeat: whole values, removals, libraries
+//! scan, reading  the names of a cluster's keys, and their values
 //! psync, keys    a master's snapshot, and the keys of any RDB data
+//! snapshot       what makes the snapshot of a Mortise shard whole
 //! files, live    the two kinds of import
 //! compare        what ends an import or a restore
 //! backup         a directory of RDB files under a manifest
@@ -19,8 +21,11 @@ mod layout;
 mod libraries;
 mod live;
 mod psync;
+mod reading;
 mod requests;
 mod router;
+mod scan;
+mod snapshot;
 mod target;
 mod wire;
 

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, ensure};
-use mortise_persistence::rdb::{dump_libraries, restore_libraries};
+use anyhow::{Context, Result, anyhow, ensure};
+use mortise_persistence::rdb::{Header, dump_libraries, restore_libraries};
 use mortise_resp::split_words;
+use mortise_scripting::Catalog;
 
 use crate::quote;
 use crate::requests::Requests;
@@ -24,6 +25,20 @@ impl Libraries {
                 all.add(code?)?;
             }
         }
+        Ok(all)
+    }
+
+    /// From the snapshots of one Mortise cluster, whose shards hear of a change one by one.
+    pub fn latest_in(headers: &[Header]) -> Result<Self> {
+        let mut revisions = Vec::new();
+        for header in headers {
+            let catalog = Catalog::from_snapshot(&header.libraries, &header.library_notes)
+                .map_err(|failure| anyhow!("cannot read the libraries: {}", quote(&failure.0)))?;
+            revisions.extend(catalog.revisions().cloned());
+        }
+        revisions.sort_by_key(|revision| revision.stamp);
+        let mut all = Self::default();
+        Catalog::default().with(&revisions).codes().try_for_each(|code| all.add(code.into()))?;
         Ok(all)
     }
 
@@ -79,6 +94,27 @@ fn name_in(first_line: &[u8]) -> Option<Vec<u8>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_latest_revision_wins_whichever_shard_has_it() {
+        let shard = |revisions: &[(&str, u64, bool)]| {
+            let mut header = Header::default();
+            for (name, at_ms, exists) in revisions {
+                let note = format!("{name} {at_ms}:{}:{}", "0".repeat(40), "0".repeat(32));
+                header.library_notes.push(note.into());
+                header
+                    .libraries
+                    .extend(exists.then(|| format!("#!lua name={name}\n{at_ms}").into()));
+            }
+            header
+        };
+        let behind = shard(&[("changed", 1, true), ("deleted", 1, true)]);
+        let ahead = shard(&[("added", 2, true), ("changed", 3, true), ("deleted", 4, false)]);
+        for headers in [[behind.clone(), ahead.clone()], [ahead, behind]] {
+            let codes: Vec<_> = Libraries::latest_in(&headers).unwrap().0.into_values().collect();
+            assert_eq!(codes, ["#!lua name=added\n2", "#!lua name=changed\n3"].map(Vec::from));
+        }
+    }
 
     #[test]
     fn one_name_has_one_code() {

@@ -9,7 +9,7 @@ use mortise_client::{Address, Error, Options};
 use mortise_resp::Value;
 use tokio::time::{Instant, sleep};
 
-use crate::layout::Layout;
+use crate::layout::{Layout, Shard};
 use crate::requests::Requests;
 use crate::wire::{LONG_SILENCE, Wire, is_passing};
 
@@ -44,6 +44,10 @@ impl Router {
     /// Its commands see expired keys as live.
     pub fn for_importing(layout: &Layout) -> Self {
         Self { imports: true, ..Self::for_reading(layout) }
+    }
+
+    pub fn shard_of(&self, slot: u16) -> &Shard {
+        &self.layout.shards[usize::from(self.owners[usize::from(slot)])]
     }
 
     /// Tries each request once. `None` stands for a redirection, a passing error or a lost reply:

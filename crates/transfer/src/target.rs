@@ -16,7 +16,8 @@ use tokio::time::sleep;
 use crate::layout::Layout;
 use crate::requests::{Requests, UNLIMITED};
 use crate::router::{HOLD_EXPIRY, Router};
-use crate::wire::{Wire, accepted, array, bulk, integer};
+use crate::scan::Scan;
+use crate::wire::{Wire, accepted, integer};
 use crate::{Destination, quote};
 
 const HOLD_PERIOD: Duration = Duration::from_secs(1);
@@ -36,9 +37,32 @@ pub async fn admit(Destination { endpoint, merges, .. }: &Destination) -> Result
     Ok(layout)
 }
 
-pub async fn count_keys(layout: &Layout) -> Result<u64> {
+async fn count_keys(layout: &Layout) -> Result<u64> {
     let counts = Router::for_reading(layout).ask_each_master(&["DBSIZE"]).await?;
     counts.into_iter().map(|count| Ok(integer(count)?.unsigned_abs())).sum()
+}
+
+/// How many keys the cluster has beyond `expected`.
+pub async fn count_extra_keys(layout: &Layout, expected: u64) -> Result<u64> {
+    let mut layout = layout.clone();
+    layout.refresh().await.ok();
+    if count_keys(&layout).await? <= expected {
+        return Ok(0);
+    }
+    // That count has the keys of slots that have just moved away, until they are freed.
+    let (mut scan, mut count) = (Scan::new(Router::for_importing(&layout), SlotSet::all()), 0);
+    while let Some(keys) = scan.next().await? {
+        count += keys.len() as u64;
+    }
+    Ok(count.saturating_sub(expected))
+}
+
+/// Makes later fencing tokens higher than `floor`. If it `waits`, so do locks, for the longest lease.
+pub async fn advance_tokens(layout: &Layout, floor: u64, waits: bool) -> Result<()> {
+    let floor = floor.to_string();
+    let words = &["LOCK.ADVANCE", &floor, "NOWAIT"][..if waits { 2 } else { 3 }];
+    let advanced = Router::for_reading(layout).call(0, words).await;
+    advanced.map(drop).context("cannot advance the fencing tokens")
 }
 
 /// While `work` runs, no node removes a key because of its expiry. Replicas are told too, since
@@ -95,20 +119,9 @@ impl Router {
 
     /// Removes every key of `slots`, expired or not.
     pub async fn clear(&mut self, slots: &SlotSet) -> Result<()> {
-        // A node lists no keys for a slot that it has given away, and does not say so.
         self.refresh().await;
-        let mut left: Vec<u16> = slots.iter().collect();
-        while !left.is_empty() {
-            let asked = left.split_off(left.len().saturating_sub(512));
-            let (mut requests, mut keys) = (Requests::default(), Vec::new());
-            for slot in &asked {
-                requests.push(*slot, &["CLUSTER", "GETKEYSINSLOT", &slot.to_string(), "256"]);
-            }
-            for (slot, reply) in asked.into_iter().zip(self.ask(&requests).await?) {
-                let found = array(reply)?;
-                left.extend((!found.is_empty()).then_some(slot));
-                keys.extend(found.into_iter().map(bulk).collect::<Result<Vec<_>>>()?);
-            }
+        let mut scan = Scan::new(Router::for_importing(&self.layout), slots.clone());
+        while let Some(keys) = scan.next().await? {
             let removed = self.remove(keys.iter().map(Vec::as_slice)).await;
             removed.context("cannot remove keys from the target")?;
         }

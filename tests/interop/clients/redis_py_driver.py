@@ -107,19 +107,25 @@ class Load:
         return True
 
 
-def main() -> None:
-    _, _, port, *tags = sys.argv
-    client = RedisCluster(host="127.0.0.1", port=int(port))
-    check_features(client)
+def drive(client: Redis | RedisCluster, tags: list[str], has_native_locks: bool) -> None:
+    """Runs each tag's tasks until standard input ends."""
     for tag in tags:
         load = Load(client, tag)
         task(f"{tag}write", load.write)
         task(f"{tag}script", load.run_script)
         for owner in ("first", "second"):
-            task(f"{tag}native", partial(load.native_lock, owner))
+            if has_native_locks:
+                task(f"{tag}native", partial(load.native_lock, owner))
             task(f"{tag}library", partial(load.library_lock, owner))
     say("ready")
     sys.stdin.read()
+
+
+def main() -> None:
+    _, _, port, *tags = sys.argv
+    client = RedisCluster(host="127.0.0.1", port=int(port))
+    check_features(client)
+    drive(client, tags, has_native_locks=True)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,10 @@
 """Drives redis-py through its Sentinel class, as tests/interop/drivers.rs describes."""
 
 import sys
-from functools import partial
 
 from redis.sentinel import Sentinel
 from redis_py_check import expect
-from redis_py_driver import Load, say, task
+from redis_py_driver import drive
 
 
 def main() -> None:
@@ -17,14 +16,7 @@ def main() -> None:
     expect(client.wait(2, 0), 2)
     expect(len(sentinel.discover_slaves("mymaster")), 2)
     expect(sentinel.slave_for("mymaster").mget("c", "b"), [b"1", b"2"])
-    for tag in tags:
-        load = Load(client, tag)
-        task(f"{tag}write", load.write)
-        task(f"{tag}script", load.run_script)
-        for owner in ("first", "second"):
-            task(f"{tag}library", partial(load.library_lock, owner))
-    say("ready")
-    sys.stdin.read()
+    drive(client, tags, has_native_locks=False)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
-//! After random commands a master, its replica and the master after a restart hold the same.
+//! After random commands a master, its replica and the master after a restart hold the same. So
+//! do real servers that follow it.
 
 use std::thread::sleep;
 use std::time::Duration;
@@ -9,6 +10,7 @@ use super::comparison::Comparison::Exact;
 use super::families::FAMILIES;
 use super::generator::{Generator, Request, abridged};
 use super::setting;
+use crate::followers::{PEERS, expect_equal, follow, start};
 use crate::support::*;
 
 const NOT_ABOUT_DATA: [&str; 5] = ["cluster", "connection", "pubsub", "server", "transaction"];
@@ -28,6 +30,12 @@ const MORE: &[&str] = &[
     "BF.MADD <filter-key> <short>*",
     "LOCK.FENCE <key> <number>",
 ];
+
+fn weighted_generators() -> Vec<&'static Generator> {
+    let families = FAMILIES.iter().filter(|family| !NOT_ABOUT_DATA.contains(&family.name));
+    let generators = families.flat_map(|family| family.generators).filter(|one| one.pipelined);
+    generators.flat_map(|one| vec![one; one.weight]).collect()
+}
 
 fn batch(generators: &[&Generator], rng: &mut Rng) -> Vec<Request> {
     let mut requests = Vec::new();
@@ -87,9 +95,7 @@ fn random_commands_leave_the_same_data_on_a_replica_and_after_a_restart() {
     let mut rng = Rng::with_seed(seed as u64);
     let flags = ["--stream-node-max-entries", "3", "--notify-keyspace-events", "KEA"];
     let mut nodes = master_replica_and_witness(&flags);
-    let families = FAMILIES.iter().filter(|family| !NOT_ABOUT_DATA.contains(&family.name));
-    let generators = families.flat_map(|family| family.generators).filter(|one| one.pipelined);
-    let weighted: Vec<_> = generators.flat_map(|one| vec![one; one.weight]).collect();
+    let weighted = weighted_generators();
     for round in 0..setting("MORTISE_COMMANDS", 16_000).div_ceil(ROUND_BATCHES * BATCH_COMMANDS) {
         let label = format!("MORTISE_SEED={seed}, round {round}");
 
@@ -127,4 +133,27 @@ fn random_commands_leave_the_same_data_on_a_replica_and_after_a_restart() {
             _ => {}
         }
     }
+}
+
+#[test]
+fn random_commands_leave_the_same_data_on_real_followers() {
+    let (seed, weighted) = (setting("MORTISE_SEED", 1), weighted_generators());
+    let (mut rng, master) = (Rng::with_seed(seed as u64), Node::start(&["--appendonly", "no"]));
+    let followers = PEERS.map(start);
+    followers.iter().for_each(|follower| follow(follower, &master));
+    followers.iter().for_each(|follower| expect_equal(&master, follower));
+    let mut client = master.connect();
+    for round in 0..setting("MORTISE_COMMANDS", 16_000).div_ceil(ROUND_BATCHES * BATCH_COMMANDS) {
+        println!("MORTISE_SEED={seed}, round {round}");
+        for _ in 0..ROUND_BATCHES {
+            let mut requests = batch(&weighted, &mut rng);
+            // A Bloom filter ends the link.
+            requests.retain(|it| !it.words.iter().any(|word| word.starts_with(b"BF.")));
+            requests.iter().for_each(|request| client.send(&request.words));
+            requests.iter().for_each(|_| drop(client.reply_bytes()));
+        }
+        sleep(2 * LONGEST_EXPIRY);
+        followers.iter().for_each(|follower| expect_equal(&master, follower));
+    }
+    assert_eq!(master.number("sync_full"), 2);
 }

@@ -186,6 +186,38 @@ fn a_failover_and_a_flush_of_one_source_shard_are_followed() {
 }
 
 #[test]
+fn a_flush_of_one_source_shard_removes_only_its_keys_from_a_single_shard_target() {
+    let (source, target) = (cluster(Peer::Valkey, 0), Node::start(&["--single-shard", "yes"]));
+    let import = Import::start(&source[0], &target);
+    for flushed in &source {
+        for (shard, node) in source.iter().enumerate() {
+            node.fill(&shard_tag(shard, 2), 3000, 1);
+        }
+        wait_until("the keys arrive", || target.run("DBSIZE").integer() == 6000);
+        flushed.ok("FLUSHALL");
+        wait_until("its keys go", || target.run("DBSIZE").integer() == 3000);
+    }
+    import.cut_over().success();
+    expect_same_data(&source, [&target]);
+}
+
+#[test]
+fn large_values_are_fetched_and_compared_a_few_at_a_time() {
+    let (source, target) = (standalone(Peer::Redis), Node::start(&[]));
+    // It drops a client that asks for more at once.
+    let limit = ["CONFIG", "SET", "client-output-buffer-limit", "normal 12mb 0 0"];
+    assert_eq!(source.connect().call(&limit), Value::ok());
+    source.ok("CONFIG SET rdbcompression no");
+    source.run("SETRANGE large 1000000 end");
+    let import = Import::start(&source, &target);
+    let copy = "for n = 1, 40 do redis.call('COPY', 'large', n) end";
+    assert_eq!(source.connect().call(&["EVAL", copy, "0"]), Value::Null);
+    import.cut_over().success();
+    assert_eq!(target.run("DBSIZE").integer(), 41);
+    assert_eq!(source.number("client_output_buffer_limit_disconnections"), 0);
+}
+
+#[test]
 fn a_reshard_of_the_source_stops_the_import() {
     let (source, target) = (cluster(Peer::Valkey, 0), Node::start(&[]));
     let import = Import::start(&source[0], &target);

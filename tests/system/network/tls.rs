@@ -68,6 +68,56 @@ async fn clients_are_asked_for_certificates_as_the_setting_says() {
 }
 
 #[tokio::test]
+async fn replication_is_described_with_the_ports_that_the_client_can_use() {
+    let authority = Authority::create();
+    let [master, replica] = [(); 2].map(|()| Secure::start(&authority, &["--bootstrap", "no"]));
+    let nodes = Cluster { nodes: vec![master.node, replica.node] }.form(1).nodes;
+    let pair = nodes.into_iter().zip([master.tls, replica.tls]);
+    let pair: Vec<_> = pair.map(|(node, tls)| Secure { node, tls }).collect();
+    tolerate_silence(pair.iter().map(|it| &it.node));
+    for (asked, other) in [(&pair[0], &pair[1]), (&pair[1], &pair[0])] {
+        let names = |reply: &Value, port: u16| flat(reply).contains(&format!("127.0.0.1 {port} "));
+        wait_until("the link and the TLS port are known", || {
+            names(&asked.node.run("ROLE"), other.node.port())
+                && flat(&asked.node.run("CLUSTER SHARDS")).matches("tls-port").count() == 2
+        });
+        let mut client = asked.connect(&trusting(&authority, Some(&authority))).await.unwrap();
+        let port = other.tls.first();
+        assert!(names(&client.call(&["ROLE"]).await.unwrap(), port));
+        let info = client.call(&["INFO", "replication"]).await.unwrap().text();
+        assert!(info.replace('=', ":").contains(&format!("port:{port}")), "{info}");
+    }
+}
+
+#[test]
+fn imports_and_backups_pass_tls_and_a_password_on_both_sides() {
+    let (authority, dir) = (Authority::create(), TempDir::new().unwrap());
+    let [source, target] =
+        ["theirs", "ours"].map(|it| Secure::start(&authority, &["--requirepass", it]));
+    source.node.fill("key", 20, 100_000);
+    let command = |action: &str, password: &str| {
+        let mut command = mortise();
+        command.args([action, "--address", &target.address().to_string()]);
+        command.args(authority.client_flags()).env("MORTISE_PASSWORD", password);
+        command
+    };
+    let mut import = command("import", "ours");
+    import.arg(format!("rediss://:theirs@{}", source.address()));
+    import.args(authority.client_flags().iter().map(|word| match word.strip_prefix("--") {
+        Some(flag) => format!("--source-{flag}"),
+        None => word.clone(),
+    }));
+    run(&mut import).success();
+    let refused = run(command("backup", "hidden").arg(dir.path()));
+    refused.fails_with(&["WRONGPASS"]);
+    assert!(!refused.output.contains("hidden"));
+    run(command("backup", "ours").arg(dir.path())).success();
+    target.node.ok("FLUSHALL");
+    run(command("restore", "ours").arg(dir.path())).success();
+    expect_same_data([&source.node], [&target.node]);
+}
+
+#[tokio::test]
 async fn migrate_uses_tls_if_its_client_does() {
     let (ours, theirs) = (Authority::create(), Authority::create());
     let [source, target] = [(); 2].map(|()| Secure::start(&ours, &[]));

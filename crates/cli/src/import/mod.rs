@@ -4,7 +4,7 @@ mod display;
 mod source;
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{process, thread};
 
@@ -66,8 +66,9 @@ impl From<Target> for Destination {
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(Options { sources, target, cut_over, access }: Options) -> Result<()> {
     let (destination, display) = (target.into(), Display::new());
-    let Some(url) = sources.iter().filter_map(|it| it.to_str()).find(|it| it.contains("://"))
-    else {
+    // The error for a missing file would repeat the password in a mistyped URL.
+    let is_url = |it: &&str| it.contains("://") || it.contains('@') && !Path::new(it).exists();
+    let Some(url) = sources.iter().filter_map(|it| it.to_str()).find(is_url) else {
         return import_files(&sources, &destination, &display).await;
     };
     ensure!(sources.len() == 1, "give either RDB files or one URL");

@@ -1,7 +1,7 @@
 //! Finding keys across the node's slots, holding each lock for one short step at a time.
 
 use mortise_resp::{Args, Replies};
-use mortise_store::{Cursor, Entry};
+use mortise_store::{Cursor, Entry, ExpiryMode};
 
 use crate::call::NodeCall;
 use crate::error::Outcome;
@@ -33,7 +33,13 @@ impl<'a> Search<'a> {
         cursor: Cursor,
         mut budget: usize,
     ) -> Result<Option<Cursor>, Error> {
-        let (server, now) = (call.server, call.now);
+        let (server, mut now) = (call.server, call.now);
+        if call.session.is_importing
+            && !call.locks.is_nested
+            && server.limits.is_expiry_held(now.unix_ms)
+        {
+            now.expiry_mode = ExpiryMode::Ignore;
+        }
         let only_slot = glob::only_slot(self.pattern).filter(|_| !server.keyspace.is_one_slot());
         let in_range = |cursor: &Cursor| only_slot.is_none_or(|slot| cursor.slot() == slot);
         let start = only_slot.map_or(cursor, |slot| cursor.max(Cursor::start_of(slot)));

@@ -80,6 +80,9 @@ pub struct ReplicationStatus {
     pub full_syncs: u64,
     pub partial_syncs: u64,
     pub refused_partial_syncs: u64,
+    /// Of snapshots and streams, from masters and to replicas and followers.
+    pub received_bytes: u64,
+    pub sent_bytes: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -93,6 +96,7 @@ pub enum LinkState {
 
 #[derive(Clone, Debug)]
 pub struct MasterLink {
+    pub node: NodeId,
     pub master: SocketAddr,
     pub state: LinkState,
     /// How far readers of this replica see.

@@ -2,7 +2,7 @@
 
 use mortise_resp::{Args, Value};
 
-use super::{LinkState, MasterLink, ReplicaLink};
+use super::{LinkState, MasterLink, ReplicaLink, ReplicationStatus};
 use crate::call::NodeCall;
 use crate::error::Outcome;
 use crate::{InfoFields, Server};
@@ -13,10 +13,23 @@ pub fn is_replica(server: &Server) -> bool {
     server.replication.status().master_link.is_some()
 }
 
+/// With each node's port of the kind that the client uses.
+fn status_for(call: &NodeCall) -> ReplicationStatus {
+    let (mut status, map) = (call.server.replication.status(), call.server.cluster.map());
+    let master = status.master_link.iter_mut().map(|link| (link.node, &mut link.master));
+    let replicas = status.replicas.iter_mut().map(|link| (link.node, &mut link.address));
+    for (node, address) in master.chain(replicas) {
+        if let Some(endpoint) = map.topology.endpoint(map.me, node) {
+            address.set_port(endpoint.port(call.session.client.is_tls()));
+        }
+    }
+    status
+}
+
 pub fn role(call: &mut NodeCall, _: Args) -> Outcome {
-    let status = call.server.replication.status();
+    let status = status_for(call);
     let reply = match status.master_link {
-        Some(MasterLink { master, state, applied }) => {
+        Some(MasterLink { master, state, applied, .. }) => {
             let (state, offset) = match state {
                 LinkState::Connecting => ("connect", -1),
                 LinkState::Syncing => ("sync", -1),
@@ -46,9 +59,9 @@ pub fn role(call: &mut NodeCall, _: Args) -> Outcome {
 }
 
 pub fn info(call: &NodeCall, fields: &mut InfoFields) {
-    let (status, map) = (call.server.replication.status(), call.server.cluster.map());
+    let (status, map) = (status_for(call), call.server.cluster.map());
     let in_sync = || map.topology.shard_of(map.me).into_iter().flat_map(|shard| &shard.in_sync);
-    if let Some(MasterLink { master, state, applied }) = status.master_link {
+    if let Some(MasterLink { master, state, applied, .. }) = status.master_link {
         fields.set("role", "slave");
         fields.set("master_host", master.ip());
         fields.set("master_port", master.port());
@@ -103,4 +116,6 @@ pub fn stats(call: &NodeCall, fields: &mut InfoFields) {
     fields.set("sync_full", status.full_syncs);
     fields.set("sync_partial_ok", status.partial_syncs);
     fields.set("sync_partial_err", status.refused_partial_syncs);
+    fields.set("total_net_repl_input_bytes", status.received_bytes);
+    fields.set("total_net_repl_output_bytes", status.sent_bytes);
 }

@@ -39,7 +39,8 @@ fn a_master_lists_its_replicas() {
 #[test]
 fn a_replica_says_so_and_waits_for_nothing() {
     let master = ([127, 0, 0, 1], 7000).into();
-    let master_link = Some(MasterLink { master, state: LinkState::Online, applied: 9 });
+    let master_link =
+        Some(MasterLink { node: NodeId::default(), master, state: LinkState::Online, applied: 9 });
     let mut client = client_with(ReplicationStatus { master_link, ..Default::default() });
     assert_eq!(client.send("ROLE"), "*5 $5 slave $9 127.0.0.1 :7000 $9 connected :9");
     assert!(client.send("HELLO").contains("$4 role $7 replica"));

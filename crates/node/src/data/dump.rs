@@ -10,7 +10,7 @@ use mortise_commands::Journal;
 use mortise_persistence::rdb::{self, Header, KeyCounts, PIECE_BYTES, Pieces};
 use mortise_replication::Lineage;
 use mortise_scripting::Catalog;
-use mortise_slot_map::{SLOT_COUNT, SlotSet, key_slot};
+use mortise_slot_map::{SLOT_COUNT, SlotSet};
 use mortise_store::{Entry, Kind, Snapshot, SnapshotSink};
 use parking_lot::Mutex;
 
@@ -21,8 +21,13 @@ use super::{Dataset, LINEAGE_AUX, Stream};
 pub(super) const LARGE_SLOTS_AUX: &str = "mortise-large-slots";
 const LARGE_SLOT_KEYS: u64 = 10_000;
 const MAX_LARGE_SLOTS: u64 = 1000;
-/// A collection of more memory than this is not encoded under its slot's lock.
-const IN_PLACE_BYTES: usize = 16 << 10;
+
+/// Whether a snapshot keeps a copy of a key to encode later, rather than hold up its slot.
+#[inline]
+pub fn is_slow_to_encode(entry: &Entry) -> bool {
+    const IN_PLACE_BYTES: usize = 16 << 10;
+    entry.is_large() && entry.memory_bytes() > IN_PLACE_BYTES
+}
 
 /// How a snapshot for another program differs from the node's own.
 #[derive(Clone, Default)]
@@ -52,13 +57,8 @@ impl Encoded {
     /// Returns how many more bytes this keeps in memory.
     #[inline]
     fn push(&mut self, entry: &Entry) -> usize {
-        if let Some(slots) = &self.form.slots {
-            if !slots.contains(key_slot(entry.key())) {
-                return 0;
-            }
-            if entry.kind() == Kind::Bloom {
-                self.bloom_filter = Some(entry.key().into());
-            }
+        if self.form.slots.is_some() && entry.kind() == Kind::Bloom {
+            self.bloom_filter = Some(entry.key().into());
         }
         if let Some(shared) = entry.shared_string() {
             let length = shared.as_ref().len();
@@ -69,9 +69,7 @@ impl Encoded {
             self.sealed.push_back(Bytes::from_owner(shared.clone()));
             return entry.key().len() + length;
         }
-        if entry.is_large() && entry.memory_bytes() > IN_PLACE_BYTES
-            || self.form.is_for_valkey && entry.has_field_expiries()
-        {
+        if is_slow_to_encode(entry) || self.form.is_for_valkey && entry.has_field_expiries() {
             let is_huge = entry.memory_bytes() > MAX_PRESERVED_BYTES;
             let queue = if is_huge { &mut self.huge_collections } else { &mut self.collections };
             queue.push(entry.copy_as(entry.key(), entry.expiry()));
@@ -181,8 +179,9 @@ impl Dataset {
         let encoded = || Encoded { form: form.clone(), ..Encoded::default() };
         let preserved =
             Arc::new(Preserved { encoded: encoded().into(), stream: self.stream.clone() });
+        let is_chosen = |slot| form.slots.as_ref().is_none_or(|slots| slots.contains(slot));
         let counts = (0..SLOT_COUNT as u16)
-            .filter(|&slot| form.slots.as_ref().is_none_or(|slots| slots.contains(slot)))
+            .filter(|&slot| is_chosen(slot))
             .map(|slot| (slot, self.keyspace.key_count_in(slot)));
         let total = counts.clone().map(|(_, keys)| keys).sum();
         let large_slots = counts
@@ -202,7 +201,9 @@ impl Dataset {
             key_counts: KeyCounts { total, expiring: self.keyspace.volatile_count().min(total) },
             slot_memos: self.keyspace.memos.encode(),
             has_field_expiries: self.keyspace.has_field_expiries(),
-            snapshot: all.begin_snapshot(preserved.clone()).expect("snapshots take turns"),
+            snapshot: all
+                .begin_snapshot_of(is_chosen, preserved.clone())
+                .expect("snapshots take turns"),
             preserved,
             walked: encoded(),
             is_walk_over: false,

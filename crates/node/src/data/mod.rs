@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock, Weak};
 
 use arc_swap::ArcSwap;
-pub use dump::Form;
+pub use dump::{Form, is_slow_to_encode};
 pub use load::LoadError;
 use mortise_commands::pubsub::Hub;
 use mortise_commands::{Duty, Journal, NOTE_COMMAND, Role, Server, Shelf};

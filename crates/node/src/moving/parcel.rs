@@ -6,9 +6,9 @@ use mortise_persistence::rdb::{PIECE_BYTES, encode_entry};
 use mortise_store::{Entry, SnapshotSink};
 use parking_lot::Mutex;
 
-/// A value of more memory than this is not encoded under its slot's lock.
-const IN_PLACE_BYTES: usize = 16 << 10;
-/// One of more than this goes in parts, so that no other write waits behind all of it in a log.
+use crate::data::is_slow_to_encode;
+
+/// A value of more memory than this goes in parts, so that no other write waits behind all of it in a log.
 const WHOLE_BYTES: usize = 1 << 20;
 
 /// Whole items, in order.
@@ -68,11 +68,11 @@ impl Parcel {
     #[inline]
     pub fn push(&mut self, entry: &Entry) {
         self.key_count += 1;
-        let bytes = if entry.is_large() { entry.memory_bytes() } else { 0 };
-        if bytes <= IN_PLACE_BYTES {
+        if !is_slow_to_encode(entry) {
             return encode_entry(self.records.open(), entry);
         }
-        let queue = if bytes <= WHOLE_BYTES { &mut self.large } else { &mut self.huge };
+        let queue =
+            if entry.memory_bytes() <= WHOLE_BYTES { &mut self.large } else { &mut self.huge };
         queue.push(entry.copy_as(entry.key(), entry.expiry()));
     }
 

@@ -142,6 +142,7 @@ impl Feed {
                     bytes.ok_or_else(|| io::Error::other("the stream has left the backlog"))?;
                 if !bytes.is_empty() {
                     let (length, committed) = (bytes.len() as u64, self.term.gate.committed());
+                    self.replicator.sent_bytes.fetch_add(length, Relaxed);
                     frames::send(writer, &Order::Stream { length, committed }, bytes).await?;
                     (*sent, told.committed) = (*sent + length, committed);
                     self.edit_link(|link| link.sent = Some(*sent));
@@ -158,6 +159,7 @@ impl Feed {
                         Order::SnapshotEnd => snapshot = None,
                         _ => {}
                     }
+                    self.replicator.sent_bytes.fetch_add(payload.len() as u64, Relaxed);
                     frames::send(writer, &order, payload).await?;
                 }
                 _ = news.changed() => {}

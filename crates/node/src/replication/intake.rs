@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::io::{self, Write};
 use std::pin::pin;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -96,6 +96,7 @@ impl Intake<'_> {
                 _ => 0,
             };
             let payload = frames::receive_payload(reader, length, patience).await?;
+            replicator.received_bytes.fetch_add(length, Relaxed);
             orders.send((order, payload)).await.map_err(|_| unexpected())?;
         }
     }

@@ -69,6 +69,9 @@ pub struct Replicator {
     full_syncs: AtomicU64,
     partial_syncs: AtomicU64,
     refused_partial_syncs: AtomicU64,
+    /// Of snapshots and streams.
+    received_bytes: AtomicU64,
+    sent_bytes: AtomicU64,
 }
 
 impl Replicator {
@@ -97,6 +100,8 @@ impl Replicator {
             full_syncs: 0.into(),
             partial_syncs: 0.into(),
             refused_partial_syncs: 0.into(),
+            received_bytes: 0.into(),
+            sent_bytes: 0.into(),
         }
     }
 

@@ -2,12 +2,11 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::manifest::Manifest;
 use crate::files::Files;
 use crate::libraries::Libraries;
-use crate::router::Router;
 use crate::{Destination, Progress, target};
 
 /// How fencing tokens and locks carry on.
@@ -29,18 +28,10 @@ pub async fn restore(
     let manifest = Manifest::read(dir)?;
     let paths: Vec<_> = manifest.shards.iter().map(|part| dir.join(&part.file)).collect();
     let files = Files::verify(&paths, progress).await?;
-    // Every shard has all libraries, each as of its own snapshot.
-    let mut libraries = Libraries::default();
-    for code in files.headers.iter().take(1).flat_map(|header| &header.libraries) {
-        libraries.add(code.clone())?;
-    }
+    let libraries = Libraries::latest_in(&files.headers)?;
     let layout = target::admit(destination).await?;
 
-    let floor = tokens.floor.max(manifest.token_counter).to_string();
-    let advance = ["LOCK.ADVANCE", &floor, "NOWAIT"];
-    let advance = &advance[..if tokens.waits { 2 } else { 3 }];
-    let advanced = Router::for_reading(&layout).call(0, advance).await;
-    advanced.context("cannot advance the fencing tokens")?;
+    target::advance_tokens(&layout, tokens.floor.max(manifest.token_counter), tokens.waits).await?;
     if tokens.waits {
         progress.note("No lock is granted for 10 minutes, until any old lease has ended.".into());
     }

@@ -7,21 +7,17 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
-use mortise_client::Info;
-use mortise_persistence::rdb::Header;
 use mortise_slot_map::SlotSet;
 use sha2::{Digest, Sha256};
 use tokio::time::sleep;
 
 use super::manifest::{FILE_NAME, Manifest, Part, part_name};
 use crate::files::Files;
-use crate::layout::{Layout, Shard, check_partition, open_slot};
-use crate::psync::Feed;
-use crate::router::{Router, is_refusal};
-use crate::wire::{Wire, integer};
-use crate::{Endpoint, Progress, unix_ms};
+use crate::layout::{Layout, Shard, check_partition};
+use crate::router::is_refusal;
+use crate::{Endpoint, Progress, snapshot, unix_ms};
 
 const ATTEMPTS: u32 = 4;
 const ATTEMPT_PAUSE: Duration = Duration::from_secs(1);
@@ -74,14 +70,12 @@ async fn attempt(layout: &Layout, dir: &Path, progress: &dyn Progress) -> Result
     let paths: Vec<_> = parts.iter().map(|part| dir.join(&part.file)).collect();
     let files = Files::verify(&paths, progress).await?;
     for (part, header) in parts.iter_mut().zip(&files.headers) {
-        part.slots = slots_in(header).context("a snapshot does not list its slots")?;
+        part.slots = snapshot::slots_in(header)?;
     }
     let slots = parts.iter().map(|part| SlotSet::from(part.slots.clone()));
     check_partition(slots).context("slots moved meanwhile")?;
 
-    // Read last, so that it covers every fence in the files.
-    let counter = Router::for_reading(layout).call(0, &["LOCK.COUNTER"]).await;
-    let counter = integer(counter.context("cannot read the token counter")?)?.try_into()?;
+    let counter = snapshot::token_counter(layout).await?;
     let (unfinished, shards) = (dir.join(unfinished_name()), parts.len());
     let manifest = Manifest::new(taken_at_ms, counter, parts)?;
     let mut file = create(&unfinished)?;
@@ -93,8 +87,6 @@ async fn attempt(layout: &Layout, dir: &Path, progress: &dyn Progress) -> Result
     Ok(())
 }
 
-/// A slot that is moved key by key is whole on no node. Opening one changes the map's epoch, so
-/// none was open at the snapshot if none was before it and the epoch is the same after it.
 async fn download(
     shard: &Shard,
     layout: &Layout,
@@ -102,16 +94,7 @@ async fn download(
     name: String,
     count: impl Fn(u64),
 ) -> Result<Part> {
-    let connect = async || Wire::open(&shard.master, &layout.options).await;
-    let mut wire = connect().await?;
-    let before = epoch(&mut wire).await?;
-    if let Some(slot) = open_slot(&mut wire).await? {
-        bail!("slot {slot} is open for a move");
-    }
-    let mut feed = Feed::snapshot_only(wire).await?;
-    let mut body = feed.body().await?;
-    ensure!(epoch(&mut connect().await?).await? == before, "the slot map changed meanwhile");
-
+    let (mut feed, mut body) = snapshot::begin(&shard.master, &layout.options).await?;
     let path = dir.join(&name);
     let (mut file, mut digest, mut bytes) = (create(&path)?, Sha256::new(), 0);
     while let Some(piece) = feed.piece(&mut body).await? {
@@ -126,21 +109,7 @@ async fn download(
     Ok(Part { file: name, slots: Vec::new(), bytes, sha256: hex::encode(digest.finalize()) })
 }
 
-async fn epoch(wire: &mut Wire) -> Result<String> {
-    let info = Info(wire.text(&["CLUSTER", "INFO"]).await?);
-    Ok(info.get("cluster_current_epoch").context("CLUSTER INFO gives no epoch")?.into())
-}
-
 fn create(path: &Path) -> Result<File> {
     let file = File::options().write(true).create_new(true).mode(0o600).open(path);
     file.with_context(|| format!("cannot create {path:?}"))
-}
-
-/// Those that the shard owned when the snapshot was cut.
-fn slots_in(header: &Header) -> Option<Vec<(u16, u16)>> {
-    let range = |text: &str| {
-        let (first, last) = text.split_once('-')?;
-        first.parse().ok().zip(last.parse().ok())
-    };
-    str::from_utf8(header.get("mortise-slots")?).ok()?.split_whitespace().map(range).collect()
 }

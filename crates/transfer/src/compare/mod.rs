@@ -5,18 +5,18 @@ mod content;
 use std::mem;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
-use mortise_persistence::rdb;
-use mortise_resp::Value;
-use mortise_slot_map::key_slot;
+use anyhow::{Context, Result, bail};
+use mortise_slot_map::{SlotSet, key_slot};
 use mortise_store::Entry;
 use tokio::time::sleep;
 
 use self::content::{Difference, difference};
-use crate::layout::{Layout, Shard};
+use crate::layout::Layout;
+use crate::reading::{Key, ask_for_sizes, fetch, in_rounds};
 use crate::requests::Requests;
 use crate::router::Router;
-use crate::wire::{Wire, accepted, array, bulk, first, integer};
+use crate::scan::Scan;
+use crate::wire::integer;
 use crate::{Progress, quote, unix_ms};
 
 /// With this many, the comparison ends early.
@@ -24,23 +24,22 @@ const MAX_DIFFERENCES: usize = 10_000;
 const NAMED_DIFFERENCES: usize = 20;
 /// Between looks at a key that differs: it may be expiring, by clocks that disagree a little.
 const SECOND_LOOK_PAUSE: Duration = Duration::from_secs(1);
-/// How much of a live source is asked for at once, going by the sizes of the keys before.
-const ROUND_BYTES: usize = 4 << 20;
-
-type Key = Vec<u8>;
 
 pub struct Comparison<'a> {
     target: Router,
+    /// The target may have keys that the source lacks.
+    merges: bool,
     progress: &'a dyn Progress,
     compared: u64,
     differences: Vec<(Key, Difference)>,
-    keys_per_round: usize,
 }
 
 impl<'a> Comparison<'a> {
-    pub fn new(target: &Layout, progress: &'a dyn Progress) -> Self {
-        let target = Router::for_reading(target);
-        Self { target, progress, compared: 0, differences: Vec::new(), keys_per_round: 1 }
+    pub async fn new(target: &Layout, merges: bool, progress: &'a dyn Progress) -> Self {
+        let mut target = Router::for_reading(target);
+        // A former master of a single-shard cluster would answer, from what it has applied.
+        target.refresh().await;
+        Self { target, merges, progress, compared: 0, differences: Vec::new() }
     }
 
     /// For a source that does not change.
@@ -51,22 +50,18 @@ impl<'a> Comparison<'a> {
         self.judge(&keys, &expected, &found)
     }
 
-    /// With `is_exact`, the target may have no other keys.
-    pub async fn with_live(&mut self, source: &Layout, is_exact: bool) -> Result<()> {
+    pub async fn with_live(&mut self, source: &Layout) -> Result<()> {
+        let scan = |layout: &Layout| Scan::new(Router::for_reading(layout), SlotSet::all());
+        let (mut theirs, mut ours) = (scan(source), scan(&self.target.layout));
         let mut source = Router::for_reading(source);
-        for shard in source.layout.shards.clone() {
-            let mut scan = Scan::of(&shard, &source.layout).await?;
-            while let Some(keys) = scan.next().await? {
-                self.look_at(&keys, &mut source).await?;
-            }
+        while let Some(keys) = theirs.next().await? {
+            self.look_at(&keys, &mut source).await?;
         }
-        self.target.refresh().await;
-        for shard in self.target.layout.shards.clone().iter().filter(|_| is_exact) {
-            let mut scan = Scan::of(shard, &self.target.layout).await?;
-            while let Some(keys) = scan.next().await? {
-                let extra = missing_from(&mut source, keys).await?;
-                self.look_at(&extra, &mut source).await?;
-            }
+        while !self.merges
+            && let Some(keys) = ours.next().await?
+        {
+            let extra = missing_from(&mut source, keys).await?;
+            self.look_at(&extra, &mut source).await?;
         }
         for _ in 0..2 {
             if !self.differences.is_empty() {
@@ -89,14 +84,12 @@ impl<'a> Comparison<'a> {
         self.look_at(&keys, source).await
     }
 
-    async fn look_at(&mut self, mut keys: &[Key], source: &mut Router) -> Result<()> {
-        while !keys.is_empty() {
-            let round;
-            (round, keys) = keys.split_at(self.keys_per_round.min(keys.len()));
+    async fn look_at(&mut self, keys: &[Key], source: &mut Router) -> Result<()> {
+        // The target's sizes are exact, and spare the source the work.
+        let sizes = self.target.ask(&ask_for_sizes(keys)).await?;
+        for round in in_rounds(keys, &sizes, |_, _| false) {
             let (expected, found) =
                 tokio::try_join!(fetch(source, round), fetch(&mut self.target, round))?;
-            let largest = expected.iter().flatten().map(Entry::memory_bytes).max().unwrap_or(0);
-            self.keys_per_round = (ROUND_BYTES / (largest + 64)).clamp(1, 2 * self.keys_per_round);
             self.judge(round, &expected, &found)?;
         }
         Ok(())
@@ -110,7 +103,8 @@ impl<'a> Comparison<'a> {
     ) -> Result<()> {
         let now_ms = unix_ms();
         for ((key, expected), found) in keys.iter().zip(expected).zip(found) {
-            let difference = difference(expected.as_ref(), found.as_ref(), now_ms);
+            let difference = difference(expected.as_ref(), found.as_ref(), now_ms)
+                .filter(|&it| !self.merges || it != Difference::Extra);
             self.differences.extend(difference.map(|it| (key.clone(), it)));
         }
         self.compared += keys.len() as u64;
@@ -134,37 +128,6 @@ impl<'a> Comparison<'a> {
     }
 }
 
-/// The two requests whose replies [`decode`] takes.
-pub fn ask_for(requests: &mut Requests, key: &[u8]) {
-    requests.push(key_slot(key), &[b"DUMP", key]);
-    requests.push(key_slot(key), &[b"PEXPIRETIME", key]);
-}
-
-/// Takes two replies for each key. Fails for a value that Mortise cannot hold.
-pub fn decode(keys: &[Key], replies: Vec<Value>) -> Result<Vec<Option<Entry>>> {
-    const MISSING: i64 = -2;
-    let mut replies = replies.into_iter();
-    let mut decode = |key: &Key| {
-        let mut next = || replies.next().context("a reply is missing");
-        match (accepted(next()?)?, integer(next()?)?) {
-            (Value::Null, _) | (_, MISSING) => Ok(None),
-            (payload, expiry) => {
-                rdb::restore(key, expiry.try_into().ok(), &bulk(payload)?, usize::MAX)
-                    .map(Some)
-                    .map_err(|error| anyhow!(error))
-            }
-        }
-    };
-    let named = |key| format!("cannot carry the key {}", quote(key));
-    keys.iter().map(|key| decode(key).with_context(|| named(key))).collect()
-}
-
-async fn fetch(cluster: &mut Router, keys: &[Key]) -> Result<Vec<Option<Entry>>> {
-    let mut requests = Requests::default();
-    keys.iter().for_each(|key| ask_for(&mut requests, key));
-    decode(keys, cluster.ask(&requests).await?)
-}
-
 async fn missing_from(cluster: &mut Router, keys: Vec<Key>) -> Result<Vec<Key>> {
     let (mut requests, mut missing) = (Requests::default(), Vec::new());
     keys.iter().for_each(|key| requests.push(key_slot(key), &[&b"EXISTS"[..], key]));
@@ -172,30 +135,4 @@ async fn missing_from(cluster: &mut Router, keys: Vec<Key>) -> Result<Vec<Key>> 
         missing.extend((integer(reply)? == 0).then_some(key));
     }
     Ok(missing)
-}
-
-/// The keys of one shard. A cursor means nothing to another node, so it follows no failover.
-struct Scan<'a> {
-    shard: &'a Shard,
-    wire: Wire,
-    cursor: Option<Vec<u8>>,
-}
-
-impl<'a> Scan<'a> {
-    async fn of(shard: &'a Shard, layout: &Layout) -> Result<Self> {
-        let wire = Wire::open(&shard.master, &layout.options).await?;
-        Ok(Self { shard, wire, cursor: Some(b"0".into()) })
-    }
-
-    async fn next(&mut self) -> Result<Option<Vec<Key>>> {
-        let Some(cursor) = self.cursor.take() else { return Ok(None) };
-        let page = self.wire.call(&[&b"SCAN"[..], &cursor, b"COUNT", b"2000"]).await;
-        let page =
-            page.with_context(|| format!("cannot list the keys of {}", self.shard.master))?;
-        let [cursor, keys] = first(page)?;
-        self.cursor = Some(bulk(cursor)?).filter(|cursor| cursor != b"0");
-        let mut keys = array(keys)?.into_iter().map(bulk).collect::<Result<Vec<_>>>()?;
-        keys.retain(|key| self.shard.slots.contains(key_slot(key)));
-        Ok(Some(keys))
-    }
 }

@@ -11,14 +11,14 @@ use super::effect::{Effect, Expected, Word, may_be_expiry, translate};
 use super::ledger::Ledger;
 use super::link::{Broken, Link, Source};
 use super::{RESHARDED, Shared};
-use crate::compare::{ask_for, decode};
 use crate::layout::Flavor;
 use crate::quote;
+use crate::reading::{Key, ask_for, ask_for_sizes, decode, in_rounds};
 use crate::requests::Requests;
 use crate::router::Router;
 use crate::wire::{Wire, accepted, array, bulk, first};
 
-/// How many stale keys are in memory at once.
+/// How many stale keys are asked about at once.
 const FETCHED_AT_ONCE: usize = 64;
 
 pub struct Applier<'a> {
@@ -151,27 +151,40 @@ impl<'a> Applier<'a> {
     pub async fn fetch_stale(&mut self, source: &mut Wire, id: &str) -> Result<()> {
         let mut keys = self.ledger.stale_keys();
         keys.sort_by_cached_key(|key| key_slot(key));
-        let is_standalone = self.shared.flavor == Flavor::Standalone;
         for keys in keys.chunks(FETCHED_AT_ONCE) {
-            let groups: Vec<_> =
-                keys.chunk_by(|a, b| is_standalone || key_slot(a) == key_slot(b)).collect();
-            let readings = read_in_transactions(&groups, source, id).await.context(Broken)?;
-            let (replies, offsets): (Vec<_>, Vec<_>) = readings.into_iter().unzip();
-            let values = decode(keys, replies.into_iter().flatten().collect())?;
-            let gone = keys.iter().zip(&values).filter(|(_, value)| value.is_none());
-            self.target.remove(gone.map(|(key, _)| &key[..])).await?;
-            self.target.put(&values.into_iter().flatten().collect::<Vec<_>>()).await?;
-            for (group, offset) in groups.iter().zip(offsets) {
-                group.iter().for_each(|key| self.ledger.fetched(key, offset));
+            let (requests, mut sizes) = (ask_for_sizes(keys), Vec::new());
+            source.exchange(requests.encoded(), keys.len(), &mut sizes).await.context(Broken)?;
+            // Keys that one command writes together are in step only if they are read together.
+            for round in in_rounds(keys, &sizes, share_a_slot) {
+                self.fetch(round, source, id).await?;
             }
+        }
+        Ok(())
+    }
+
+    async fn fetch(&mut self, keys: &[Key], source: &mut Wire, id: &str) -> Result<()> {
+        let is_standalone = self.shared.flavor == Flavor::Standalone;
+        let groups: Vec<_> = keys.chunk_by(|a, b| is_standalone || share_a_slot(a, b)).collect();
+        let readings = read_in_transactions(&groups, source, id).await.context(Broken)?;
+        let (replies, offsets): (Vec<_>, Vec<_>) = readings.into_iter().unzip();
+        let values = decode(keys, replies.into_iter().flatten().collect())?;
+        let gone = keys.iter().zip(&values).filter(|(_, value)| value.is_none());
+        self.target.remove(gone.map(|(key, _)| &key[..])).await?;
+        self.target.put(&values.into_iter().flatten().collect::<Vec<_>>()).await?;
+        for (group, offset) in groups.iter().zip(offsets) {
+            group.iter().for_each(|key| self.ledger.fetched(key, offset));
         }
         Ok(())
     }
 }
 
+fn share_a_slot(a: &[u8], b: &[u8]) -> bool {
+    key_slot(a) == key_slot(b)
+}
+
 /// Each group's values, and the offset of the stream that they show.
 async fn read_in_transactions(
-    groups: &[&[Vec<u8>]],
+    groups: &[&[Key]],
     source: &mut Wire,
     id: &str,
 ) -> Result<Vec<(Vec<Value>, u64)>> {

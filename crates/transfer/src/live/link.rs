@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use mortise_client::{Address, Stream};
+use mortise_persistence::rdb::Header;
 use mortise_resp::{Batch, RequestParser, parse_integer};
 use mortise_slot_map::{SlotSet, key_slot};
 use tokio::io::WriteHalf;
@@ -18,7 +19,7 @@ use super::applier::Applier;
 use super::ledger::Ledger;
 use crate::keys::{Arriving, Keys};
 use crate::layout::Shard;
-use crate::psync::{Feed, Position, Start, say};
+use crate::psync::{Body, Feed, Position, Start, say};
 use crate::requests::UNLIMITED;
 use crate::router::{PATIENCE, RETRY_PAUSE, Router, is_refusal};
 use crate::wire::{LONG_SILENCE, Wire};
@@ -115,7 +116,10 @@ impl Link {
                 }
                 (Start::Snapshot(position), _) => {
                     self.start_over(master, shared, applier, has_written).await?;
-                    applier.database = self.copy(&mut feed, master, &mut applier.target).await?;
+                    let body = feed.body().await.context(Broken)?;
+                    let header = self.copy(&mut feed, body, master, &mut applier.target).await?;
+                    applier.database =
+                        header.get("repl-stream-db").and_then(parse_integer).unwrap_or(0);
                     shared.libraries_changed.set(true);
                     position
                 }
@@ -155,17 +159,16 @@ impl Link {
         Ok(())
     }
 
-    /// Returns the database that the stream starts in.
     pub async fn copy(
         &self,
         feed: &mut Feed,
+        mut body: Body,
         master: &Address,
         target: &mut Router,
-    ) -> Result<i64> {
+    ) -> Result<Header> {
         let (pieces, arriving) = Arriving::new();
         let mut keys = Keys::read(arriving, format!("the snapshot of {master}"));
         let receive = async move {
-            let mut body = feed.body().await?;
             while let Some(piece) = feed.piece(&mut body).await?
                 && pieces.send(piece).await.is_ok()
             {}
@@ -182,7 +185,7 @@ impl Link {
         };
         let (received, ()) = tokio::try_join!(async { Ok(receive.await) }, store)?;
         received.context(Broken)?;
-        Ok(keys.finish().await?.get("repl-stream-db").and_then(parse_integer).unwrap_or(0))
+        keys.finish().await
     }
 
     async fn stream(

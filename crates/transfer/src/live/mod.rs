@@ -20,6 +20,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use futures_util::future::{select_all, try_join_all};
 use mortise_client::{Info, Options};
+use mortise_slot_map::SlotSet;
 use tokio::time::sleep;
 
 use self::link::Link;
@@ -27,10 +28,9 @@ use self::watcher::Watcher;
 use crate::compare::Comparison;
 use crate::layout::{Flavor, Layout};
 use crate::libraries::Libraries;
-use crate::psync::{Feed, Position};
+use crate::psync::Position;
 use crate::router::Router;
-use crate::wire::Wire;
-use crate::{Destination, Endpoint, Progress, target};
+use crate::{Destination, Endpoint, Progress, snapshot, target};
 
 const RESHARDED: &str = "the source is moving slots between its shards, whose streams cannot be put \
                          in order; let it finish, then import again";
@@ -131,8 +131,12 @@ async fn copy_once(
 ) -> Result<()> {
     let copy = async |link: &Link| {
         let master = link.master.borrow().clone();
-        let mut feed = Feed::snapshot_only(Wire::open(&master, &source.options).await?).await?;
-        link.copy(&mut feed, &master, &mut Router::for_importing(&shared.target)).await
+        let begun = snapshot::begin(&master, &source.options).await;
+        let (mut feed, body) = begun.with_context(|| format!("cannot copy {master}"))?;
+        let mut target = Router::for_importing(&shared.target);
+        let header = link.copy(&mut feed, body, &master, &mut target).await?;
+        ensure!(SlotSet::from(snapshot::slots_in(&header)?) == link.slots, RESHARDED);
+        Ok(header)
     };
     let copied = || links.iter().map(|link| link.copied.get()).sum::<u64>();
     let show = async {
@@ -141,14 +145,13 @@ async fn copy_once(
             sleep(TICK).await;
         }
     };
-    tokio::select! {
+    let headers = tokio::select! {
         outcome = try_join_all(links.iter().map(copy)) => outcome?,
         never = show => never,
     };
-    let mut now = source.clone();
-    now.refresh().await?;
-    ensure!(watcher::has_same_slots(&now, links), RESHARDED);
-    let libraries = Libraries::of(&mut Router::for_reading(source)).await?;
+    // The fences that were copied would turn lower tokens away.
+    target::advance_tokens(&shared.target, snapshot::token_counter(source).await?, false).await?;
+    let libraries = Libraries::latest_in(&headers)?;
     libraries.install(&Libraries::default(), &mut Router::for_reading(&shared.target)).await?;
     shared.progress.note(format!("Copied {} keys. A Mortise source is not followed.", copied()));
     compare(source, &libraries, shared, destination).await?;
@@ -165,8 +168,8 @@ async fn compare(
     if !destination.compares {
         return Ok(());
     }
-    let mut comparison = Comparison::new(&shared.target, shared.progress);
-    comparison.with_live(source, !destination.merges).await?;
+    let mut comparison = Comparison::new(&shared.target, shared.merges, shared.progress).await;
+    comparison.with_live(source).await?;
     comparison.verdict()?;
     libraries.compare(&mut Router::for_reading(&shared.target)).await
 }

@@ -138,6 +138,6 @@ impl<'a> Watcher<'a> {
     }
 }
 
-pub fn has_same_slots(layout: &Layout, links: &[Link]) -> bool {
+fn has_same_slots(layout: &Layout, links: &[Link]) -> bool {
     layout.shards.iter().map(|shard| &shard.slots).eq(links.iter().map(|link| &link.slots))
 }

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::io;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -15,7 +16,7 @@ use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
 use super::Follower;
-use super::snapshot::Snapshot;
+use super::snapshot::{PASSING, Snapshot};
 use crate::data::Tap;
 use crate::replication::{Replicator, TICK};
 
@@ -50,7 +51,8 @@ pub(super) async fn run(
         let mut link = Link { replicator, follower, pieces: pieces.clone(), duty, tap: None };
         let snapshot = link.make_snapshot().await.map_err(|error| {
             tracing::warn!(follower = %client.address, %error, "cannot sync a follower");
-            Error::new(format!("ERR cannot sync: {error}"))
+            let code = if error.kind() == PASSING { "NOMASTERLINK" } else { "ERR" };
+            Error::new(format!("{code} cannot sync: {error}"))
         })?;
         Ok::<_, Error>((link, snapshot))
     };
@@ -90,13 +92,16 @@ impl Link {
         };
         let snapshot = data.machine.blocking(write).await?;
         data.stream.flush();
-        loop {
+        let deadline = self.replicator.deadline_for_failover();
+        let why = loop {
             match self.duty.gate.judge(snapshot.offset, || self.replicator.now()) {
                 Verdict::Release => return Ok(snapshot),
-                Verdict::Never => return Err(io::Error::other("the node is no longer a master")),
+                Verdict::Never => break "the node is no longer a master",
+                _ if self.replicator.now() > deadline => break "the node cannot commit its writes",
                 Verdict::AwaitCommit | Verdict::AwaitLease => sleep(TICK).await,
             }
-        }
+        };
+        Err(io::Error::new(PASSING, why))
     }
 
     async fn send_all(&mut self, snapshot: Snapshot) -> io::Result<()> {
@@ -175,6 +180,7 @@ impl Link {
 
     async fn send(&mut self, piece: Bytes) -> io::Result<()> {
         let (pieces, since) = (self.pieces.clone(), self.replicator.now());
+        self.replicator.sent_bytes.fetch_add(piece.len() as u64, Relaxed);
         let mut sending = pin!(pieces.send(piece));
         loop {
             if let Ok(sent) = timeout(CHECK_PERIOD, &mut sending).await {

@@ -78,9 +78,14 @@ impl Replicator {
         Ok(Box::new(Outlet { replicator: self.clone(), follower, pieces }))
     }
 
+    /// A failover, or the dropping of a replica, that has not happened by then is not about to.
+    fn deadline_for_failover(&self) -> Duration {
+        self.now() + 2 * self.peers.node_timeout()
+    }
+
     /// The duty under which to serve a follower, once a change of role is over.
     async fn duty_to_follower(&self, introduction: Introduction) -> Result<Arc<Duty>, Error> {
-        let deadline = self.now() + 2 * self.peers.node_timeout();
+        let deadline = self.deadline_for_failover();
         while self.data.duty.load().role == Role::Changing && self.now() < deadline {
             sleep(TICK).await;
         }

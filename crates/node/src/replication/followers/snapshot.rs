@@ -17,6 +17,8 @@ use crate::replication::spool::{read_exactly, unnamed_file};
 /// The field of the header that lists the slots covered, as `first-last` between spaces.
 const SLOTS_AUX: &str = "mortise-slots";
 const READ_BYTES: u64 = 256 << 10;
+/// Marks a failure after which another try may succeed.
+pub const PASSING: io::ErrorKind = io::ErrorKind::ResourceBusy;
 
 pub struct Snapshot {
     pub file: Arc<SnapshotFile>,
@@ -72,7 +74,7 @@ impl Replicator {
             Form { slots: Some(slots.clone()), is_for_valkey }
         });
         if !has_duty {
-            return Err(io::Error::other("the node is changing its role"));
+            return Err(io::Error::new(PASSING, "the node is changing its role"));
         }
         let ranges = slots.ranges().map(|range| format!("{}-{}", range.start(), range.end()));
         let header = dump.header(data.machine.unix_ms());
@@ -85,7 +87,7 @@ impl Replicator {
                 return Err(io::Error::other(Untranslatable::bloom_filter(key)));
             }
             if !is_wanted() || data.is_turn_wanted() {
-                return Err(io::Error::other("the snapshot was cancelled"));
+                return Err(io::Error::new(PASSING, "the snapshot was cancelled"));
             }
             let Some(piece) = piece else { break };
             writer.write(&piece)?;
