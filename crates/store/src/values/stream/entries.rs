@@ -240,11 +240,7 @@ impl Entries {
 
 /// Changes a node, and `total_bytes` by as much as the node grows or shrinks.
 #[inline]
-fn edit<R>(
-    node: &mut Node,
-    total_bytes: &mut usize,
-    change: impl FnOnce(&mut Node) -> R,
-) -> R {
+fn edit<R>(node: &mut Node, total_bytes: &mut usize, change: impl FnOnce(&mut Node) -> R) -> R {
     *total_bytes -= node.memory_bytes();
     let result = change(node);
     *total_bytes += node.memory_bytes();

@@ -129,7 +129,8 @@ impl Node {
         let each = (self.used_bytes() - names_end).div_ceil(self.added.into());
         let spare = names_end + 3 * MAX_VARINT_BYTES;
         let fitting = |bytes: usize| (bytes.saturating_sub(spare) / each).min(max_entries);
-        let (room, most) = (|entries: usize| entries * each + spare, fitting(budget_bytes.min(MAX_BYTES)));
+        let (room, most) =
+            (|entries: usize| entries * each + spare, fitting(budget_bytes.min(MAX_BYTES)));
         if most == 0 || room(most) <= GROWN_BYTES {
             return room(most).min(budget_bytes);
         }
