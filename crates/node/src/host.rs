@@ -23,18 +23,12 @@ use tokio::sync::{mpsc, oneshot};
 
 pub use self::usage::note_peak_memory;
 use crate::config::{Concealed, Config, Setting, set_failed};
-use crate::data::{Dataset, SaveError, Saver};
+use crate::data::{Dataset, Saver};
 use crate::memory::{self, reclaim};
+use crate::shutdown::Shutdown;
 
 /// Tells this process from the node's earlier and later ones.
 static RUN_ID: OnceLock<ReplicationId> = OnceLock::new();
-
-/// A request to stop. `save` overrides whether a snapshot is written first.
-#[derive(Default)]
-pub struct Shutdown {
-    pub save: Option<bool>,
-    pub refusal: Option<oneshot::Sender<SaveError>>,
-}
 
 pub struct NodeHost {
     pub config: Arc<ArcSwap<Config>>,

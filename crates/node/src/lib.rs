@@ -19,9 +19,11 @@ mod migrate_links;
 mod monitoring;
 mod moving;
 mod net;
+mod parts;
 mod pubsub;
 mod replication;
 mod serve;
+mod shutdown;
 #[cfg(all(test, feature = "simulation"))]
 mod simulation;
 

@@ -10,7 +10,7 @@ use tokio::sync::oneshot::{self, error::TryRecvError};
 
 use super::history::{Event, History, Token};
 use super::{Millis, Simulation};
-use crate::serve::Parts;
+use crate::parts::Parts;
 
 /// Each in a slot of its own, so that one can be read while another waits for a commit.
 pub const KEYS_PER_SHARD: usize = 3;

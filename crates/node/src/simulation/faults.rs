@@ -3,7 +3,7 @@
 use mortise_persistence::disk::SimDisk;
 
 use super::{Millis, Simulation};
-use crate::host::Shutdown;
+use crate::shutdown::Shutdown;
 
 impl Simulation {
     pub fn data_disk(&self, node: usize) -> &SimDisk {

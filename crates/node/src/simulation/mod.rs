@@ -29,7 +29,7 @@ use self::clients::{Workload, key_name};
 use self::history::Violation;
 use self::network::{Network, SharedNetwork};
 use self::process::{Hardware, Process};
-use crate::serve::Parts;
+use crate::parts::Parts;
 
 /// True time, which no node can read.
 type Millis = u64;

@@ -23,10 +23,10 @@ use super::network::{Network, SharedNetwork};
 use super::{FIRST_PORT, Millis};
 use crate::cluster::{Cluster, Connection, World};
 use crate::config::Config;
-use crate::host::Shutdown;
 use crate::machine::Machine;
 use crate::moving::Mover;
-use crate::serve::{Parts, wind_down};
+use crate::parts::Parts;
+use crate::shutdown::{Shutdown, wind_down};
 
 const WALL_CLOCK_AT_START: Millis = 1_800_000_000_000;
 const MOST_BACKGROUND_DELAY: Millis = 20;
@@ -233,7 +233,7 @@ async fn run(
     load_time: Millis,
     requests: mpsc::UnboundedReceiver<Shutdown>,
 ) {
-    let Parts { config, server, data, replicator, saver, .. } = &*parts;
+    let Parts { config, data, replicator, saver, .. } = &*parts;
     let (loader, options) = (data.clone(), config.load().storage_options());
     tokio::spawn(replicator.clone().run(async move {
         sleep(Duration::from_millis(load_time)).await;
@@ -246,6 +246,6 @@ async fn run(
     tokio::select! {
         biased;
         never = saver.keep() => match never {},
-        () = wind_down(requests, server, data, replicator, saver, config) => {}
+        () = wind_down(requests, &parts) => {}
     }
 }
