@@ -21,7 +21,7 @@ use crate::moving::Mover;
 use crate::net::Certificates;
 use crate::parts::Parts;
 use crate::pubsub::Dispatcher;
-use crate::shutdown::{forward_signals, wind_down};
+use crate::shutdown::{forward_signals, survive_signals, wind_down};
 use crate::{NodeError, cluster, housekeeping, memory, monitoring};
 
 /// Runs a node until `SHUTDOWN`, SIGTERM or SIGINT.
@@ -39,6 +39,7 @@ pub fn serve(config: Config) -> Result<(), NodeError> {
 async fn run(mut config: Config) -> Result<(), NodeError> {
     let (shutdown, shutdown_requests) = mpsc::unbounded_channel();
     forward_signals(&shutdown)?;
+    survive_signals()?;
     config.check_guards(false)?;
     config.check_network().map_err(NodeError::Settings)?;
     let certificates = Certificates::load(&config)?;

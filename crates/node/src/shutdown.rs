@@ -4,6 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use mortise_commands::{JobKind, Server};
+use rustix::process::Signal;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::sleep;
@@ -18,9 +19,15 @@ pub struct Shutdown {
     pub refusal: Option<oneshot::Sender<SaveError>>,
 }
 
+/// Handles the signals that would otherwise end the process with nothing saved or handed over.
+/// SIGHUP only asks for certificates to be reloaded, and a limit on file size becomes an error like
+/// a full disk.
+pub fn survive_signals() -> io::Result<()> {
+    let handle = |it: Signal| signal(SignalKind::from_raw(it.as_raw())).map(drop);
+    [Signal::HUP, Signal::XFSZ].into_iter().try_for_each(handle)
+}
+
 pub fn forward_signals(shutdown: &mpsc::UnboundedSender<Shutdown>) -> io::Result<()> {
-    // Once handled, a limit on file size is an error like a full disk, rather than the end of the process.
-    drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
     for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
         let (mut signals, shutdown) = (signal(kind)?, shutdown.clone());
         tokio::spawn(async move {
@@ -72,4 +79,20 @@ async fn stop_scripts(server: &Server) -> bool {
         sleep(Duration::from_millis(10)).await;
     }
     false
+}
+
+#[cfg(test)]
+mod tests {
+    use rustix::process::{getpid, kill_process};
+
+    use super::*;
+
+    /// It fails by ending the process.
+    #[tokio::test]
+    async fn a_hang_up_or_a_file_that_is_too_large_does_not_kill() {
+        survive_signals().unwrap();
+        for signal in [Signal::HUP, Signal::XFSZ] {
+            kill_process(getpid(), signal).unwrap();
+        }
+    }
 }
