@@ -5,7 +5,6 @@ use std::io::{self, IoSlice};
 use std::net::SocketAddr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
 
 use rustix::net::sockopt;
 use tokio::net::TcpStream;
@@ -17,10 +16,9 @@ use super::socket::Socket;
 use super::tls::Tls;
 use super::{Shared, descriptors};
 use crate::clock::unix_ms;
+use crate::net::pause_after_failed_accept;
 
 const KEEPALIVE_PROBES: u32 = 3;
-/// The pause after a failed accept, which would fail again at once.
-const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 /// Dropping this closes every connection.
 pub struct IoThreads {
@@ -70,10 +68,7 @@ pub async fn accept(ports: Ports, threads: &IoThreads, shared: &Arc<Shared>) -> 
                 }
             }
             Err(error) if descriptors::have_run_out(&error) && spare.is_some() => spare = None,
-            Err(error) => {
-                tracing::warn!(%error, "cannot accept a connection");
-                tokio::time::sleep(ACCEPT_RETRY).await;
-            }
+            Err(error) => pause_after_failed_accept(error).await,
         }
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use mortise_slot_map::{Change, ClusterId, MAX_NODES, NodeId};
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use super::control::Control;
 use super::detector::LINK_IDLE_TIME;
@@ -18,11 +18,10 @@ use super::peers::Caller;
 use super::stored::Intent;
 use super::wire::{self, Body, Contact, Frame, Question, Response};
 use super::world::Connection;
+use crate::net::pause_after_failed_accept;
 
 const MAX_CONNECTIONS: usize = 2 * MAX_NODES;
 const FIRST_FRAME_TIME: Duration = Duration::from_secs(5);
-/// Accepting fails when the process is out of descriptors, and would fail again at once.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 pub async fn run(control: Arc<Control>) {
     let (mut connections, mut lobby) = (JoinSet::new(), Lobby::default());
@@ -42,10 +41,7 @@ pub async fn run(control: Arc<Control>) {
                 lobby.admit(|place| connections.spawn(task(place))).await;
             }
             Ok(_) => {}
-            Err(error) => {
-                tracing::warn!(%error, "cannot accept a bus connection");
-                sleep(ACCEPT_PAUSE).await;
-            }
+            Err(error) => pause_after_failed_accept(error).await,
         }
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::task::AbortHandle;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use crate::net::Listeners;
 
@@ -18,7 +18,6 @@ const MAX_HEAD_BYTES: usize = 8192;
 const MAX_HEADERS: usize = 64;
 /// For the whole of an exchange.
 const PATIENCE: Duration = Duration::from_secs(10);
-const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 /// Gives the page at a path.
 pub type Pages = dyn Fn(&str) -> Response + Send + Sync;
@@ -49,10 +48,7 @@ impl Response {
 pub async fn serve(listener: Listeners, pages: Arc<Pages>) -> Infallible {
     let mut open = VecDeque::<AbortHandle>::new();
     loop {
-        let Ok((stream, _)) = listener.accept().await else {
-            sleep(ACCEPT_RETRY).await;
-            continue;
-        };
+        let (stream, _) = listener.next().await;
         open.retain(|task| !task.is_finished());
         if open.len() == MAX_CONNECTIONS {
             open.pop_front().inspect(AbortHandle::abort);

@@ -9,7 +9,7 @@ use tokio::net::TcpStream;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{Mutex, mpsc};
 use tokio::task::{AbortHandle, JoinSet};
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Listeners;
 
@@ -18,8 +18,6 @@ const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 pub const MAX_HANDSHAKES: usize = 256;
 /// When others are waiting, a handshake that has had this long gives up its place.
 const CROWDED_HANDSHAKE_TIME: Duration = Duration::from_secs(1);
-/// Accepting fails when the process is out of descriptors, and would fail again at once.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Doorway<T> {
     arrivals: Mutex<mpsc::Receiver<T>>,
@@ -65,14 +63,7 @@ async fn admit<T: Send + 'static, F: Future<Output = Option<T>> + Send + 'static
 ) {
     let (mut tasks, mut oldest_first) = (JoinSet::new(), VecDeque::<(Instant, AbortHandle)>::new());
     loop {
-        let (stream, address) = match listeners.accept().await {
-            Ok(accepted) => accepted,
-            Err(error) => {
-                tracing::warn!(%error, "cannot accept a connection");
-                sleep(ACCEPT_PAUSE).await;
-                continue;
-            }
-        };
+        let (stream, address) = listeners.next().await;
         while tasks.try_join_next().is_some() {}
         oldest_first.retain(|(_, task)| !task.is_finished());
         if oldest_first.len() >= MAX_HANDSHAKES {

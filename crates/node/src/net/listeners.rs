@@ -5,6 +5,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use rustix::io::Errno;
 use rustix::net::sockopt;
@@ -13,6 +14,7 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use crate::config::Bind;
 
 const BACKLOG: u32 = 4096;
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct Listeners {
@@ -44,10 +46,20 @@ impl Listeners {
         poll_fn(|cx| self.poll_accept(cx)).await
     }
 
-    pub fn poll_accept(&self, cx: &mut Context<'_>) -> Poll<io::Result<(TcpStream, SocketAddr)>> {
+    fn poll_accept(&self, cx: &mut Context<'_>) -> Poll<io::Result<(TcpStream, SocketAddr)>> {
         let first = self.turn.fetch_add(1, Relaxed) % self.each.len().max(1);
         let in_turn = self.each[first..].iter().chain(&self.each[..first]);
         in_turn.map(|one| one.poll_accept(cx)).find(Poll::is_ready).unwrap_or(Poll::Pending)
+    }
+
+    /// As [`Self::accept`], trying again after each failure.
+    pub async fn next(&self) -> (TcpStream, SocketAddr) {
+        loop {
+            match self.accept().await {
+                Ok(accepted) => return accepted,
+                Err(error) => pause_after_failed_accept(error).await,
+            }
+        }
     }
 
     /// Moves them to the current runtime.
@@ -55,6 +67,12 @@ impl Listeners {
         let each = self.each.into_iter().map(|one| TcpListener::from_std(one.into_std()?));
         Ok(Self { each: each.collect::<io::Result<_>>()?, turn: self.turn })
     }
+}
+
+/// Accepting fails when the process is out of descriptors, and would fail again at once.
+pub async fn pause_after_failed_accept(error: io::Error) {
+    tracing::warn!(%error, "cannot accept a connection");
+    tokio::time::sleep(ACCEPT_PAUSE).await;
 }
 
 fn listen(address: SocketAddr) -> io::Result<TcpListener> {

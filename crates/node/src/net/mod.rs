@@ -11,6 +11,6 @@ mod verifier;
 pub use certificates::Certificates;
 pub use doorway::{Doorway, MAX_HANDSHAKES};
 pub use guard::{Guard, Secured};
-pub use listeners::Listeners;
+pub use listeners::{Listeners, pause_after_failed_accept};
 pub use locator::Locator;
 pub use names::resolve;
