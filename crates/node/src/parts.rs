@@ -83,7 +83,7 @@ impl Parts {
             loading: data.loading.clone(),
         });
         cluster.enforce_users(&server);
-        data.server.get_or_init(|| Arc::downgrade(&server));
+        data.set_server(&server);
         Self { config, data, replicator, saver, server }
     }
 }

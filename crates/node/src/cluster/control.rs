@@ -9,16 +9,18 @@ use arc_swap::ArcSwap;
 use futures_util::FutureExt;
 use mortise_consensus::Consensus;
 use mortise_slot_map::{
-    Address, ClusterId, Listing, MAX_MOVES, MAX_NODES, MoveId, NodeId, Routes, Seat, ShardId,
-    SlotSet, Topology, Users,
+    Address, ClusterId, Finding, Inquiry, Listing, MAX_MOVES, MAX_NODES, MoveId, NodeId, Routes,
+    Seat, ShardId, SlotSet, Topology, Users,
 };
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
 use super::gathering::Gathering;
+use super::handover::{Handover, Questions};
+use super::libraries::LibraryAsk;
 use super::moves::Offer;
-use super::peers::{Caller, Handover};
+use super::peers::Caller;
 use super::session::Session;
 use super::stored::Stored;
 use super::users::Enforcer;
@@ -69,9 +71,8 @@ pub struct Control {
     pub publishers: Handover<(NodeId, Connection)>,
     /// Connections on their way to slot moves.
     pub offers: Handover<Offer>,
-    /// Inquiries about open slots, on their way to a thread that may lock them.
-    pub inquiries: Handover<transfers::Asked>,
-    pub library_asks: Handover<libraries::Asked>,
+    pub inquiries: Questions<Inquiry, Finding>,
+    pub library_asks: Questions<LibraryAsk, Vec<u8>>,
     tasks: Mutex<JoinSet<()>>,
 }
 

@@ -12,7 +12,6 @@ use mortise_commands::{Role, Server};
 use mortise_gossip::Health;
 use mortise_slot_map::NodeId;
 use serde::{Deserialize, Serialize};
-use tokio::sync::oneshot;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -41,16 +40,7 @@ pub enum LibraryAsk {
     },
 }
 
-pub type Asked = (LibraryAsk, oneshot::Sender<Vec<u8>>);
-
 impl Control {
-    /// Has it answered off the control thread, which takes no slot lock.
-    pub(super) async fn answer_library_ask(&self, ask: LibraryAsk) -> Response {
-        let (sender, page) = oneshot::channel();
-        self.library_asks.offer((ask, sender));
-        page.await.map_or(Response::Busy, Response::Libraries)
-    }
-
     fn other_masters(&self) -> Vec<NodeId> {
         let (session, map) = (self.session(), self.session().map());
         let masters = map.shards().values().map(|shard| shard.master);

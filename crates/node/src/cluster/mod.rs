@@ -15,6 +15,7 @@ mod chronicle;
 mod control;
 mod detector;
 mod gathering;
+mod handover;
 mod leader;
 mod libraries;
 mod lobby;

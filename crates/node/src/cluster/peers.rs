@@ -10,7 +10,7 @@ use mortise_gossip::Health;
 use mortise_replication::{Answer, Psync};
 use mortise_slot_map::{Change, NodeId, ShardId, Topology};
 use tokio::runtime::Handle;
-use tokio::sync::{Mutex, mpsc, watch};
+use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::control::Control;
@@ -49,25 +49,6 @@ pub struct Caller {
     pub node: NodeId,
     pub psync: Psync,
     pub connection: Connection,
-}
-
-/// Passes connections from the control thread to the one that serves them.
-pub struct Handover<T>(mpsc::Sender<T>, Mutex<mpsc::Receiver<T>>);
-
-impl<T> Handover<T> {
-    pub fn new(most_queued: usize) -> Self {
-        let (sender, receiver) = mpsc::channel(most_queued);
-        Self(sender, receiver.into())
-    }
-
-    /// Hangs up if too many are queued.
-    pub fn offer(&self, caller: T) {
-        self.0.try_send(caller).ok();
-    }
-
-    pub(super) async fn next(&self) -> T {
-        self.1.lock().await.recv().await.expect("it holds the sender too")
-    }
 }
 
 #[derive(Clone)]
@@ -186,7 +167,7 @@ fn stranger() -> io::Error {
 
 impl Caller {
     pub async fn answer(&mut self, answer: Answer) -> io::Result<()> {
-        wire::write(&mut self.connection, &wire::encode(&wire::Response::Link(answer))).await
+        wire::send(&mut self.connection, &wire::Response::Link(answer)).await
     }
 
     /// Answers and hangs up. A new connection has room for the answer, and the caller retries if it is lost.

@@ -79,7 +79,7 @@ async fn serve(control: &Control, mut connection: Connection, mut place: Place) 
             }
         };
         if let Some(response) = response {
-            timeout(patience, wire::write(&mut connection, &wire::encode(&response))).await??;
+            timeout(patience, wire::send(&mut connection, &response)).await??;
         }
         // Longer than the other side waits, so that it is the one to close an idle link.
         patience = 2 * LINK_IDLE_TIME;
@@ -124,12 +124,16 @@ async fn answer_letter(
         Body::RelayLock { leader, ask } => {
             session.relay_for_locks(leader, ask).await.map_or(Response::Busy, Response::Lock)
         }
-        Body::Libraries(ask) => control.answer_library_ask(ask).await,
+        Body::Libraries(ask) => {
+            control.library_asks.ask(ask).await.map_or(Response::Busy, Response::Libraries)
+        }
         Body::Psync(_) | Body::Publish | Body::Move { .. } => Response::Busy,
         Body::Map(map) => {
             session.adopt(map).await.map_or(Response::Busy, |()| Response::Map(session.map()))
         }
-        Body::Inquiry(inquiry) => control.answer_inquiry(inquiry).await,
+        Body::Inquiry(inquiry) => {
+            control.inquiries.ask(inquiry).await.map_or(Response::Busy, Response::Finding)
+        }
         Body::FetchMap => Response::Map(session.map()),
         Body::Ask(Question::Propose(Change::Join { .. }))
             if control.settings.bootstrap && session.map().is_lone() =>

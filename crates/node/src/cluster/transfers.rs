@@ -8,13 +8,11 @@ use mortise_commands::cluster::Pending;
 use mortise_commands::cluster::open::{self, Carrier, Destination, Greeted, Later};
 use mortise_commands::{Error, Server};
 use mortise_slot_map::{Change, Finding, Inquiry, NodeId};
-use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Cluster;
 use super::admin::COMMAND_TIME;
-use super::control::Control;
 use super::leader::ANSWER_TIME;
 use super::wire::{Body, Question, Response};
 use crate::migrate_links::Links;
@@ -23,8 +21,6 @@ use crate::net::Certificates;
 const TEND_PERIOD: Duration = Duration::from_millis(25);
 /// Any more are told that the node is busy.
 pub const INQUIRIES_AT_ONCE: usize = 1024;
-
-pub type Asked = (Inquiry, oneshot::Sender<Finding>);
 
 struct Courier {
     cluster: Arc<Cluster>,
@@ -56,15 +52,6 @@ impl Carrier for Courier {
 
     fn dial(&self, to: Destination) -> Later<'_, Result<Greeted, Error>> {
         Box::pin(self.links.dial(to))
-    }
-}
-
-impl Control {
-    /// Has it answered off the control thread, which takes no slot lock.
-    pub(super) async fn answer_inquiry(&self, inquiry: Inquiry) -> Response {
-        let (sender, finding) = oneshot::channel();
-        self.inquiries.offer((inquiry, sender));
-        finding.await.map_or(Response::Busy, Response::Finding)
     }
 }
 

@@ -141,6 +141,13 @@ pub async fn write(stream: &mut (impl AsyncWrite + Unpin), frame: &[u8]) -> io::
     stream.flush().await
 }
 
+pub async fn send(
+    stream: &mut (impl AsyncWrite + Unpin),
+    message: &impl Serialize,
+) -> io::Result<()> {
+    write(stream, &encode(message)).await
+}
+
 /// If this future is dropped, the stream may be left inside a frame.
 pub async fn read<T: DeserializeOwned>(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<T> {
     match stream.read_u32().await?.to_be_bytes() {

@@ -53,7 +53,7 @@ pub struct Dataset {
     /// Writes that came from a log or a master rather than from a client.
     pub replayed_writes: AtomicU64,
     /// Whose clients read these keys.
-    pub server: OnceLock<Weak<Server>>,
+    server: OnceLock<Weak<Server>>,
     storage: OnceLock<Storage>,
     /// Stops the node, when its files fail in a way that only a restart can mend.
     on_failure: OnceLock<Arc<FailureListener>>,
@@ -99,6 +99,14 @@ impl Dataset {
             surgery: Arc::default(),
             load_threads: config.threads,
         }
+    }
+
+    pub fn set_server(&self, server: &Arc<Server>) {
+        self.server.get_or_init(|| Arc::downgrade(server));
+    }
+
+    pub fn server(&self) -> Option<Arc<Server>> {
+        self.server.get()?.upgrade()
     }
 
     /// `None` until the data is loaded.
@@ -162,7 +170,7 @@ impl Dataset {
 
     /// Whether a script or transaction may hold a slot for long.
     pub fn has_long_work(&self) -> bool {
-        self.server.get().and_then(Weak::upgrade).is_some_and(|server| !server.long_work.is_idle())
+        self.server().is_some_and(|server| !server.long_work.is_idle())
     }
 
     /// Call before locking every slot on a thread that leases and commits depend on. It waits, on

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use bytes::Bytes;
 use mortise_commands::{Admission, Error, Gate, Journal, Wait};
 use mortise_persistence::{self as persistence, Fsync, Log};
 use mortise_replication::Backlog;
@@ -110,6 +111,11 @@ impl Stream {
 
     pub fn backlog(&self) -> MutexGuard<'_, Option<Backlog>> {
         self.backlog.lock()
+    }
+
+    /// As [`Backlog::read`].
+    pub fn read(&self, offset: u64) -> Option<Bytes> {
+        self.backlog().as_mut()?.read(offset)
     }
 
     pub fn has_backlog(&self) -> bool {

@@ -1,7 +1,7 @@
 //! A replica's side of its dataset: its stream runs ahead, and its keys follow what is committed.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::{Arc, Weak};
 
 use mortise_commands::{Duty, Journal, Replayer, Role};
 use mortise_persistence::{Error, SnapshotFile};
@@ -30,10 +30,9 @@ impl Dataset {
         let Some(applied) = guard.filter(|&applied| applied < limit) else {
             return false;
         };
-        let chunk = self.stream.backlog().as_mut().and_then(|backlog| backlog.read(applied));
-        let chunk = chunk.expect("the backlog keeps what is not applied");
+        let chunk = self.stream.read(applied).expect("the backlog keeps what is not applied");
         let effects = &chunk[..chunk.len().min((limit - applied) as usize)];
-        let Some(server) = self.server.get().and_then(Weak::upgrade) else { return false };
+        let Some(server) = self.server() else { return false };
         // Going on would serve, and perhaps one day lead with, keys that differ from the master's.
         let replayed = (replayer.run_serving(&server, effects, self.machine.unix_ms()))
             .unwrap_or_else(|error| panic!("at offset {applied} of the master's stream, {error}"));

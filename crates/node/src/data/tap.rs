@@ -38,7 +38,7 @@ impl Tap {
     /// `u64::MAX`. None at the end of the stream; [`super::Stream::news`] signals more.
     pub fn read(&mut self, limit: u64) -> io::Result<Bytes> {
         let (stream, position) = (&self.data.stream, self.position());
-        let bytes = stream.backlog().as_mut().and_then(|backlog| backlog.read(position));
+        let bytes = stream.read(position);
         // From then on the backlog may hold another master's stream.
         if self.gate.is_closed() {
             return Err(io::Error::other("the node is no longer a master"));

@@ -7,7 +7,6 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use bytes::Bytes;
 use mortise_commands::Journal;
 use mortise_commands::moving::{Job, Subject, for_each_effect, log_load};
 use mortise_persistence::rdb::PIECE_BYTES;
@@ -20,7 +19,7 @@ use tokio::time::{sleep, timeout};
 
 use super::parcel::{Parcel, Pile, Preserved};
 use super::{COMMAND_TIME, PATIENCE, Shipment, TICK, failure};
-use crate::cluster::Connection;
+use crate::cluster::{Connection, wire};
 use crate::data::{Dataset, Tap};
 use crate::replication::frames;
 
@@ -150,7 +149,7 @@ impl<'a> Copier<'a> {
     }
 
     pub async fn send(&mut self, shipment: &Shipment) -> io::Result<()> {
-        timeout(PATIENCE, frames::send(&mut self.link, shipment, Bytes::new())).await?
+        timeout(PATIENCE, wire::send(&mut self.link, shipment)).await?
     }
 
     /// Asks a question after the writes so far, and sends later ones until it has its receipt.

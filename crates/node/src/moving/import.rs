@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use bytes::Bytes;
 use mortise_commands::moving::{Direction, Importer, Job, Reception, Stage};
 use mortise_commands::replication::Wanted;
 use mortise_commands::{Gate, Journal};
@@ -30,7 +29,7 @@ impl Mover {
             None => Receipt::Ended(self.peers.local_map().topology),
         };
         let parting = async {
-            frames::send(link, &receipt, Bytes::new()).await?;
+            wire::send(link, &receipt).await?;
             // Closing with input unread could take the receipt with it.
             copy(link, &mut sink()).await
         };
@@ -54,7 +53,7 @@ impl Mover {
 
     /// Succeeds if the slots have become this shard's.
     async fn attempt_import(&self, job: &Job, link: &mut Connection) -> io::Result<()> {
-        wire::write(link, &wire::encode(&wire::Response::Listening)).await?;
+        wire::send(link, &wire::Response::Listening).await?;
         let gate = self.term()?;
         let _pause = tokio::select! {
             biased;
@@ -108,7 +107,7 @@ impl Mover {
                     return Ok(pause);
                 }
             }
-            timeout(PATIENCE, frames::send(link, &Receipt::Committed, Bytes::new())).await??;
+            timeout(PATIENCE, wire::send(link, &Receipt::Committed)).await??;
         }
     }
 

@@ -39,7 +39,7 @@ pub async fn run(peers: &Peers, server: &Arc<Server>) -> Infallible {
 }
 
 async fn receive(mut connection: Connection, server: &Server) -> io::Result<()> {
-    wire::write(&mut connection, &wire::encode(&Response::Listening)).await?;
+    wire::send(&mut connection, &Response::Listening).await?;
     let (mut arrivals, mut input) = (Arrivals::default(), BytesMut::new());
     loop {
         input.reserve(READ_BYTES);

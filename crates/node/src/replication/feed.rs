@@ -18,7 +18,7 @@ use tokio::time::{sleep, timeout};
 
 use super::master::{Link, Term};
 use super::{Replicator, TICK, frames};
-use crate::cluster::Caller;
+use crate::cluster::{Caller, wire};
 use crate::data::Dataset;
 
 /// How soon a replica hears of a commit when there is no more stream to carry the news.
@@ -127,17 +127,17 @@ impl Feed {
             let heir = *self.term.heir.lock();
             if let Some((heir, epoch)) = heir {
                 if heir == self.node {
-                    frames::send(writer, &Order::Yield { epoch }, Bytes::new()).await?;
+                    wire::send(writer, &Order::Yield { epoch }).await?;
                 }
                 return std::future::pending().await;
             }
             let mut pause = self.time_to_ping(&told, sent);
             if pause.is_zero() {
-                frames::send(writer, &self.ping(&mut told), Bytes::new()).await?;
+                wire::send(writer, &self.ping(&mut told)).await?;
                 pause = self.time_to_ping(&told, sent);
             }
             if let Some(sent) = &mut sent {
-                let bytes = stream.backlog().as_mut().and_then(|backlog| backlog.read(*sent));
+                let bytes = stream.read(*sent);
                 let bytes =
                     bytes.ok_or_else(|| io::Error::other("the stream has left the backlog"))?;
                 if !bytes.is_empty() {

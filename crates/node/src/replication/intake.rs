@@ -6,7 +6,6 @@ use std::pin::pin;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
-use bytes::Bytes;
 use mortise_commands::replication::{FailoverMode, LinkState};
 use mortise_commands::{Admission, Journal, Replayer};
 use mortise_replication::{Ack, LEASE_PROMISE, Order, PING_PERIOD};
@@ -18,7 +17,7 @@ use tokio::time::{sleep, timeout};
 
 use super::spool::Spool;
 use super::{Replicator, TICK, frames};
-use crate::cluster::Connection;
+use crate::cluster::{Connection, wire};
 
 type Orders = mpsc::Receiver<(Order, Vec<u8>)>;
 
@@ -107,7 +106,7 @@ impl Intake<'_> {
             progress.mark_unchanged();
             let ack = self.ack();
             if last.replace(ack) != Some(ack) {
-                frames::send(writer, &ack, Bytes::new()).await?;
+                wire::send(writer, &ack).await?;
             }
             if timeout(PING_PERIOD * 2, progress.changed()).await.is_err() {
                 last = None;

@@ -1,7 +1,7 @@
 //! What clients and operators ask of replication.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use mortise_commands::replication::{
@@ -217,9 +217,7 @@ impl Replicator {
         while !is_replica() && has_heir() && self.now() < deadline {
             sleep(TICK).await;
         }
-        if let Some(server) =
-            self.data.server.get().and_then(Weak::upgrade).filter(|_| is_replica())
-        {
+        if let Some(server) = self.data.server().filter(|_| is_replica()) {
             let deadline = self.now() + MOST_REDIRECT_TIME;
             server.is_seeing_clients_off();
             sleep(REDIRECT_TIME).await;

@@ -5,7 +5,7 @@ use mortise_persistence::Fsync;
 use mortise_resp::Value;
 
 use super::clients::Action;
-use super::random::{number_from, show_log};
+use super::random::{for_many_seeds, show_log};
 use super::setup::Plan;
 use super::{FOREVER, Simulation};
 
@@ -15,14 +15,13 @@ pub const TRIO: Plan = Plan { shards: &[3], ..PAIR };
 
 /// Plays `script` under load, then heals the cluster and judges what the clients saw.
 pub fn play(plan: Plan, script: impl Fn(&mut Simulation)) {
-    let (_log, first) = (show_log(), number_from("SIMULATION_SEED").unwrap_or(0));
-    for seed in first..first + number_from("SIMULATION_SEEDS").unwrap_or(3) {
+    for_many_seeds(3, |seed| {
         let mut sim = Simulation::new(seed, plan);
         let warm_up = sim.rng.u64(300..800);
         sim.run_for(warm_up);
         script(&mut sim);
         assert_eq!(sim.verdict(), Ok(()));
-    }
+    });
 }
 
 impl Simulation {

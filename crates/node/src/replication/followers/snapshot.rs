@@ -1,7 +1,7 @@
 //! The snapshot for a follower.
 
 use std::io::{self, Write};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use mortise_commands::replication::{Dialect, Introduction, Translator, Untranslatable};
@@ -101,8 +101,7 @@ impl Replicator {
     }
 
     pub(super) fn owned_slots(&self) -> SlotSet {
-        let server = self.data.server.get().and_then(Weak::upgrade);
-        let map = server.map(|server| server.cluster.map());
+        let map = self.data.server().map(|server| server.cluster.map());
         let owned = map.and_then(|map| Some(map.topology.shard_of(map.me)?.slots.clone()));
         owned.unwrap_or_default()
     }

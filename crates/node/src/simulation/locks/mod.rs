@@ -10,7 +10,7 @@ use mortise_resp::Value;
 use self::contender::Contender;
 use self::referee::{Foul, Referee};
 use super::network::Weather;
-use super::random::{number_from, show_log};
+use super::random::{for_many_seeds, number_from};
 use super::setup::{MOST_DRIFT, Plan};
 use super::{FOREVER, Millis, Simulation};
 
@@ -117,17 +117,16 @@ fn contend(seed: u64, trust: u64) -> Referee {
 
 #[test]
 fn any_mix_of_faults_keeps_locks_exclusive_and_tokens_rising() {
-    let (_log, first) = (show_log(), number_from("SIMULATION_SEED"));
-    let count = number_from("SIMULATION_SEEDS").unwrap_or(if first.is_some() { 1 } else { 24 });
     let (mut grants, mut fenced_off) = (0, 0);
-    for seed in first.unwrap_or(0)..first.unwrap_or(0) + count {
+    for_many_seeds(24, |seed| {
         let referee = contend(seed, TRUST);
         assert_eq!(referee.judge(), Ok(()), "seed {seed}");
         grants += referee.tenures.len();
         fenced_off += referee.counters.values().map(|counter| counter.refusals).sum::<u64>();
-    }
-    assert!(fenced_off > 0 || first.is_some(), "no holder stalled past its lease");
-    println!("{count} seeds, {grants} grants, {fenced_off} late writes fenced off");
+    });
+    let is_replay = number_from("SIMULATION_SEED").is_some();
+    assert!(fenced_off > 0 || is_replay, "no holder stalled past its lease");
+    println!("{grants} grants, {fenced_off} late writes fenced off");
 }
 
 #[test]
