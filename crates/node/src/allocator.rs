@@ -17,12 +17,10 @@ static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 /// freed memory even while the node is idle. An arena takes huge pages of its own however little it
 /// holds, so there is one for each CPU rather than four.
 // SAFETY: jemalloc declares this symbol as a pointer to a NUL-terminated string, for a program to define.
-#[cfg(target_os = "linux")]
 #[unsafe(export_name = "_rjem_malloc_conf")]
 static OPTIONS: &u8 = &c"thp:always,background_thread:true,narenas_ratio:1".to_bytes_with_nul()[0];
 
 /// It does unless `_RJEM_MALLOC_CONF` says otherwise.
-#[cfg(target_os = "linux")]
 pub fn asks_for_huge_pages() -> bool {
     // SAFETY: this option is a static string.
     unsafe { raw::read_str(b"opt.thp\0") }.is_ok_and(|mode| mode == c"always")

@@ -42,6 +42,12 @@ pub fn monotonic() -> Duration {
     START.elapsed()
 }
 
+/// The computer's memory, whatever share of it the process may use.
+pub fn installed_bytes() -> u64 {
+    let system = rustix::system::sysinfo();
+    system.totalram * u64::from(system.mem_unit)
+}
+
 impl Machine for RealMachine {
     fn monotonic(&self) -> Duration {
         monotonic()

@@ -26,7 +26,6 @@ use crate::{NodeError, cluster, housekeeping, memory, monitoring};
 
 /// Runs a node until `SHUTDOWN`, SIGTERM or SIGINT.
 pub fn serve(config: Config) -> Result<(), NodeError> {
-    #[cfg(target_os = "linux")]
     memory::huge_pages::start()?;
     let main =
         runtime::Builder::new_current_thread().enable_all().thread_name("background").build()?;

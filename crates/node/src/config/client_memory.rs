@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use super::kinds::{Kind, Limit};
+use crate::machine::installed_bytes;
 
 const MOST_BYTES: u64 = 2 << 30;
 
@@ -17,10 +18,9 @@ impl Kind for ClientMemory {
         if !text.eq_ignore_ascii_case("auto") {
             return Limit.parse(text);
         }
-        let machine = rustix::system::sysinfo();
-        let installed = machine.totalram * u64::from(machine.mem_unit);
         let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-        let allowed = group_limits(Path::new("/sys/fs/cgroup"), &groups).fold(installed, u64::min);
+        let allowed =
+            group_limits(Path::new("/sys/fs/cgroup"), &groups).fold(installed_bytes(), u64::min);
         Ok((allowed / 4).min(MOST_BYTES) as usize)
     }
 

@@ -6,6 +6,7 @@ use mortise_commands::InfoFields;
 use nix::sys::resource::{UsageWho, getrusage};
 
 use crate::allocator::Totals;
+use crate::machine::installed_bytes;
 
 /// The most that has been seen allocated.
 static PEAK_BYTES: AtomicUsize = AtomicUsize::new(0);
@@ -22,11 +23,7 @@ pub fn memory(fields: &mut InfoFields) {
         compare("mem_fragmentation", usage.physical_mem, allocated, fields);
     }
     fields.set_size("used_memory_peak", PEAK_BYTES.fetch_max(allocated, Relaxed).max(allocated));
-    #[cfg(target_os = "linux")]
-    {
-        let system = rustix::system::sysinfo();
-        fields.set_size("total_system_memory", system.totalram as usize * system.mem_unit as usize);
-    }
+    fields.set_size("total_system_memory", installed_bytes() as usize);
     fields.set("allocator_allocated", allocated);
     fields.set("allocator_active", active);
     fields.set("allocator_resident", resident);

@@ -1,10 +1,8 @@
 //! Keeping the process within `maxmemory`: measuring it, evicting, compacting and freeing.
 
 mod compactor;
-#[cfg(target_os = "linux")]
 pub mod huge_pages;
 pub mod reclaim;
-#[cfg(target_os = "linux")]
 mod regions;
 
 use std::convert::Infallible;

@@ -13,7 +13,6 @@ use crate::allocator;
 /// that writers cannot outrun the thread.
 const CROWDED_BYTES: usize = 64 << 20;
 const QUICK_BYTES: usize = 8 << 20;
-#[cfg(target_os = "linux")]
 const NICENESS: i32 = 10;
 
 static PENDING_BYTES: AtomicUsize = AtomicUsize::new(0);
@@ -64,9 +63,8 @@ pub fn thread_bytes() -> i64 {
 pub(super) fn start() -> io::Result<()> {
     let (queue, queued) = mpsc::channel();
     thread::Builder::new().name("reclaim".into()).spawn(|| {
-        // Or, on being woken, it would take the core from the thread that has yet to reply. Only on
-        // Linux does a thread have a priority of its own.
-        #[cfg(target_os = "linux")]
+        // Or, on being woken, it would take the core from the thread that has yet to reply. On
+        // Linux each thread has a priority of its own.
         if let Err(error) = rustix::process::nice(NICENESS) {
             tracing::debug!(%error, "freeing keeps its priority");
         }

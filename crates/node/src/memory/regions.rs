@@ -4,7 +4,7 @@
 //! address will do, even one that another thread unmaps meanwhile.
 #![allow(unsafe_code)]
 
-use std::ffi::{c_int, c_ulong};
+use std::ffi::c_int;
 use std::ops::Range;
 use std::ptr::without_provenance_mut;
 use std::{fs, io};
@@ -17,9 +17,7 @@ const MOST_GUARD_BYTES: usize = 64 << 10;
 
 /// Allows or forbids new huge pages in the whole process. Those that it has stay.
 pub fn allow_huge_pages(is_allowed: bool) -> io::Result<()> {
-    let (disable, unused) = (c_ulong::from(!is_allowed), 0 as c_ulong);
-    // SAFETY: this option takes only integers.
-    checked(unsafe { libc::prctl(libc::PR_SET_THP_DISABLE, disable, unused, unused, unused) })
+    Ok(rustix::thread::disable_transparent_huge_pages(!is_allowed)?)
 }
 
 fn checked(status: c_int) -> io::Result<()> {
@@ -54,8 +52,7 @@ impl Regions {
     }
 
     fn of_size(region_bytes: usize) -> Self {
-        // SAFETY: it takes only an integer.
-        let page_bytes = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+        let page_bytes = rustix::param::page_size();
         Self { region_bytes, page_bytes, flags: vec![0; region_bytes / page_bytes] }
     }
 
