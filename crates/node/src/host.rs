@@ -4,7 +4,6 @@ mod persistence;
 mod usage;
 
 use std::collections::BTreeSet;
-use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -81,20 +80,19 @@ impl NodeHost {
 
     /// A change that would have no effect is refused too: the old password would live on.
     fn check_password(&self, config: &Config) -> Result<(), String> {
-        config.check_guards(false).map_err(|why| set_failed("requirepass", &why))?;
+        config.check_guards(false).map_err(|why| set_failed("requirepass", why))?;
         if config.requirepass != self.config.load().requirepass && !self.acl.heeds_node_password() {
             let why = "the cluster holds the default user's passwords; use ACL SETUSER default";
-            return Err(set_failed("requirepass", &why));
+            return Err(set_failed("requirepass", why));
         }
         Ok(())
     }
 
     fn switch_log(&self, on: bool) -> Result<(), String> {
-        let failed = |why: &dyn Display| set_failed("appendonly", why);
         if self.data.loading.load(std::sync::atomic::Ordering::SeqCst) {
-            return Err(failed(&"the data is still loading"));
+            return Err(set_failed("appendonly", "the data is still loading"));
         }
-        self.data.set_appendonly(on).map_err(|error| failed(&error))
+        self.data.set_appendonly(on).map_err(|error| set_failed("appendonly", error))
     }
 }
 

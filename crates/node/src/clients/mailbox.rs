@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use super::connection::Connection;
 use super::socket::{self, Socket};
 
-pub const MAILBOX_TOKEN: Token = Token(usize::MAX);
+const MAILBOX_TOKEN: Token = Token(usize::MAX);
 
 /// A connection's place in its thread. Places are reused, so the id says who is meant.
 #[derive(Clone, Copy)]

@@ -24,7 +24,8 @@ pub struct Contact {
     pub bus: SocketAddr,
 }
 
-/// Sent by the side that connected. Each but gossip gets one [`Response`].
+/// Sent by the side that connected. Each but gossip gets one [`Response`], and gossip gets one
+/// only from a stranger.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Frame {
     /// To whichever node listens at an address.

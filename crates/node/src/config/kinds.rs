@@ -333,9 +333,9 @@ impl Kind for Word {
     }
 }
 
-pub struct Directory;
+pub struct FilePath;
 
-impl Kind for Directory {
+impl Kind for FilePath {
     type Value = PathBuf;
 
     fn parse(&self, text: &str) -> Result<PathBuf, String> {
@@ -353,6 +353,25 @@ impl Kind for Directory {
 
     fn allowed(&self) -> String {
         "a path".into()
+    }
+}
+
+/// A value, or nothing for none.
+pub struct Optional<K>(pub K);
+
+impl<K: Kind> Kind for Optional<K> {
+    type Value = Option<K::Value>;
+
+    fn parse(&self, text: &str) -> Result<Self::Value, String> {
+        (!text.is_empty()).then(|| self.0.parse(text)).transpose()
+    }
+
+    fn show(&self, value: &Self::Value) -> String {
+        value.as_ref().map(|value| self.0.show(value)).unwrap_or_default()
+    }
+
+    fn allowed(&self) -> String {
+        self.0.allowed()
     }
 }
 

@@ -114,7 +114,6 @@ impl Config {
 
     /// `CONFIG SET`: makes all of the changes or none. The error is Redis's, without `ERR `.
     pub fn reconfigure(&mut self, changes: &[(String, String)]) -> Result<(), String> {
-        let failed = |name: &str, reason: &str| set_failed(name, &reason);
         // Redis judges every name before it reads any value.
         let mut settings: Vec<&Setting> = Vec::new();
         for (name, _) in changes {
@@ -123,16 +122,17 @@ impl Config {
                 format!("Unknown option or number of arguments for CONFIG SET - '{name}'")
             })?;
             if setting.change == Change::AtStart {
-                return Err(failed(name, "can't set immutable config"));
+                return Err(set_failed(name, "can't set immutable config"));
             }
             if settings.iter().any(|earlier| earlier.name == setting.name) {
-                return Err(failed(name, "duplicate parameter"));
+                return Err(set_failed(name, "duplicate parameter"));
             }
             settings.push(setting);
         }
         let mut changed = self.clone();
         for (setting, (_, value)) in settings.iter().zip(changes) {
-            (setting.set)(&mut changed, value).map_err(|reason| failed(setting.name, &reason))?;
+            (setting.set)(&mut changed, value)
+                .map_err(|reason| set_failed(setting.name, reason))?;
         }
         *self = changed;
         Ok(())
@@ -140,7 +140,7 @@ impl Config {
 }
 
 /// Redis's words for a refused `CONFIG SET`.
-pub(crate) fn set_failed(name: &str, reason: &dyn std::fmt::Display) -> String {
+pub(crate) fn set_failed(name: &str, reason: impl std::fmt::Display) -> String {
     format!("CONFIG SET failed (possibly related to argument '{name}') - {reason}")
 }
 

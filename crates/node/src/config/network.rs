@@ -77,25 +77,6 @@ impl Kind for Binds {
     }
 }
 
-/// A value, or nothing for none.
-pub struct Optional<K>(pub K);
-
-impl<K: Kind> Kind for Optional<K> {
-    type Value = Option<K::Value>;
-
-    fn parse(&self, text: &str) -> Result<Self::Value, String> {
-        (!text.is_empty()).then(|| self.0.parse(text)).transpose()
-    }
-
-    fn show(&self, value: &Self::Value) -> String {
-        value.as_ref().map(|value| self.0.show(value)).unwrap_or_default()
-    }
-
-    fn allowed(&self) -> String {
-        self.0.allowed()
-    }
-}
-
 /// The address of one machine.
 pub struct Ip;
 

@@ -11,7 +11,7 @@ use super::{ConfigError, Setting};
 
 const MAX_BYTES: usize = 4096;
 /// After a secret's name, it names the setting for a file that holds the secret.
-pub const FILE_SUFFIX: &str = "-file";
+const FILE_SUFFIX: &str = "-file";
 
 /// Text that `Debug` does not show.
 #[derive(Clone, PartialEq, Eq)]

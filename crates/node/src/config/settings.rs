@@ -17,12 +17,12 @@ use super::durability::{AppendFsync, ReplicationAck, Schedule};
 use super::eviction::POLICIES;
 use super::inert::INERT_SETTINGS;
 use super::kinds::{
-    Directory, EventClasses, Integer, Kind, Limit, Millis, OneOf, Only, OutputLimit, OutputLimits,
-    Seconds, Size, Threads, Word, YesNo,
+    EventClasses, FilePath, Integer, Kind, Limit, Millis, OneOf, Only, Optional, OutputLimit,
+    OutputLimits, Seconds, Size, Threads, Word, YesNo,
 };
 use super::monitoring::{LogFormat, Percentiles};
 use super::network::{
-    AuthClients, Bind, Binds, CLIENT_PORT, ENDPOINT_TYPES, Host, Ip, Optional, PORT, Seed, Seeds,
+    AuthClients, Bind, Binds, CLIENT_PORT, ENDPOINT_TYPES, Host, Ip, PORT, Seed, Seeds,
 };
 use super::secret::{Concealed, Secret};
 
@@ -117,7 +117,7 @@ settings! {
     /// The port for clients without TLS. 0 means none.
     "port" => port: u16 = "6379", AtStart, CLIENT_PORT;
     /// The data directory, created if missing. One node uses it at a time.
-    "dir" => dir: PathBuf = "data", AtStart, Directory;
+    "dir" => dir: PathBuf = "data", AtStart, FilePath;
     /// Whether a new node owns every slot. With no, it owns none and can join a cluster.
     "bootstrap" => bootstrap: bool = "yes", AtStart, YesNo;
     /// Whether the cluster keeps all slots on one master, and passes for one Redis behind Sentinel.
@@ -241,17 +241,17 @@ settings! {
     /// The port for clients that use TLS. 0 means none.
     "tls-port" => tls_port: u16 = "0", AtStart, CLIENT_PORT;
     /// The node's certificate, followed by any intermediate ones.
-    "tls-cert-file" => tls_cert_file: Option<PathBuf> = "", AtStart, Optional(Directory);
+    "tls-cert-file" => tls_cert_file: Option<PathBuf> = "", AtStart, Optional(FilePath);
     /// Its private key.
-    "tls-key-file" => tls_key_file: Option<PathBuf> = "", AtStart, Optional(Directory);
+    "tls-key-file" => tls_key_file: Option<PathBuf> = "", AtStart, Optional(FilePath);
     /// The certificate for the node's own calls, if the other is only for a server.
     "tls-client-cert-file" => tls_client_cert_file: Option<PathBuf> = "", AtStart,
-        Optional(Directory);
+        Optional(FilePath);
     /// Its private key.
     "tls-client-key-file" => tls_client_key_file: Option<PathBuf> = "", AtStart,
-        Optional(Directory);
+        Optional(FilePath);
     /// The authorities that sign the certificates of clients and nodes.
-    "tls-ca-cert-file" => tls_ca_cert_file: Option<PathBuf> = "", AtStart, Optional(Directory);
+    "tls-ca-cert-file" => tls_ca_cert_file: Option<PathBuf> = "", AtStart, Optional(FilePath);
     /// Whether a TLS client must show a certificate.
     "tls-auth-clients" => tls_auth_clients: AuthClients = "yes", AtStart, AuthClients::CHOICES;
     /// Whether nodes must show each other certificates.

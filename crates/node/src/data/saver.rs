@@ -98,8 +98,7 @@ impl Saver {
         self.save_in(turn).await
     }
 
-    /// If asked to, writes a snapshot with every write in it. Unless
-    /// that fails, no more writes are taken.
+    /// Stops taking writes and, with `save`, writes a last snapshot. If that fails, writes resume.
     pub async fn finish(self: &Arc<Self>, save: bool) -> Result<(), SaveError> {
         self.data.stream.frozen.store(true, SeqCst);
         if !save {

@@ -35,7 +35,7 @@ impl Tap {
     }
 
     /// The next whole effects short of `limit`, which is an offset that an append has returned or
-    /// `u64::MAX`. None at the end of the stream; [`super::Stream::news`] signals more.
+    /// `u64::MAX`. Empty at the end of the stream; [`super::Stream::news`] signals more.
     pub fn read(&mut self, limit: u64) -> io::Result<Bytes> {
         let (stream, position) = (&self.data.stream, self.position());
         let bytes = stream.read(position);

@@ -87,7 +87,7 @@ impl<'a> Copier<'a> {
     }
 
     async fn send_parcel(&mut self, slot: u16, parcel: &mut Parcel) -> io::Result<()> {
-        let keys = parcel.key_count();
+        let keys = parcel.take_key_count();
         while let Some(records) = parcel.take_records() {
             log_load(self.unsent.open(), slot, &records);
             self.send_if_full().await?;

@@ -5,7 +5,7 @@
 //! import   the target's side
 //! ```
 //!
-//! All of it runs on one thread, apart from that of replication.
+//! All of it runs on the `moves` thread, so that it never delays replication.
 
 mod copy;
 mod export;

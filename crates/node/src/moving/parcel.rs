@@ -81,7 +81,7 @@ impl Parcel {
     }
 
     /// How many keys were pushed since the last call.
-    pub fn key_count(&mut self) -> u64 {
+    pub fn take_key_count(&mut self) -> u64 {
         std::mem::take(&mut self.key_count)
     }
 
