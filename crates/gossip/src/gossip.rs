@@ -98,7 +98,9 @@ impl Gossip {
     }
 
     /// Takes effect at once. The value is held to between 10 ms and a day.
-    pub fn set_node_timeout(&mut self, timeout: Duration) {
+    pub fn set_node_timeout(&mut self, now: Now, timeout: Duration) {
+        // The sleep that ends now was planned under the old timeout, and is no pause.
+        self.advance(now);
         self.timing = Timing::new(timeout);
         let soon = self.clock.awake + self.timing.round();
         self.next_round_at = self.next_round_at.min(soon);

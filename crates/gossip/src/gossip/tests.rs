@@ -127,7 +127,7 @@ fn nonsense_neither_panics_nor_grows_state() {
             gossip.receive(now, from, Message { epoch, body });
             assert!(gossip.actions().len() <= 4 * MAX_NOTICE_NODES);
             match rng.u8(..50) {
-                0 => gossip.set_node_timeout(Duration::from_millis(stamp)),
+                0 => gossip.set_node_timeout(now, Duration::from_millis(stamp)),
                 1 => gossip.set_members((0..rng.u8(..9)).map(id), [subject]),
                 2..5 => gossip.connection_refused(now, subject),
                 _ => gossip.tick(now),
@@ -245,4 +245,15 @@ fn one_witness_that_reaches_the_peer_outweighs_others() {
         assert_eq!(script.testify(finding), Health::Suspected);
         assert_eq!(script.run(1), Health::Failed);
     }
+}
+
+#[test]
+fn lowering_the_timeout_withdraws_no_verdict() {
+    let mut script = Script::new();
+    script.gossip.set_node_timeout(at(0), Duration::from_secs(20));
+    script.gossip.connection_refused(at(0), id(1));
+    assert_eq!(script.testify(Finding::Refused), Health::Failed);
+    script.gossip.set_node_timeout(at(2000), Duration::from_secs(1));
+    script.gossip.tick(at(2000));
+    assert_eq!(script.health(), Health::Failed);
 }

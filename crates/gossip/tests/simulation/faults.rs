@@ -178,7 +178,7 @@ fn a_lossy_slow_network_fails_only_the_dead() {
 fn the_timeout_can_change_while_running() {
     on_clusters(&[6], |net| {
         for timeout in [5000, 300] {
-            net.nodes.iter_mut().for_each(|node| node.gossip.set_node_timeout(ms(timeout)));
+            net.set_node_timeout(ms(timeout));
             net.run(ms(1000));
             net.freeze(0, ms(timeout * 2));
             let took = net.within(ms(timeout * 115 / 100), |net| net.health(1, 0) == Failed);

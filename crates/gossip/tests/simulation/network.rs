@@ -17,6 +17,7 @@ pub const fn ms(count: u64) -> Duration {
 
 enum Input {
     Tick,
+    Timeout(Duration),
     Packet { from: usize, bytes: Vec<u8> },
     Refused(usize),
     LinkLost(usize),
@@ -195,6 +196,10 @@ impl Network {
         self.schedule(self.time + delay, to, input);
     }
 
+    pub fn set_node_timeout(&mut self, timeout: Duration) {
+        (0..self.nodes.len()).for_each(|index| self.deliver(index, Input::Timeout(timeout)));
+    }
+
     fn deliver(&mut self, index: usize, input: Input) {
         let node = &mut self.nodes[index];
         if node.killed {
@@ -216,6 +221,7 @@ impl Network {
                     bincode::serde::decode_from_slice(&bytes, bincode::config::standard());
                 node.gossip.receive(now, self.ids[from], decoded.unwrap().0);
             }
+            Input::Timeout(timeout) => node.gossip.set_node_timeout(now, timeout),
             Input::Refused(peer) => node.gossip.connection_refused(now, self.ids[peer]),
             Input::LinkLost(peer) => node.gossip.check(now, self.ids[peer]),
             Input::Fetched(epoch) => {

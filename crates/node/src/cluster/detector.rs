@@ -63,6 +63,11 @@ impl Detector {
         self.tell(|gossip, now| gossip.receive(now, from, message));
     }
 
+    /// Has it read its settings again.
+    pub fn wake(&self) {
+        self.has_work.notify_one();
+    }
+
     pub fn health(&self, node: NodeId) -> Health {
         self.gossip.lock().status(node).unwrap_or_default().health
     }
@@ -87,7 +92,7 @@ impl Detector {
     /// Returns what to do now, and when to call again at the latest.
     fn poll(&self, node_timeout: Duration) -> (Vec<Action>, Instant) {
         let (mut gossip, now) = (self.gossip.lock(), self.now());
-        gossip.set_node_timeout(node_timeout);
+        gossip.set_node_timeout(now, node_timeout);
         if gossip.next_deadline() <= now.monotonic {
             gossip.tick(now);
         }

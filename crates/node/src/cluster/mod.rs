@@ -243,6 +243,7 @@ impl ClusterControl for Cluster {
 
     fn set_node_timeout(&self, timeout: Duration) {
         *self.control.settings.node_timeout.lock() = timeout;
+        self.control.session().detector.wake();
     }
 
     fn new_move_id(&self) -> Result<MoveId, Failure> {
