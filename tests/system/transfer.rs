@@ -227,9 +227,10 @@ fn a_backup_is_never_taken_from_a_replica() {
 
 #[test]
 fn a_backup_tries_again_when_a_master_cannot_commit() {
-    let (mut nodes, dir) = (Cluster::replicated(1, 1, &[]).nodes, TempDir::new().unwrap());
-    // One of two voters can neither drop its replica nor go on without it.
-    nodes[1].freeze();
+    let (mut nodes, dir) = (master_replica_and_witness(&[]), TempDir::new().unwrap());
+    // One of three voters can neither drop its replica nor go on without it.
+    nodes[1..].iter_mut().for_each(Node::freeze);
+    heed_silence([&nodes[0]]);
     wait_until("the master has lost its lease", || nodes[0].run("GET other") != Value::Null);
     let mut backup = Process::spawn(transfer("backup", &nodes[0]).arg(dir.path()));
     backup.wait_until("the next attempt", |backup| {

@@ -192,11 +192,11 @@ fn a_listing_that_a_change_of_duty_overtakes_runs_again() {
             let reply = std::iter::repeat_with(|| client.send("KEYS *")).find(|it| !it.is_empty());
             (reply.unwrap(), client.session.depends_on)
         });
-        // Until it holds the duty. It cannot finish without the slot.
-        while Arc::strong_count(&server.duty.load()) == 1 {
+        // Until a duty is replaced that it holds. It cannot finish without the slot.
+        let next_duty = || Duty::ungated(Role::Replica { readable: true }).into();
+        while Arc::strong_count(&server.duty.swap(next_duty())) == 1 {
             std::thread::yield_now();
         }
-        server.duty.store(Duty::ungated(Role::Replica { readable: true }).into());
         drop(slot);
         assert_eq!(reader.join().unwrap(), ("*1 $1 a".into(), server.journal.end()));
     });

@@ -6,6 +6,8 @@ use mortise_slot_map::NodeId;
 use super::{LinkState, MasterLink, ReplicaLink, ReplicationStatus};
 use crate::testing::TestClient;
 
+const OTHER: NodeId = NodeId([7; 20]);
+
 fn client_with(status: ReplicationStatus) -> TestClient {
     let mut client = TestClient::new();
     Arc::get_mut(&mut client.server).unwrap().replication = Arc::new(status);
@@ -15,7 +17,7 @@ fn client_with(status: ReplicationStatus) -> TestClient {
 #[test]
 fn a_master_lists_its_replicas() {
     let link = |port, state| ReplicaLink {
-        node: NodeId::default(),
+        node: OTHER,
         address: ([127, 0, 0, 1], port).into(),
         state,
         offset: 40,
@@ -40,7 +42,7 @@ fn a_master_lists_its_replicas() {
 fn a_replica_says_so_and_waits_for_nothing() {
     let master = ([127, 0, 0, 1], 7000).into();
     let master_link =
-        Some(MasterLink { node: NodeId::default(), master, state: LinkState::Online, applied: 9 });
+        Some(MasterLink { node: OTHER, master, state: LinkState::Online, applied: 9 });
     let mut client = client_with(ReplicationStatus { master_link, ..Default::default() });
     assert_eq!(client.send("ROLE"), "*5 $5 slave $9 127.0.0.1 :7000 $9 connected :9");
     assert!(client.send("HELLO").contains("$4 role $7 replica"));
