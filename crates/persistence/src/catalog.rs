@@ -9,7 +9,7 @@ use crate::disk::{Access, Dir, File};
 use crate::error::{Error, Result};
 use crate::log::Log;
 use crate::log::record::{HEADER_BYTES, RecordHeader};
-use crate::log::scan::{LogReader, Scanner, Span};
+use crate::log::scan::{Scanner, Span};
 use crate::log::segment::{self, FIRST_POSITION, Segment};
 use crate::manifest::{
     Base, Fingerprint, MANIFEST, MANIFEST_TEMP, MAX_OFFSET, Manifest, SNAPSHOT, SNAPSHOT_TEMP,
@@ -220,22 +220,12 @@ impl Catalog {
         Ok(())
     }
 
-    fn scan_from(&self, offset: u64, first_allowed: u64) -> Result<Scanner> {
-        let first = *self.live.get(self.index_of(offset)).ok_or(Error::LogStopped)?;
-        Error::check_offset(offset, first.start.max(first_allowed), self.log.written())?;
-        Scanner::new(&self.dir, first, self.next_number, 0)
-    }
-
-    pub fn read_from(&self, offset: u64) -> Result<LogReader> {
-        // Taken first: a scanner sees only what its segment held when it was opened.
-        let end = self.log.written().max(offset);
-        Ok(LogReader::new(self.scan_from(offset, 0)?, offset..end))
-    }
-
     /// Drops the stream from `offset` on. A crash leaves some prefix that reaches `offset`.
     pub fn truncate(&mut self, offset: u64) -> Result<()> {
         self.log.sync()?;
-        let mut scanner = self.scan_from(offset, self.floor)?;
+        let first = *self.live.get(self.index_of(offset)).ok_or(Error::LogStopped)?;
+        Error::check_offset(offset, first.start.max(self.floor), self.log.written())?;
+        let mut scanner = Scanner::new(&self.dir, first, self.next_number, 0)?;
         let (mut payload, mut last) = (Vec::new(), None);
         while scanner.offset < offset {
             payload.clear();

@@ -1,8 +1,8 @@
 //! The RDB codec, the write log and the data directory.
 //!
 //! A directory holds a snapshot at some offset of the write stream, and the log from there on.
-//! The stream is opaque: this crate knows no commands. It is synchronous, and
-//! reaches files only through [`disk::Disk`]. `docs/file-formats.md` describes the bytes.
+//! The log does not interpret the stream. This crate is synchronous, and reaches a node's data
+//! only through [`disk::Disk`]. `docs/file-formats.md` describes the bytes.
 //!
 //! # A node's life
 //!
@@ -78,14 +78,14 @@
 //!
 //! # Replication
 //!
-//! [`Storage::read_log`] reads from an offset, [`Storage::truncate_log`] drops a divergent tail,
-//! [`SnapshotFile::install`] takes a peer's snapshot, and [`Status::tail_may_be_lost`] says
-//! whether the node must compare logs before it serves.
+//! [`Storage::truncate_log`] drops a divergent tail, [`SnapshotFile::install`] takes a peer's
+//! snapshot, and [`Status::tail_may_be_lost`] says whether the node must compare logs before it
+//! serves. [`rebuild()`] turns a huge key into commands.
 //!
 //! # Simulation
 //!
-//! The feature `sim` adds `disk::SimDisk`. With [`Options::threads`] off, nothing here reads a
-//! clock or starts a thread, and a seed gives one run.
+//! The feature `sim` adds `disk::SimDisk`. With [`Options::threads`] off, nothing here starts a
+//! thread or acts on a clock, and a seed gives one run.
 //!
 //! # Threads
 //!
@@ -109,7 +109,7 @@ mod storage;
 
 pub use check::{Report, check};
 pub use error::{Error, Result};
-pub use log::scan::{Chunk, LogReader};
+pub use log::scan::Chunk;
 pub use log::{Admission, Event, Log};
 pub use options::{Fsync, Limits, Options};
 pub use rebuild::rebuild;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::catalog::{Catalog, remove_segments_outside};
 use crate::disk::{Access, Dir, Disk, File, FileReader};
 use crate::error::{Error, Result};
-use crate::log::scan::{Chunk, LogReader, Scanner, Span};
+use crate::log::scan::{Chunk, Scanner, Span};
 use crate::log::segment::{self, FIRST_POSITION, Segment};
 use crate::log::{Event, Log};
 use crate::manifest::{
@@ -202,9 +202,12 @@ fn resume_log(catalog: &mut Catalog, scanner: &Scanner, appendonly: bool) -> Res
     if let Some((first, _)) = scanner.spans.iter().find(|(span, _)| span.number == from.segment)
         && from != end
     {
-        let rescan = Scanner::new(&catalog.dir, *first, catalog.next_number, 0)?;
-        let mut reader = LogReader::new(rescan, first.start..scanner.offset);
-        while reader.next_chunk()?.is_some() {}
+        let mut rescan = Scanner::new(&catalog.dir, *first, catalog.next_number, 0)?;
+        let mut unread = first.start..scanner.offset;
+        while rescan.next_chunk(&mut unread)?.is_some() {}
+        if unread.start < scanner.offset {
+            return Err(rescan.damage()?);
+        }
     }
     let base = &mut catalog.manifest.current;
     (base.segments.end, base.synced) = (catalog.next_number, scanner.offset);

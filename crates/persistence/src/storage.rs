@@ -11,7 +11,6 @@ use crate::catalog::Catalog;
 use crate::disk::Dir;
 use crate::error::{Error, Result};
 use crate::log::Log;
-use crate::log::scan::LogReader;
 use crate::options::Options;
 use crate::snapshot::SnapshotFile;
 
@@ -161,11 +160,6 @@ impl Storage {
             }
             Ok(())
         })
-    }
-
-    /// Reads the log from a batch boundary.
-    pub fn read_log(&self, offset: u64) -> Result<LogReader> {
-        self.shared.with_catalog(|catalog| catalog.read_from(offset))
     }
 
     /// Cuts the log back to any offset at or after the snapshot, even one inside a batch: the

@@ -201,24 +201,3 @@ impl Scanner {
         Ok(Error::damaged(&file, align(place.position), problem))
     }
 }
-
-/// Reads a running log, from an offset to where it had been written when the reader was made.
-pub struct LogReader {
-    scanner: Scanner,
-    range: Range<u64>,
-    end: u64,
-}
-
-impl LogReader {
-    pub(crate) fn new(scanner: Scanner, range: Range<u64>) -> Self {
-        Self { scanner, end: range.end, range }
-    }
-
-    /// Fails if a compaction has meanwhile deleted the next segment.
-    pub fn next_chunk(&mut self) -> Result<Option<Chunk>> {
-        match self.scanner.next_chunk(&mut self.range)? {
-            None if self.range.start < self.end => Err(self.scanner.damage()?),
-            chunk => Ok(chunk),
-        }
-    }
-}

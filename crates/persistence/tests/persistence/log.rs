@@ -173,7 +173,7 @@ fn a_start_fails_if_what_it_replayed_is_gone_before_it_is_stored() {
 }
 
 #[test]
-fn the_log_is_read_and_cut_at_any_batch_boundary() {
+fn the_log_is_cut_at_any_batch_boundary() {
     let data = random_bytes(&mut fastrand::Rng::with_seed(1), 12_000);
     for boundary in (0..=data.len()).step_by(200) {
         let (disk, storage) = start(Fsync::EverySecond);
@@ -181,13 +181,8 @@ fn the_log_is_read_and_cut_at_any_batch_boundary() {
             group.chunks(200).for_each(|batch| _ = storage.log().append(batch));
             storage.step();
         }
-        let (mut reader, mut read) = (storage.read_log(boundary as u64).unwrap(), Vec::new());
-        write(&storage, b"after the reader was made");
-        while let Some(chunk) = reader.next_chunk().unwrap() {
-            read.extend(chunk.bytes);
-        }
-        assert!(read == data[boundary..]);
-        assert!(matches!(storage.read_log(20_000), Err(Error::OffsetOutOfRange { .. })));
+        write(&storage, b"the last batch");
+        assert!(matches!(storage.truncate_log(20_000), Err(Error::OffsetOutOfRange { .. })));
 
         storage.truncate_log(boundary as u64).unwrap();
         assert_eq!(write(&storage, b"new"), boundary as u64 + 3);
