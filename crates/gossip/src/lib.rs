@@ -21,4 +21,4 @@ pub use gossip::{Action, Gossip};
 pub use inquiry::Evidence;
 pub use message::{MAX_MESSAGE_BYTES, Message};
 pub use peers::{Health, PeerStatus};
-pub use time::{DEFAULT_NODE_TIMEOUT, Now};
+pub use time::Now;

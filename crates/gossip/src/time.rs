@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-pub const DEFAULT_NODE_TIMEOUT: Duration = Duration::from_secs(1);
+pub(crate) const DEFAULT_NODE_TIMEOUT: Duration = Duration::from_secs(1);
 const MIN_NODE_TIMEOUT: Duration = Duration::from_millis(10);
 const MAX_NODE_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
 

@@ -1,3 +1,5 @@
+//! What can go wrong with a data directory or an RDB file.
+
 use std::io;
 use std::sync::Arc;
 

@@ -1,3 +1,5 @@
+//! How the log is run.
+
 /// When an appended batch counts as committed. `appendfsync auto` is `Always` while the node has
 /// no in-sync replica, and `EverySecond` while it has one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

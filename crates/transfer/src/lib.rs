@@ -1,8 +1,10 @@
 //! Imports, backups and restores. Everything here is a client: it sends only commands.
 //!
 //! ```text
+//! layout         which master serves which slots
 //! wire, router   deep pipelines to one node, and to the masters of a cluster
-//! target         writes that are safe to repeat: whole values, removals, libraries
+//! target         writes that are safe to repeat: whole values and removals
+//! libraries      function libraries, as a whole set
 //! scan, reading  the names of a cluster's keys, and their values
 //! psync, keys    a master's snapshot, and the keys of any RDB data
 //! snapshot       what makes the snapshot of a Mortise shard whole
@@ -11,7 +13,7 @@
 //! backup         a directory of RDB files under a manifest
 //! ```
 //!
-//! The futures are not `Send`. They need a tokio runtime, on whose blocking threads RDB is decoded.
+//! The futures are not `Send`. They need a tokio runtime. RDB is decoded on threads of its own.
 
 mod backup;
 mod compare;
@@ -32,6 +34,7 @@ mod wire;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use mortise_client::{Address, Options};
+use mortise_persistence::rdb::quote;
 
 pub use backup::{Tokens, back_up, restore};
 pub use files::import_files;
@@ -58,13 +61,6 @@ pub trait Progress {
     /// Replaces the last status.
     fn status(&self, line: String);
     fn note(&self, line: String);
-}
-
-/// A key or a command's name, fit to print.
-fn quote(bytes: &[u8]) -> String {
-    const MOST: usize = 128;
-    let more = if bytes.len() > MOST { "..." } else { "" };
-    format!("\"{}\"{more}", bytes[..bytes.len().min(MOST)].escape_ascii())
 }
 
 fn unix_ms() -> u64 {

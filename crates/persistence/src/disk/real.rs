@@ -1,3 +1,5 @@
+//! The operating system's files.
+
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Seek};
 use std::num::NonZeroU64;

@@ -120,7 +120,7 @@ pub(super) fn put_aux(out: &mut Vec<u8>, name: &[u8], value: &[u8]) {
 }
 
 #[inline]
-fn put_string(out: &mut Vec<u8>, bytes: &[u8]) {
+pub(super) fn put_string(out: &mut Vec<u8>, bytes: &[u8]) {
     put_length(out, bytes.len() as u64);
     out.extend_from_slice(bytes);
 }

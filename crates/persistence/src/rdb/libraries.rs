@@ -2,7 +2,7 @@
 
 use super::cursor::{Cursor, Fault};
 use super::dump::{RestoreError, seal, unwrap};
-use super::encode::put_length;
+use super::encode::put_string;
 use super::format::{OP_FUNCTION, written_version};
 
 /// Each aux field of this name holds what only Mortise knows about one library.
@@ -10,8 +10,7 @@ pub(super) const LIBRARY_NOTE: &[u8] = b"mortise-library";
 
 pub(super) fn put_library(out: &mut Vec<u8>, code: &[u8]) {
     out.push(OP_FUNCTION);
-    put_length(out, code.len() as u64);
-    out.extend_from_slice(code);
+    put_string(out, code);
 }
 
 pub fn dump_libraries<'a>(codes: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {

@@ -19,6 +19,7 @@ mod types;
 mod writer;
 mod ziplist;
 
+pub use cursor::quote;
 pub use dump::{RestoreError, dump, restore};
 pub use encode::{Pieces, encode_entry, encode_string_head};
 pub use libraries::{dump_libraries, restore_libraries};

@@ -15,8 +15,7 @@ use super::format::{
 use super::input::{Input, Scratch, Source};
 use super::item::{self, Item};
 use super::libraries::LIBRARY_NOTE;
-use super::writer::Header;
-use super::writer::SLOT_MEMO;
+use super::writer::{Header, SLOT_MEMO};
 use crate::error::{Error, Result};
 
 /// Small enough to stay in a core's cache from the read to the decoding.

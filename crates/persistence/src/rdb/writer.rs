@@ -1,3 +1,5 @@
+//! Writing a file: its header, its keys and its checksum.
+
 use std::io::{self, Write};
 
 use crc_fast::Digest;

@@ -46,10 +46,14 @@ pub struct Link {
     position: RefCell<Option<Position>>,
     /// The last position at which no key was stale.
     settled: RefCell<Option<Position>>,
-    pub copied: Cell<u64>,
+    copied: Cell<u64>,
     /// How many snapshots it has begun since it was last caught up.
     copies: Cell<u32>,
     failing_since: Cell<Option<Instant>>,
+}
+
+pub fn keys_copied(links: &[Link]) -> u64 {
+    links.iter().map(|link| link.copied.get()).sum()
 }
 
 impl Link {

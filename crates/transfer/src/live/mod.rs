@@ -3,6 +3,7 @@
 //! ```text
 //! link      one for each shard of the source: PSYNC, the snapshot, reconnecting
 //! effect    what a command in the stream means for the target
+//! ledger    the keys whose value on the target is in doubt
 //! applier   sends those writes, and fetches the keys that the ledger doubts
 //! watcher   the source's layout, its libraries and the lag
 //! ```
@@ -23,7 +24,7 @@ use mortise_client::{Info, Options};
 use mortise_slot_map::SlotSet;
 use tokio::time::sleep;
 
-use self::link::Link;
+use self::link::{Link, keys_copied};
 use self::watcher::Watcher;
 use crate::compare::Comparison;
 use crate::layout::{Flavor, Layout};
@@ -138,10 +139,9 @@ async fn copy_once(
         ensure!(SlotSet::from(snapshot::slots_in(&header)?) == link.slots, RESHARDED);
         Ok(header)
     };
-    let copied = || links.iter().map(|link| link.copied.get()).sum::<u64>();
     let show = async {
         loop {
-            shared.progress.status(format!("Copying: {} keys", copied()));
+            shared.progress.status(format!("Copying: {} keys", keys_copied(links)));
             sleep(TICK).await;
         }
     };
@@ -153,7 +153,8 @@ async fn copy_once(
     target::advance_tokens(&shared.target, snapshot::token_counter(source).await?, false).await?;
     let libraries = Libraries::latest_in(&headers)?;
     libraries.install(&Libraries::default(), &mut Router::for_reading(&shared.target)).await?;
-    shared.progress.note(format!("Copied {} keys. A Mortise source is not followed.", copied()));
+    let copied = keys_copied(links);
+    shared.progress.note(format!("Copied {copied} keys. A Mortise source is not followed."));
     compare(source, &libraries, shared, destination).await?;
     conclude(shared.progress, destination);
     Ok(())

@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use futures_util::future::join_all;
 use tokio::time::{Instant, sleep};
 
-use super::link::Link;
+use super::link::{Link, keys_copied};
 use super::{RESHARDED, Shared, TICK, position};
 use crate::layout::{Flavor, Layout, open_slot};
 use crate::libraries::Libraries;
@@ -38,7 +38,7 @@ impl<'a> Watcher<'a> {
     }
 
     pub fn copied(&self) -> u64 {
-        self.links.iter().map(|link| link.copied.get()).sum()
+        keys_copied(self.links)
     }
 
     /// Returns once the target has all that the source had at some moment after the call.
