@@ -18,7 +18,10 @@ pub struct Opening {
 
 impl Routes {
     /// Adds the open slots of this node's shard, with `None` for those that the node may not serve.
-    pub fn with_open_slots(mut self, open: impl Iterator<Item = (u16, Option<Opening>)>) -> Self {
+    pub(crate) fn with_open_slots(
+        mut self,
+        open: impl Iterator<Item = (u16, Option<Opening>)>,
+    ) -> Self {
         for (slot, opening) in open {
             self.open.insert(slot, opening);
             self.review(slot);
@@ -55,7 +58,6 @@ impl Routes {
 
     fn review(&mut self, slot: u16) {
         let is_here = *self.route(slot) == Route::Here && !self.is_divided(slot);
-        let (word, bit) = (&mut self.here[usize::from(slot) / 64], slot % 64);
-        *word = *word & !(1 << bit) | u64::from(is_here) << bit;
+        self.here.set(slot, is_here);
     }
 }
