@@ -1,7 +1,7 @@
 //! Where a node listens for clients.
 
 use std::fmt;
-use std::net::SocketAddr;
+use std::net::{Ipv6Addr, SocketAddr};
 use std::str::FromStr;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,7 +23,9 @@ impl FromStr for Address {
         let (host, port) = text.rsplit_once(':').unwrap_or(("127.0.0.1", text));
         let host = host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(host);
         let plausible = |c: char| c.is_ascii_alphanumeric() || ".-_:%".contains(c);
-        if host.is_empty() || !host.chars().all(plausible) {
+        let without_zone = host.split_once('%').map_or(host, |(ip, _)| ip);
+        let has_stray_colon = host.contains(':') && without_zone.parse::<Ipv6Addr>().is_err();
+        if host.is_empty() || has_stray_colon || !host.chars().all(plausible) {
             return Err(InvalidAddress);
         }
         Ok(Self { host: host.into(), port: port.parse().map_err(|_| InvalidAddress)? })
@@ -54,10 +56,12 @@ mod tests {
             ("db-1.example:7000", "db-1.example:7000"),
             ("[::1]:7000", "[::1]:7000"),
             ("::1:7000", "[::1]:7000"),
+            ("[fe80::1%eth0]:7000", "[fe80::1%eth0]:7000"),
         ] {
             assert_eq!(text.parse::<Address>().unwrap().to_string(), shown);
         }
-        for text in ["", "host", ":7000", "host:70000", "redis://host:1", "\u{1b}[2J:1"] {
+        let bad = ["", "host", ":7000", "host:70000", "redis://host:1", "\u{1b}[2J:1"];
+        for text in bad.into_iter().chain(["::1", "2001:db8::1", "host::7000", "host:1:2"]) {
             assert_eq!(text.parse::<Address>(), Err(InvalidAddress), "{text:?}");
         }
     }
