@@ -1,7 +1,7 @@
 //! `mortise serve`: one node, with a flag for each setting.
 
 use std::path::PathBuf;
-use std::{env, io, process, thread};
+use std::{env, io, panic, process, thread};
 
 use anyhow::Result;
 use clap::{Arg, ArgMatches, Command, FromArgMatches};
@@ -20,6 +20,7 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
+    abort_on_panic();
     let config = Config::load(options.file.as_deref(), &options.flags.0)?;
     mortise_node::logging::start(&config);
     if env::var_os(STOP_WITH_STDIN).is_some() {
@@ -37,6 +38,16 @@ pub fn run(options: &Options) -> Result<()> {
         }
         outcome => Ok(outcome?),
     }
+}
+
+/// A node must not serve on from damaged state. The workspace's profiles say so too, but a build
+/// from a package does not have them.
+fn abort_on_panic() {
+    let report = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        process::abort()
+    }));
 }
 
 struct Flags(Vec<(String, String)>);
@@ -78,5 +89,32 @@ impl FromArgMatches for Flags {
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
         self.0.extend(Self::from_arg_matches(matches)?.0);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+
+    use rustix::process::{Resource, Rlimit, setrlimit};
+
+    use super::*;
+
+    /// Tests are built to unwind, as packages are. This one runs itself again as the victim.
+    #[test]
+    fn a_panic_on_any_thread_ends_the_process() {
+        const IS_VICTIM: &str = "MORTISE_TEST_PANICS";
+        if env::var_os(IS_VICTIM).is_some() {
+            setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) }).unwrap();
+            // The hook is in place before the settings are even read.
+            run(&Options { file: Some("missing.toml".into()), flags: Flags(vec![]) }).unwrap_err();
+            thread::spawn(|| panic!("a broken invariant")).join().unwrap_err();
+            return;
+        }
+        let mut victim = process::Command::new(env::current_exe().unwrap());
+        victim.env(IS_VICTIM, "1").args(["--nocapture", "a_panic_on_any_thread"]);
+        let output = victim.output().unwrap();
+        assert_eq!(output.status.signal(), Some(Signal::ABORT.as_raw()));
+        assert!(String::from_utf8_lossy(&output.stderr).contains("a broken invariant"));
     }
 }
