@@ -127,7 +127,16 @@ mod tests {
 
     use super::*;
 
-    const SHIPPED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../cluster.toml");
+    /// A link to the checkout's, so that the package has it too.
+    const SHIPPED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/local/cluster.toml");
+
+    #[test]
+    fn without_a_file_the_cluster_is_the_built_in_one() {
+        assert!(!Path::new(DEFAULT_FILE).exists());
+        let plan = Plan::load(None).unwrap();
+        assert_eq!(plan.address(*plan.ports.start()).to_string(), access::DEFAULT_ADDRESS);
+        assert_eq!((plan.ports.len(), plan.replicas, plan.dir), (6, 1, "data/cluster".into()));
+    }
 
     #[test]
     fn the_shipped_file_describes_the_built_in_cluster() {
