@@ -11,6 +11,8 @@ use clap::{ArgMatches, Args, Command, FromArgMatches};
 use mortise_client::{Address, Connection, Credentials, Error, Options, Tls, TlsFiles};
 use mortise_node::config::Concealed;
 
+/// The first node of a local cluster.
+pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7000";
 /// The commands that connect to no node as a client.
 const OFFLINE: [&str; 5] = ["serve", "check", "completions", "lock-keeper", "lock-exec"];
 

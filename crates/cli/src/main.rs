@@ -8,6 +8,7 @@ mod import;
 mod interrupts;
 mod local;
 mod lock;
+mod replies;
 mod serve;
 mod top;
 mod top_keys;
@@ -19,6 +20,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use mortise_client::Address;
+
+use crate::access::DEFAULT_ADDRESS;
 
 /// A sharded key-value store that speaks the Redis Cluster protocol.
 #[derive(Parser)]
@@ -102,7 +105,7 @@ enum ClusterCommand {
     /// Show a cluster's nodes; exit with 1 if it is not healthy
     Status {
         /// HOST:PORT of any node
-        #[arg(default_value = "127.0.0.1:7000")]
+        #[arg(default_value = DEFAULT_ADDRESS)]
         address: Address,
         /// Print JSON instead of a table
         #[arg(long)]

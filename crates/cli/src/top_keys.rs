@@ -5,18 +5,19 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use futures_util::future::try_join_all;
-use mortise_client::{Address, Connection, Member};
+use mortise_client::{Address, Connection, Health, Member};
 use mortise_resp::Value;
 use tokio::time::sleep;
 
-use crate::access::connect;
-use crate::cluster::REPLY_TIMEOUT;
+use crate::access::{DEFAULT_ADDRESS, connect};
+use crate::cluster::{REPLY_TIMEOUT, members_known_to};
+use crate::replies::hot_keys;
 use crate::say;
 
 #[derive(clap::Args)]
 pub struct Options {
     /// HOST:PORT of any node
-    #[arg(default_value = "127.0.0.1:7000")]
+    #[arg(default_value = DEFAULT_ADDRESS)]
     address: Address,
     /// How many keys to list
     #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..=1000))]
@@ -39,18 +40,6 @@ pub async fn hottest(options: &Options, seconds: u32) -> Result<()> {
         Ok(hot_keys(&report)?.into_iter().map(|(key, rate)| (rate, key, String::new())).collect())
     };
     list(options, ("REQUESTS/S", ""), |_| true, sample).await
-}
-
-/// The keys in a reply to `CACHE.HOTKEYS`, with their requests a second.
-pub fn hot_keys(report: &Value) -> Result<Vec<(Vec<u8>, i64)>> {
-    let Value::Array(keys) = report else { bail!("its reply is no list") };
-    let read = |key: &Value| match key {
-        Value::Array(pair) if let [Value::Bulk(key), Value::Integer(rate)] = &pair[..] => {
-            Ok((key.clone(), *rate))
-        }
-        _ => bail!("its reply is no list of keys"),
-    };
-    keys.iter().map(read).collect()
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -102,11 +91,8 @@ async fn list(
     find: impl AsyncFn(&mut Connection) -> Result<Vec<Finding>>,
 ) -> Result<()> {
     let Options { address, count } = options;
-    let members = async { connect(address, REPLY_TIMEOUT).await?.members().await };
-    let members = members.await.with_context(|| format!("cannot ask {address} for its cluster"))?;
-    let is_needed = |member: &&Member| {
-        member.health != mortise_client::Health::Failed || !member.slots.is_empty()
-    };
+    let members = members_known_to(address).await?;
+    let is_needed = |member: &&Member| member.health != Health::Failed || !member.slots.is_empty();
     let asking =
         members.iter().filter(|member| picks(member)).filter(is_needed).map(async |member| {
             let findings =

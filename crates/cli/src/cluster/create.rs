@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use mortise_client::{Address, Connection, Member};
 use mortise_slot_map::{NodeId, SLOT_COUNT};
 
-use super::{CHANGE_TIMEOUT, Survey, change, eventually, settled};
+use super::{CHANGE_TIMEOUT, Survey, change, eventually, introductions, settled};
 use crate::access::connect;
 
 struct Candidate<'a> {
@@ -84,9 +84,7 @@ fn share(index: usize, count: usize) -> RangeInclusive<u16> {
 impl<'a> Candidate<'a> {
     async fn inspect(address: &'a Address, share: Option<RangeInclusive<u16>>) -> Result<Self> {
         let mut connection = connect(address, CHANGE_TIMEOUT).await?;
-        let mut others = connection.members().await?;
-        let me = others.iter().position(|member| member.myself);
-        let me = others.remove(me.context("it is missing from its own CLUSTER NODES")?);
+        let (me, others) = introductions(&mut connection).await?;
         let bus = connection.bus_address(&me).await?;
         Ok(Self { address, connection, bus, me, others, share })
     }

@@ -11,7 +11,7 @@ mod table;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use mortise_client::{Address, Connection};
+use mortise_client::{Address, Connection, Member};
 
 pub use create::create;
 pub use failover::{Failover, fail_over};
@@ -20,6 +20,7 @@ pub use reshape::{Add, Rebalance, Remove, add, rebalance, remove};
 pub use survey::Survey;
 pub use table::{raft_role, slots, state};
 
+use crate::access::connect;
 use crate::say;
 
 /// How long one node has to answer.
@@ -43,6 +44,18 @@ pub async fn status_as_json(entries: &[Address]) -> Result<()> {
     say(format_args!("{status:#}"));
     ensure!(status["healthy"] == true, "the cluster is not healthy");
     Ok(())
+}
+
+pub async fn members_known_to(address: &Address) -> Result<Vec<Member>> {
+    let members = async { connect(address, REPLY_TIMEOUT).await?.members().await };
+    members.await.with_context(|| format!("cannot ask {address} for its cluster"))
+}
+
+/// The node that answers, and the others that it knows.
+async fn introductions(connection: &mut Connection) -> Result<(Member, Vec<Member>)> {
+    let mut others = connection.members().await?;
+    let me = others.iter().position(|member| member.myself);
+    Ok((others.remove(me.context("it is missing from its own CLUSTER NODES")?), others))
 }
 
 /// Waits for a healthy cluster of `size` nodes.

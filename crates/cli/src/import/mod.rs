@@ -17,6 +17,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
 pub use self::display::Display;
+use crate::access::DEFAULT_ADDRESS;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -35,7 +36,7 @@ pub struct Options {
 #[derive(clap::Args)]
 pub struct Cluster {
     /// HOST:PORT of any node of the Mortise cluster
-    #[arg(long, short, default_value = "127.0.0.1:7000")]
+    #[arg(long, short, default_value = DEFAULT_ADDRESS)]
     address: Address,
 }
 

@@ -17,7 +17,6 @@ pub struct Family {
 impl Family {
     /// Covers the processes started from now on. Those that lose their parent become our children.
     pub fn found() -> Result<Self> {
-        #[cfg(target_os = "linux")]
         rustix::process::set_child_subreaper(Some(getpid()))?;
         // Fails now, rather than when something must be killed.
         fs::metadata("/proc/self/stat").context("this command needs the /proc of Linux")?;

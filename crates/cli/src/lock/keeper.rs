@@ -119,7 +119,6 @@ fn reap(command: Pid, status: &mut Option<ExitStatus>) -> bool {
 /// Has the kernel kill the command if the keeper dies. Asking that between fork and exec would
 /// take unsafe code.
 fn become_command(keeper_pid: i32, command: &[OsString]) -> Result<u8> {
-    #[cfg(target_os = "linux")]
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
     ensure!(Pid::as_raw(getppid()) == keeper_pid, "the command's keeper is gone");
     let error = Command::new(&command[0]).args(&command[1..]).exec();

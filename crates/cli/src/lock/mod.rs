@@ -20,7 +20,8 @@ use mortise_client::{Address, DEFAULT_LEASE, Guard, Locks, Lost, Request};
 use rustix::process::Signal;
 use tokio::process::Command;
 
-use crate::{access, complain};
+use crate::access::{self, DEFAULT_ADDRESS};
+use crate::complain;
 use family::Family;
 pub use keeper::Helper;
 use orders::Order;
@@ -36,7 +37,7 @@ const NOT_FOUND: u8 = 127;
 #[derive(clap::Args)]
 pub struct Options {
     /// HOST:PORT of any node; repeat it in case that one is down
-    #[arg(long = "address", short, value_name = "ADDRESS", default_value = "127.0.0.1:7000")]
+    #[arg(long = "address", short, value_name = "ADDRESS", default_value = DEFAULT_ADDRESS)]
     addresses: Vec<Address>,
     /// How long the lock outlives a holder that dies
     #[arg(long, value_name = "TIME", default_value_t = DEFAULT_LEASE.into())]

@@ -9,8 +9,8 @@ use tokio::time::sleep;
 
 use super::PERIOD;
 use super::model::News;
-use super::probe::items;
 use crate::access::connect;
+use crate::replies::{field, items};
 
 /// Each takes a read through Raft.
 const MOST_DESCRIBED: usize = 16;
@@ -85,8 +85,4 @@ fn describe(name: &[u8], info: &Value) -> Option<Lock> {
         waiters: items(field(info, "waiters")?).len(),
         lease_left: Duration::from_millis(ms.try_into().ok()?),
     })
-}
-
-fn field<'a>(map: &'a Value, name: &str) -> Option<&'a Value> {
-    items(map).chunks(2).find(|pair| pair[0] == Value::bulk(name))?.get(1)
 }

@@ -15,7 +15,7 @@ use std::io::{self, IsTerminal};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use mortise_client::Address;
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
@@ -25,8 +25,9 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{MissedTickBehavior, interval};
 
 use self::model::{Model, News};
-use crate::access::connect;
-use crate::cluster::REPLY_TIMEOUT;
+use crate::access::DEFAULT_ADDRESS;
+use crate::cluster::members_known_to;
+use crate::interrupts::Interrupts;
 
 /// How often each node is asked, and how long it has to answer.
 const PERIOD: Duration = Duration::from_secs(1);
@@ -35,7 +36,7 @@ const FRAME_TIME: Duration = Duration::from_millis(250);
 #[derive(clap::Args)]
 pub struct Options {
     /// HOST:PORT of any node
-    #[arg(default_value = "127.0.0.1:7000")]
+    #[arg(default_value = DEFAULT_ADDRESS)]
     address: Address,
 }
 
@@ -45,18 +46,14 @@ pub async fn run(Options { address }: &Options) -> Result<()> {
         io::stdout().is_terminal(),
         "top needs a terminal; try `mortise cluster status --json`"
     );
-    let members = async { connect(address, REPLY_TIMEOUT).await?.members().await };
-    let members = members.await.with_context(|| format!("cannot ask {address} for its cluster"))?;
+    let members = members_known_to(address).await?;
     // From here on these signals wait for the terminal to be restored.
-    let [hangup, interrupt, terminate] =
-        [SignalKind::hangup(), SignalKind::interrupt(), SignalKind::terminate()].map(signal);
-    let (mut hangup, mut interrupt, mut terminate) = (hangup?, interrupt?, terminate?);
+    let (mut hangup, mut interrupts) = (signal(SignalKind::hangup())?, Interrupts::listen()?);
     let mut terminal = ratatui::try_init()?;
     let outcome = tokio::select! {
         outcome = show(Model::new(members), &mut terminal) => outcome,
         _ = hangup.recv() => Ok(()),
-        _ = interrupt.recv() => Ok(()),
-        _ = terminate.recv() => Ok(()),
+        () = interrupts.next() => Ok(()),
     };
     let restored = terminal.show_cursor().and(ratatui::try_restore());
     Ok(outcome.and(restored)?)

@@ -11,7 +11,7 @@ use tokio::time::sleep_until;
 use super::PERIOD;
 use super::model::News;
 use crate::access::connect;
-use crate::top_keys::hot_keys;
+use crate::replies::{hot_keys, items};
 
 /// What this view itself sends, which its figures leave out.
 const OWN_COMMANDS: [&str; 7] = [
@@ -88,10 +88,6 @@ impl Totals {
             p99: p99.map(|(bound, _)| Duration::from_micros(bound)),
         })
     }
-}
-
-pub fn items(value: &Value) -> &[Value] {
-    if let Value::Array(items) = value { items } else { &[] }
 }
 
 pub async fn follow(address: Address, reporter: UnboundedSender<News>) {

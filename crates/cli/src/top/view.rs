@@ -13,6 +13,7 @@ use ratatui::widgets::{Block, Cell, Paragraph, RenderDirection, Row, Sparkline, 
 
 use super::model::Model;
 use crate::cluster::{raft_role, slots};
+use crate::replies::plain;
 
 /// Each column's heading, and whether it holds figures. A narrow terminal loses the last ones.
 const NODE_COLUMNS: [(&str, bool); 12] = [
@@ -217,8 +218,4 @@ fn clipped(text: String) -> String {
     } else {
         text
     }
-}
-
-fn plain(text: &str) -> String {
-    text.replace(char::is_control, " ")
 }

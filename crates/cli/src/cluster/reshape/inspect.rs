@@ -10,16 +10,12 @@ use mortise_slot_map::NodeId;
 use super::plan::{Node, Shape};
 use super::{Change, migration};
 use crate::access::connect;
-use crate::cluster::{POLL_INTERVAL, REPLY_TIMEOUT, Survey, eventually};
+use crate::cluster::{POLL_INTERVAL, REPLY_TIMEOUT, Survey, eventually, introductions};
 use crate::say;
 
-pub struct Inspection {
-    pub shape: Shape,
-}
-
-impl Inspection {
+impl Shape {
     /// Waits until the nodes that answer hold one map, and for moves that an earlier run left.
-    pub async fn of(Change { address, dry_run, .. }: &Change) -> Result<Self> {
+    pub async fn inspect(Change { address, dry_run, .. }: &Change) -> Result<Self> {
         let mut has_said = false;
         let survey = loop {
             let survey = agreed_survey(address).await?;
@@ -35,7 +31,7 @@ impl Inspection {
         };
         let nodes = survey.nodes.into_iter();
         let nodes = nodes.map(|it| (it.member.id, describe(it.member, true, it.answer.is_ok())));
-        Ok(Self { shape: Shape(nodes.collect()) })
+        Ok(Self(nodes.collect()))
     }
 
     /// Adds the nodes that have yet to join to the shape, and refuses those that cannot.
@@ -47,7 +43,7 @@ impl Inspection {
                 Account::of(address).await.with_context(context)?;
             ensure!(!ids.contains(&me.id), "the node at {address} is listed twice");
             ids.push(me.id);
-            if self.shape.0.contains_key(&me.id) {
+            if self.0.contains_key(&me.id) {
                 continue;
             }
             ensure!(is_alone, "{address} already belongs to another cluster");
@@ -55,7 +51,7 @@ impl Inspection {
                 me.slots.is_empty() && keys == 0,
                 "{address} has slots or keys; start it with --bootstrap no on a new data directory"
             );
-            self.shape.0.insert(me.id, describe(me, false, true));
+            self.0.insert(me.id, describe(me, false, true));
         }
         Ok(ids)
     }
@@ -66,11 +62,10 @@ impl Inspection {
         for address in addresses {
             let account = Account::of(address).await;
             // After a lost disk, the address is that of a dead member and of a new node.
-            let dead =
-                self.shape.0.iter().find(|(_, it)| !it.is_reachable && it.address == *address);
+            let dead = self.0.iter().find(|(_, it)| !it.is_reachable && it.address == *address);
             match (dead, account) {
                 (Some((&id, _)), _) => _ = ids.insert(id),
-                (_, Ok(it)) if self.shape.0.contains_key(&it.me.id) => _ = ids.insert(it.me.id),
+                (_, Ok(it)) if self.0.contains_key(&it.me.id) => _ = ids.insert(it.me.id),
                 (_, Ok(it)) if it.is_alone && it.me.slots.is_empty() => {
                     say(format!("{address} is not in the cluster."));
                 }
@@ -122,18 +117,16 @@ async fn exporter(survey: &Survey) -> Result<Option<Address>> {
 
 /// What a node says of itself.
 pub struct Account {
-    pub me: Member,
-    pub is_alone: bool,
+    me: Member,
+    is_alone: bool,
     keys: i64,
 }
 
 impl Account {
     pub async fn of(address: &Address) -> Result<Self> {
         let mut connection = connect(address, REPLY_TIMEOUT).await?;
-        let members = connection.members().await?;
-        let is_alone = members.len() == 1;
-        let me = members.into_iter().find(|member| member.myself);
-        let me = me.context("it is missing from its own CLUSTER NODES")?;
+        let (me, others) = introductions(&mut connection).await?;
+        let is_alone = others.is_empty();
         // A member may be loading its data.
         let keys = if is_alone { connection.key_count().await? } else { 0 };
         Ok(Self { me, is_alone, keys })

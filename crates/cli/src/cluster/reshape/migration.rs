@@ -5,6 +5,8 @@ use mortise_client::Connection;
 use mortise_resp::Value;
 use mortise_slot_map::{NodeId, SlotSet};
 
+use crate::replies::{field, plain};
+
 pub struct Export {
     pub name: String,
     pub target: NodeId,
@@ -49,11 +51,9 @@ fn parse(fields: &Value) -> Option<Export> {
     })
 }
 
-/// A field of a RESP2 map, made safe to print.
 fn text(fields: &Value, name: &str) -> Option<String> {
-    let Value::Array(fields) = fields else { return None };
-    match &fields.chunks_exact(2).find(|pair| pair[0] == Value::bulk(name))?[1] {
-        Value::Bulk(bytes) => Some(String::from_utf8_lossy(bytes).replace(char::is_control, " ")),
+    match field(fields, name)? {
+        Value::Bulk(bytes) => Some(plain(&String::from_utf8_lossy(bytes))),
         Value::Integer(number) => Some(number.to_string()),
         _ => None,
     }

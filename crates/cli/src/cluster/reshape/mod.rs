@@ -14,16 +14,16 @@ use anyhow::{Result, bail};
 use mortise_client::Address;
 
 use super::settled;
+use crate::access::DEFAULT_ADDRESS;
 use crate::interrupts::Interrupts;
 use crate::say;
-use inspect::Inspection;
-use plan::{Goal, plan};
+use plan::{Goal, Shape, plan};
 use steps::Worker;
 
 #[derive(clap::Args)]
 pub struct Change {
     /// HOST:PORT of any node of the cluster
-    #[arg(long, short, default_value = "127.0.0.1:7000")]
+    #[arg(long, short, default_value = DEFAULT_ADDRESS)]
     address: Address,
     /// Print the steps, and change nothing
     #[arg(long)]
@@ -67,34 +67,34 @@ pub struct Rebalance {
 }
 
 pub async fn add(Add { change, masters, nodes }: Add) -> Result<()> {
-    let mut cluster = Inspection::of(&change).await?;
+    let mut cluster = Shape::inspect(&change).await?;
     let nodes = cluster.admit(&nodes).await?;
     reshape(cluster, &Goal::Add { nodes, masters }, &change).await
 }
 
 pub async fn remove(Remove { change, shrink, nodes }: Remove) -> Result<()> {
-    let cluster = Inspection::of(&change).await?;
+    let cluster = Shape::inspect(&change).await?;
     let nodes = cluster.find(&nodes).await?;
     reshape(cluster, &Goal::Remove { nodes, shrink }, &change).await
 }
 
 pub async fn rebalance(Rebalance { change, use_empty_masters }: Rebalance) -> Result<()> {
-    let cluster = Inspection::of(&change).await?;
+    let cluster = Shape::inspect(&change).await?;
     reshape(cluster, &Goal::Rebalance { use_empty_masters }, &change).await
 }
 
-async fn reshape(cluster: Inspection, goal: &Goal, change: &Change) -> Result<()> {
-    let steps = plan(&cluster.shape, goal)?;
+async fn reshape(cluster: Shape, goal: &Goal, change: &Change) -> Result<()> {
+    let steps = plan(&cluster, goal)?;
     if steps.is_empty() {
         say("There is nothing to do.");
         return Ok(());
     }
     if change.dry_run {
-        progress::print_plan(&cluster.shape, &steps);
+        progress::print_plan(&cluster, &steps);
         return Ok(());
     }
     let (mut worker, mut interrupts) =
-        (Worker::new(cluster.shape, &steps, change.grace), Interrupts::listen()?);
+        (Worker::new(cluster, &steps, change.grace), Interrupts::listen()?);
     tokio::select! {
         outcome = worker.run() => outcome?,
         () = interrupts.next() => {

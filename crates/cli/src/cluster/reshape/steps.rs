@@ -87,7 +87,7 @@ impl<'a> Worker<'a> {
     /// The nodes that the plan leaves in the cluster.
     pub fn into_members(mut self) -> Vec<Address> {
         self.steps.iter().for_each(|step| self.shape.apply(step));
-        std::mem::take(&mut self.shape.0).into_values().map(|node| node.address).collect()
+        self.shape.0.into_values().map(|node| node.address).collect()
     }
 
     async fn join(&self, node: NodeId) -> Result<()> {
