@@ -9,6 +9,7 @@ mod clients;
 mod compatibility;
 pub mod differential;
 mod drivers;
+pub mod examples;
 mod field_expiry;
 mod followers;
 mod full_disk;

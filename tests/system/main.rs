@@ -16,6 +16,7 @@ mod followers;
 mod functions;
 mod lock_guard;
 mod locks;
+mod manual;
 mod memory;
 mod monitoring;
 mod moves;
