@@ -12,7 +12,7 @@ use triomphe::Arc;
 use super::order::{Cut, Scored, count_before};
 use super::tree::NO_NODE;
 use crate::compaction::Mover;
-use crate::prefetch::prefetch_span;
+use crate::prefetch::{Intent, prefetch, prefetch_span};
 use crate::values::shared_block::{COUNT_BYTES, zeroed};
 
 /// Tests get deep trees from few elements.
@@ -125,10 +125,18 @@ impl Leaf {
         prefetch_span(self.block[self.member_bytes..].as_ptr(), self.len() * FIXED_BYTES);
     }
 
+    /// Its bytes, and the start of the next, which gives its length.
+    #[inline]
+    pub fn prefetch_first_member(&self) {
+        for at in [0, self.member_bytes + START_BYTES] {
+            prefetch(self.block[..].as_ptr().wrapping_add(at), Intent::Read);
+        }
+    }
+
     #[inline]
     pub fn first_member(&self) -> &[u8] {
         // Its bytes load while its length does.
-        prefetch_span(self.block[..].as_ptr(), 1);
+        prefetch(self.block[..].as_ptr(), Intent::Read);
         self.columns().member(0)
     }
 

@@ -9,7 +9,7 @@ pub type Scored<'a> = (&'a [u8], f64);
 ///
 /// A cut by member alone has a meaning only while all scores are equal. Otherwise where it falls
 /// depends on the set's history.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Cut<'a> {
     BelowScore(f64),
     AboveScore(f64),

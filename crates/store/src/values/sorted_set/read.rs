@@ -59,9 +59,11 @@ impl<'a> View<'a, SortedSet> {
 
     /// The ranks of the elements between two cuts.
     pub fn between(self, start: Cut<'_>, end: Cut<'_>) -> Range<usize> {
-        let [start, end] = [start, end].map(|cut| match self {
-            Self::Packed(bytes) => Small(bytes).seek(cut).0,
-            Self::Large(set) => set.seek(cut).1,
+        let [start, end] = [start, end].map(|cut| match (self, cut) {
+            (_, Cut::START) => 0,
+            (_, Cut::END) => self.len(),
+            (Self::Packed(bytes), _) => Small(bytes).seek(cut).0,
+            (Self::Large(set), _) => set.seek(cut).1,
         });
         start..end.max(start)
     }

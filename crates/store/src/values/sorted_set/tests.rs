@@ -103,6 +103,7 @@ fn query(rng: &mut Rng, mix: &Mix, step: u32, set: View<'_, SortedSet>, model: &
     let below = model.partition_point(|(_, s)| *s < score);
     let through = model.partition_point(|(_, s)| *s <= score);
     assert_eq!(set.between(Cut::BelowScore(score), Cut::AboveScore(score)), below..through);
+    assert_eq!(set.between(Cut::START, Cut::END), 0..model.len());
     assert_eq!(set.between(Cut::END, Cut::START).len(), 0);
     let rest = set.iter_from(Cut::AboveScore(score)).take(20);
     assert!(rest.eq(borrowed(&model[through..model.len().min(through + 20)])));

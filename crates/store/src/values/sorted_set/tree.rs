@@ -69,16 +69,38 @@ impl Tree {
                 self.prefetch_branch(id);
             }
             let branch = &*self.branches[id];
-            let slot = count_before(branch.len() - 1, |before| {
-                let member = || self.first_member(level, branch.ids[before + 1]);
-                cut.is_past(branch.lowest[before + 1], member)
-            });
+            let slot = match cut {
+                Cut::BelowMember(_) | Cut::AboveMember(_) => self.slot_by_member(branch, cut),
+                _ => count_before(branch.len() - 1, |before| {
+                    self.starts_before(branch, before + 1, cut)
+                }),
+            };
             (id, rank) = (branch.ids[slot], rank + branch.count_before(slot));
         }
         let leaf = &self.leaves[id];
         leaf.prefetch();
         let at = leaf.columns().count_before(cut);
         (Place { leaf: id, at }, rank + at)
+    }
+
+    /// Each member that this compares lies in another leaf, so halving would wait for memory at every
+    /// step. It waits twice instead: for a few children far apart, and for those between two of them.
+    fn slot_by_member(&self, branch: &Branch, cut: Cut<'_>) -> usize {
+        let (mut slot, mut end) = (0, branch.len());
+        for stride in [MAX_CHILDREN.isqrt(), 1] {
+            let (count, probed) = ((end - slot - 1) / stride, |nth| slot + (nth + 1) * stride);
+            (0..count).for_each(|nth| self.first_leaf(branch, probed(nth)).prefetch_first_member());
+            slot +=
+                stride * count_before(count, |nth| self.starts_before(branch, probed(nth), cut));
+            end = end.min(slot + stride);
+        }
+        slot
+    }
+
+    /// Whether the first element of a branch's child lies before `cut`.
+    #[inline(always)]
+    fn starts_before(&self, branch: &Branch, slot: usize, cut: Cut<'_>) -> bool {
+        cut.is_past(branch.lowest[slot], || self.first_leaf(branch, slot).first_member())
     }
 
     #[inline]
@@ -94,9 +116,8 @@ impl Tree {
         }
     }
 
-    fn first_member(&self, level: u8, id: u32) -> &[u8] {
-        let leaf = (0..level).fold(id, |id, _| self.branches[id].ids[0]);
-        self.leaves[leaf].first_member()
+    fn first_leaf(&self, branch: &Branch, slot: usize) -> &Leaf {
+        &self.leaves[(1..branch.level).fold(branch.ids[slot], |id, _| self.branches[id].ids[0])]
     }
 
     /// The element at `rank`, which is below the length.
