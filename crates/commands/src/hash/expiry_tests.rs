@@ -143,6 +143,29 @@ fn a_node_that_may_not_write_hides_expired_fields() {
 }
 
 #[test]
+fn picking_among_hidden_fields_does_not_gather_the_whole_hash() {
+    const LEN: usize = 4000;
+    let mut client = TestClient::new();
+    fill(&mut client, "h", LEN);
+    expire(&mut client, "h", 10, 0..LEN / 2);
+    *client.journal.admission.lock() = Admission::Refused(Error::fixed("READONLY no"));
+    client.now_ms += 11;
+    let mut allocated = |command: &str, count: usize| {
+        let mut reply = String::new();
+        let bytes = allocation_counter::measure(|| reply = client.send(command)).bytes_total;
+        let picked = reply.split(' ').filter_map(|word| word.strip_prefix('f')?.parse().ok());
+        assert_eq!(picked.filter(|number| (LEN / 2..LEN).contains(number)).count(), count);
+        bytes
+    };
+    allocated("HRANDFIELD h 2001", LEN / 2);
+    allocated("HRANDFIELD h 399", 399);
+    let baseline = allocated("HEXISTS h f0", 0);
+    for (command, count) in [("HRANDFIELD h", 1), ("HRANDFIELD h 9", 9), ("HRANDFIELD h -9", 9)] {
+        assert!(allocated(command, count) < baseline + 20_000, "{command}");
+    }
+}
+
+#[test]
 fn replay_expires_nothing() {
     let mut client = TestClient::new();
     client.replay(&[

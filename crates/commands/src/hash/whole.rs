@@ -1,9 +1,11 @@
 //! Commands that read a hash without naming its fields.
 
+use std::iter;
+
 use fastrand::Rng;
 use mortise_resp::{Args, Replies};
 use mortise_store::View;
-use mortise_store::values::hash::{Field, Hash};
+use mortise_store::values::hash::Field;
 
 use super::live::{Live, read, read_all};
 use crate::call::SlotCall;
@@ -71,18 +73,21 @@ pub fn hscan(call: &mut SlotCall, args: Args) -> Outcome {
 
 pub fn hrandfield(call: &mut SlotCall, args: Args) -> Outcome {
     let sample = Sample::parse(args, Some(b"WITHVALUES"))?;
-    sample::reply(call.out, sample, Fields::of(read_all(&mut call.db, &args[1])?))
+    let fields = Fields::of(read_all(&mut call.db, &args[1])?, Sample::ample_size(sample.as_ref()));
+    sample::reply(call.out, sample, fields)
 }
 
 enum Fields<'a> {
-    Stored(View<'a, Hash>),
-    /// Those that are left after hiding the expired ones.
-    Shown(Vec<Field<'a>>),
+    /// None is hidden, or so many are left that its size may count the hidden ones too.
+    Ample(Live<'a>),
+    /// All that are left after hiding the expired ones.
+    Few(Vec<Field<'a>>),
 }
 
 impl<'a> Fields<'a> {
-    fn of(hash: Live<'a>) -> Self {
-        if hash.may_hide() { Self::Shown(hash.iter().collect()) } else { Self::Stored(hash.stored) }
+    fn of(hash: Live<'a>, ample_size: usize) -> Self {
+        let shown = hash.may_hide().then(|| hash.iter().take(ample_size).collect::<Vec<_>>());
+        shown.filter(|shown| shown.len() < ample_size).map_or(Self::Ample(hash), Self::Few)
     }
 }
 
@@ -91,23 +96,25 @@ impl<'a> Population for Fields<'a> {
 
     fn size(&self) -> usize {
         match self {
-            Self::Stored(hash) => hash.len(),
-            Self::Shown(fields) => fields.len(),
+            Self::Ample(hash) => hash.stored.len(),
+            Self::Few(fields) => fields.len(),
         }
     }
 
     fn members(&self) -> impl Iterator<Item = Field<'a>> {
-        let (stored, shown) = match self {
-            Self::Stored(hash) => (*hash, &[][..]),
-            Self::Shown(fields) => (View::default(), &fields[..]),
+        let (stored, few) = match self {
+            Self::Ample(hash) => (hash.stored, &[][..]),
+            Self::Few(fields) => (View::default(), &fields[..]),
         };
-        stored.iter().chain(shown.iter().copied())
+        stored.iter().chain(few.iter().copied())
     }
 
     fn pick(&self, rng: &mut Rng) -> Option<Field<'a>> {
         match self {
-            Self::Stored(hash) => hash.random(rng),
-            Self::Shown(fields) => rng.choice(fields).copied(),
+            Self::Ample(hash) => {
+                iter::from_fn(|| hash.stored.random(rng)).find(|field| hash.shows(field))
+            }
+            Self::Few(fields) => rng.choice(fields).copied(),
         }
     }
 

@@ -60,6 +60,11 @@ impl Sample {
         }
         Ok(Some(Self { count: magnitude as usize, may_repeat: count < 0, with_values }))
     }
+
+    /// With this many members or more, [`reply`] only picks, and their exact number does not matter.
+    pub fn ample_size(sample: Option<&Self>) -> usize {
+        sample.map_or(0, |sample| sample.count).saturating_mul(WALKED_SHARE).saturating_add(1)
+    }
 }
 
 /// Replies with what [`Sample::parse`] found to be asked for: without a count, one member or null.
