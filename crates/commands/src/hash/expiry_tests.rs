@@ -76,7 +76,7 @@ fn the_log_has_absolute_times_and_only_the_fields_that_changed() {
     client.check_effects(
         "HEXPIRE h 5 FIELDS 2 x a => HPEXPIREAT h 1005000 FIELDS 1 a
          HEXPIRE h 9 NX FIELDS 1 a =>
-         HINCRBYFLOAT h a 0.5 => HSET h a 1.5; HPEXPIREAT h 1005000 FIELDS 1 a
+         HINCRBYFLOAT h a 0.5 => MULTI; HSET h a 1.5; HPEXPIREAT h 1005000 FIELDS 1 a; EXEC
          HPERSIST h FIELDS 1 b =>
          HPERSIST h FIELDS 1 a => HPERSIST h FIELDS 1 a
          HPEXPIREAT h 1000000 FIELDS 2 b x => HDEL h b",
