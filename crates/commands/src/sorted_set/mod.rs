@@ -81,6 +81,7 @@ pub const COMMANDS: &[Command] = &[
         .flags(&[Flags::FAST])
         .docs("key member [WITHSCORE]", "Returns a member's rank, from the highest score."),
     Command::reader("zrandmember", -2, random::zrandmember)
+        .flags(&[Flags::ALONE])
         .tips(&[Tip::Nondeterministic])
         .docs("key [count [WITHSCORES]]", "Returns members at random."),
     Command::reader("zscan", -3, members::zscan).tips(&[Tip::Nondeterministic]).docs(
