@@ -100,8 +100,7 @@ pub fn random_key(call: &mut NodeCall, _: Args) -> Outcome {
     let (server, now) = (call.server, call.now);
     let (mut rng, mut search) = (fastrand::Rng::new(), Search::new(b"*"));
     for _ in 0..RANDOM_PICKS {
-        let number = server.keyspace.random_slot(&mut rng).filter(|_| search.lens.is_empty());
-        let Some(number) = number else { break };
+        let Some(number) = server.keyspace.random_slot(&mut rng) else { break };
         call.locks.visit(number, |slot| {
             if server.routes.load().lists_keys_of(number)
                 && let Some(entry) = slot.random_entry(&mut rng)
@@ -110,6 +109,9 @@ pub fn random_key(call: &mut NodeCall, _: Args) -> Outcome {
                 search.offer(entry);
             }
         })?;
+        if !search.lens.is_empty() {
+            break;
+        }
     }
     let mut cursor = Some(Cursor::default());
     while let Some(from) = cursor.filter(|_| search.lens.is_empty()) {

@@ -4,6 +4,7 @@
 
 mod chunks;
 
+use std::iter;
 use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_128;
@@ -73,8 +74,9 @@ impl Layer {
         max_bytes: usize,
     ) -> Result<Self, Refusal> {
         // Only exact operations, so that every machine comes to the same size.
-        let wanted = |&hashes: &u32| (0..hashes).fold(1.0, |rate, _| rate / 2.0) <= error_rate;
-        let hashes = (1..MAX_HASHES).find(wanted).unwrap_or(MAX_HASHES) + number as u32 + 1;
+        let rates = (1..MAX_HASHES).zip(iter::successors(Some(0.5), |rate| Some(rate / 2.0)));
+        let for_rate = 1 + rates.take_while(|&(_, rate)| rate > error_rate).count();
+        let hashes = (for_rate + number + 1) as u32;
         let bits = capacity.checked_mul(u64::from(hashes) * 1443).ok_or(Refusal::TooLarge)? / 1000;
         let bytes = usize::try_from(bits / 8 + 8).ok().filter(|&bytes| bytes <= max_bytes);
         let bytes = bytes.filter(|_| hashes <= MAX_HASHES).ok_or(Refusal::TooLarge)?;
@@ -233,6 +235,14 @@ mod tests {
                 (items..items + STRANGERS).filter(|item| filter.contains(&item.to_le_bytes()));
             let measured = errors.count() as f64 / f64::from(STRANGERS);
             assert!(0.0 < measured && measured <= error_rate, "{measured} for {error_rate}");
+        }
+    }
+
+    #[test]
+    fn a_layer_has_one_more_hash_for_each_halving_of_its_rate() {
+        for (error_rate, hashes) in [(0.9, 2), (0.5, 2), (0.25, 3), (0.01, 8), (5e-324, 1075)] {
+            let layers = [0, 3].map(|number| Layer::new(1, error_rate, number, 1 << 20).unwrap());
+            assert_eq!(layers.map(|layer| layer.hashes), [hashes, hashes + 3], "{error_rate}");
         }
     }
 
