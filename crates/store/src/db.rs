@@ -42,6 +42,12 @@ impl Now {
     pub fn is_past(self, expiry: Option<u64>) -> bool {
         expiry.is_some_and(|expiry| expiry < self.unix_ms) && self.expiry_mode != ExpiryMode::Ignore
     }
+
+    /// Whether giving a key or a field this expiry removes it at once.
+    #[inline]
+    pub fn has_reached(self, expiry: u64) -> bool {
+        expiry <= self.unix_ms && self.expiry_mode != ExpiryMode::Ignore
+    }
 }
 
 /// What a write does to the key's expiry.

@@ -6,6 +6,7 @@ use mortise_store::Entry;
 use crate::args::keyword;
 use crate::call::SlotCall;
 use crate::error::Outcome;
+use crate::keys::store_result;
 use crate::outbox::Class;
 use crate::simd::vectorised;
 use crate::{Error, types};
@@ -28,12 +29,8 @@ pub fn bitop(call: &mut SlotCall, args: Args) -> Outcome {
     let sources = entries.map(|entry| types::string(entry).map(Option::unwrap_or_default));
     let (key, result) = (&args[2], operation(&sources.collect::<Result<Vec<_>, _>>()?));
     call.out.integer(result.len() as i64);
-    if !result.is_empty() {
-        call.db.insert(Entry::owned_string(key, result, None));
-        call.notify(Class::STRING, "set", key);
-    } else if call.db.remove(key).is_some() {
-        call.notify(Class::GENERIC, "del", key);
-    }
+    let result = (!result.is_empty()).then(|| Entry::owned_string(key, result, None));
+    store_result(call, key, result, Class::STRING, "set");
     Ok(())
 }
 

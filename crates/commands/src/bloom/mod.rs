@@ -6,26 +6,20 @@ mod reading;
 #[cfg(test)]
 mod tests;
 
-use crate::command::{Access, Command, Flags, KeySpec, SlotHandler};
-
-const fn write(name: &'static str, arity: i32, handler: SlotHandler) -> Command {
-    Command::slot(name, arity, handler)
-        .flags(&[Flags::WRITE, Flags::DENYOOM])
-        .keys(&const { [KeySpec::at(1).to(Access::READ_AND_CHANGE)] })
-}
+use crate::command::{Command, Flags, SlotHandler};
 
 const fn read(name: &'static str, arity: i32, handler: SlotHandler) -> Command {
-    Command::slot(name, arity, handler)
-        .flags(&[Flags::READONLY, Flags::FAST])
-        .keys(&const { [KeySpec::at(1).to(Access::READ)] })
+    Command::reader(name, arity, handler).flags(&[Flags::FAST])
 }
 
 pub const COMMANDS: &[Command] = &[
-    write("bf.reserve", -4, adding::reserve)
+    Command::writer("bf.reserve", -4, adding::reserve)
         .docs("key error-rate capacity [EXPANSION factor] [NONSCALING]", "Creates an empty filter."),
-    write("bf.add", 3, adding::add).docs("key item", "Adds an item, and tells whether it was new."),
-    write("bf.madd", -3, adding::add_many).docs("key item ...", "Adds items, and tells which were new."),
-    write("bf.insert", -4, adding::insert).docs(
+    Command::writer("bf.add", 3, adding::add)
+        .docs("key item", "Adds an item, and tells whether it was new."),
+    Command::writer("bf.madd", -3, adding::add_many)
+        .docs("key item ...", "Adds items, and tells which were new."),
+    Command::writer("bf.insert", -4, adding::insert).docs(
         "key [CAPACITY capacity] [ERROR rate] [EXPANSION factor] [NOCREATE] [NONSCALING] ITEMS item ...",
         "Adds items to a filter, which it may create with these settings.",
     ),
@@ -36,6 +30,6 @@ pub const COMMANDS: &[Command] = &[
         .docs("key [CAPACITY | SIZE | FILTERS | ITEMS | EXPANSION]", "Describes a filter."),
     read("bf.scandump", 3, chunks::scan_dump)
         .docs("key iterator", "Returns the next part of a filter, for BF.LOADCHUNK."),
-    write("bf.loadchunk", 4, chunks::load_chunk)
+    Command::writer("bf.loadchunk", 4, chunks::load_chunk)
         .docs("key iterator data", "Builds a filter from the parts that BF.SCANDUMP gave."),
 ];

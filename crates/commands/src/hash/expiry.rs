@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use mortise_resp::{Args, parse_integer};
-use mortise_store::ExpiryMode;
 use mortise_store::values::hash::{Field, Hash, LATEST_EXPIRY};
 
 use super::live::{edit, read};
@@ -114,7 +113,7 @@ pub fn set(call: &mut SlotCall, args: Args, command: &str, form: TimeForm) -> Ou
     call.db.peek_view::<Hash>(key)?;
     let expiry = parse_time(&args[2], command, form, now.unix_ms)?;
     let (condition, range) = parse_options(args)?;
-    let has_come = expiry <= now.unix_ms && now.expiry_mode != ExpiryMode::Ignore;
+    let has_come = now.has_reached(expiry);
     let fields = args.from(range.start).take(range.len());
     let (is_logged, mut changed) = (call.is_logged(), Vec::new());
     let is_allowed = |item: Field| condition.is_none_or(|rule| rule.allows(item.expiry, expiry));

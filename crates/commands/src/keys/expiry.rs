@@ -1,7 +1,7 @@
 //! Setting, reading and removing a key's expiry.
 
 use mortise_resp::Args;
-use mortise_store::{Entry, ExpiryMode};
+use mortise_store::Entry;
 
 use super::delete;
 use crate::Error;
@@ -24,8 +24,8 @@ pub fn expire_now(call: &mut SlotCall, key: &[u8]) -> bool {
 /// Gives `key` an expiry, or deletes it if that has come, and logs which. Returns whether it existed.
 #[inline]
 pub fn expire_at(call: &mut SlotCall, key: &[u8], unix_ms: i64) -> bool {
-    let (now, expiry) = (call.db.now(), unix_ms.max(0).cast_unsigned());
-    if expiry <= now.unix_ms && now.expiry_mode != ExpiryMode::Ignore {
+    let expiry = unix_ms.max(0).cast_unsigned();
+    if call.db.now().has_reached(expiry) {
         return expire_now(call, key);
     }
     let exists = call.db.set_expiry(key, Some(expiry));

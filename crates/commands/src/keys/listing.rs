@@ -5,6 +5,7 @@ use mortise_store::{Cursor, Entry, ExpiryMode};
 
 use crate::call::NodeCall;
 use crate::error::Outcome;
+use crate::sort::Texts;
 use crate::{Error, glob, scan, types};
 
 /// Keys looked at under one hold of a slot's lock.
@@ -16,14 +17,12 @@ const RANDOM_PICKS: usize = 16;
 struct Search<'a> {
     pattern: &'a [u8],
     type_name: Option<&'a [u8]>,
-    /// The keys, end to end.
-    bytes: Vec<u8>,
-    lens: Vec<usize>,
+    found: Texts,
 }
 
 impl<'a> Search<'a> {
     fn new(pattern: &'a [u8]) -> Self {
-        Self { pattern, type_name: None, bytes: Vec::new(), lens: Vec::new() }
+        Self { pattern, type_name: None, found: Texts::default() }
     }
 
     /// Looks at about `budget` keys from `cursor` on. Returns where to go on from, unless it is done.
@@ -64,18 +63,13 @@ impl<'a> Search<'a> {
     fn offer(&mut self, entry: &Entry) {
         let is_type = |name: &[u8]| name.eq_ignore_ascii_case(types::name(entry).as_bytes());
         if self.type_name.is_none_or(is_type) && glob::matches(self.pattern, entry.key()) {
-            self.bytes.extend_from_slice(entry.key());
-            self.lens.push(entry.key().len());
+            self.found.push(entry.key());
         }
     }
 
-    fn found(&self) -> impl Iterator<Item = &[u8]> {
-        self.lens.iter().scan(&self.bytes[..], |rest, &len| rest.split_off(..len))
-    }
-
     fn reply(&self, out: &mut Replies) {
-        out.array(self.lens.len());
-        self.found().for_each(|key| out.bulk(key));
+        out.array(self.found.len());
+        self.found.iter().for_each(|key| out.bulk(key));
     }
 }
 
@@ -109,15 +103,15 @@ pub fn random_key(call: &mut NodeCall, _: Args) -> Outcome {
                 search.offer(entry);
             }
         })?;
-        if !search.lens.is_empty() {
+        if !search.found.is_empty() {
             break;
         }
     }
     let mut cursor = Some(Cursor::default());
-    while let Some(from) = cursor.filter(|_| search.lens.is_empty()) {
+    while let Some(from) = cursor.filter(|_| search.found.is_empty()) {
         cursor = search.advance(call, from, STEP_KEYS)?;
     }
-    match search.found().next() {
+    match search.found.iter().next() {
         Some(key) => call.out.bulk(key),
         None => call.out.null(),
     }

@@ -9,7 +9,7 @@ mod payload;
 mod tests;
 
 pub use expiry::{clear_expiry, expire_at, expire_now};
-pub use naming::delete;
+pub use naming::{delete, store_result};
 
 use crate::args::TimeForm::{Milliseconds, Seconds, UnixMilliseconds, UnixSeconds};
 use crate::cluster::open;
@@ -22,9 +22,7 @@ const fn expiry_writer(name: &'static str, arity: i32, handler: SlotHandler) -> 
 }
 
 const fn expiry_reader(name: &'static str, handler: SlotHandler) -> Command {
-    Command::slot(name, 2, handler)
-        .flags(&[Flags::READONLY, Flags::FAST])
-        .keys(&const { [KeySpec::at(1).to(Access::READ)] })
+    Command::reader(name, 2, handler).flags(&[Flags::FAST])
 }
 
 /// A command that replies with how many of its keys exist.
@@ -72,9 +70,8 @@ pub const COMMANDS: &[Command] = &[
         .flags(&[Flags::WRITE, Flags::FAST])
         .keys(&[KeySpec::at(1).to(Access::READ_AND_CHANGE)])
         .docs("key database", "Always fails: a cluster has one database."),
-    Command::slot("dump", 2, payload::dump)
-        .flags(&[Flags::READONLY, Flags::ALONE])
-        .keys(&[KeySpec::at(1).to(Access::READ)])
+    Command::reader("dump", 2, payload::dump)
+        .flags(&[Flags::ALONE])
         .tips(&[Tip::Nondeterministic])
         .docs("key", "Returns a value in the form that RESTORE takes."),
     restore("restore", "Creates a key from what DUMP returned here, in Redis or in Valkey."),
@@ -123,9 +120,7 @@ pub const COMMANDS: &[Command] = &[
         .flags(&[Flags::READONLY, Flags::FAST])
         .keys(&[KeySpec::rest(1, 1).to(Access::INSPECT)])
         .docs("key ...", "Marks keys as just used."),
-    Command::slot("type", 2, inspect::type_of)
-        .flags(&[Flags::READONLY, Flags::FAST])
-        .keys(&[KeySpec::at(1).to(Access::INSPECT)])
+    Command::inspector("type", 2, inspect::type_of)
         .docs("key", "Returns the type of a key's value."),
     Command::container(
         "object",

@@ -1,6 +1,7 @@
-//! Deleting, copying and renaming keys.
+//! Deleting, replacing, copying and renaming keys.
 
 use mortise_resp::Args;
+use mortise_store::Entry;
 
 use crate::Error;
 use crate::args::{database, keyword};
@@ -12,6 +13,25 @@ use crate::outbox::Class;
 #[inline]
 pub fn delete(call: &mut SlotCall, key: &[u8]) -> bool {
     call.db.remove(key).inspect(|_| call.notify(Class::GENERIC, "del", key)).is_some()
+}
+
+/// Makes `key` hold a command's result, or deletes it if there is none. Returns whether that changed
+/// anything, as it does if a cached miss goes.
+pub fn store_result(
+    call: &mut SlotCall,
+    key: &[u8],
+    result: Option<Entry>,
+    class: Class,
+    event: &'static str,
+) -> bool {
+    let writes_before = call.db.activity().writes;
+    if let Some(result) = result {
+        call.db.insert(result);
+        call.notify(class, event, key);
+    } else {
+        delete(call, key);
+    }
+    call.db.activity().writes > writes_before
 }
 
 pub fn del(call: &mut SlotCall, args: Args) -> Outcome {

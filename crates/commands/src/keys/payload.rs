@@ -2,7 +2,6 @@
 
 use mortise_persistence::rdb;
 use mortise_resp::Args;
-use mortise_store::ExpiryMode;
 
 use crate::Error;
 use crate::args::{TimeForm, integer, keyword};
@@ -66,7 +65,7 @@ pub fn restore(call: &mut SlotCall, args: Args) -> Outcome {
     let entry = rdb::restore(key, expiry, payload, call.limits.bulk_bytes());
     let entry = entry.map_err(|error| Error::new(format!("ERR {error}")))?;
     at.ok_or_else(|| Error::invalid_expiry("restore"))?;
-    if expiry.is_some_and(|at| at <= now.unix_ms) && now.expiry_mode != ExpiryMode::Ignore {
+    if expiry.is_some_and(|at| now.has_reached(at)) {
         super::expire_now(call, key);
     } else {
         call.db.insert(entry);

@@ -90,9 +90,7 @@ pub const COMMANDS: &[Command] = &[
         "source-key destination-key timeout",
         "Moves the tail of one list to the head of another, or waits for one.",
     ),
-    Command::reader("llen", 2, inside::llen)
-        .flags(&[Flags::FAST])
-        .keys(&[KeySpec::at(1).to(Access::INSPECT)])
+    Command::inspector("llen", 2, inside::llen)
         .docs("key", "Returns how many elements a list has."),
     Command::reader("lindex", 3, inside::lindex)
         .docs("key index", "Returns one element of a list."),

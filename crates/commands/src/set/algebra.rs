@@ -11,6 +11,7 @@ use crate::Error;
 use crate::args::keyword;
 use crate::call::SlotCall;
 use crate::error::Outcome;
+use crate::keys::store_result;
 use crate::outbox::Class;
 
 type Sets<'a> = Vec<View<'a, Set>>;
@@ -151,12 +152,7 @@ fn store(
     let (key, sets) = (&args[1], read_all(&mut call.db, args.from(2))?);
     let result = combine(sets).into_entry(key);
     let len = result.view::<Set>().unwrap_or_default().len();
-    if len > 0 {
-        call.db.insert(result);
-        call.notify(Class::SET, event, key);
-    } else if call.db.remove(key).is_some() {
-        call.notify(Class::GENERIC, "del", key);
-    }
+    store_result(call, key, (len > 0).then_some(result), Class::SET, event);
     call.out.integer(len as i64);
     Ok(())
 }

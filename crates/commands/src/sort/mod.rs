@@ -16,12 +16,13 @@ use mortise_store::values::sorted_set::{Direction, SortedSet};
 use mortise_store::{Db, Editor, Entry, Kind};
 use options::Options;
 pub(crate) use options::option_with_pattern;
-use texts::Texts;
+pub(crate) use texts::Texts;
 
 use crate::Error;
 use crate::call::SlotCall;
 use crate::command::{Access, Categories, Command, Flags, KeySpec};
 use crate::error::Outcome;
+use crate::keys::store_result;
 use crate::outbox::Class;
 
 const CATEGORIES: Categories = Categories::SET
@@ -124,18 +125,11 @@ fn for_each_result<'e>(
 /// The list itself is logged. Ties may fall otherwise on another node, and fields may have expired.
 fn store(call: &mut SlotCall, key: &[u8], results: &Texts) {
     call.out.integer(results.len() as i64);
-    if results.len() > 0 {
-        let fill = |list: &mut Editor<List>| {
-            results.iter().for_each(|result| _ = list.push(End::Tail, result))
-        };
-        call.db.insert(Entry::build(key, None, fill));
-        call.notify(Class::LIST, "sortstore", key);
-    } else if call.db.remove(key).is_some() {
-        call.notify(Class::GENERIC, "del", key);
-    } else {
-        return;
-    }
-    if call.is_logged() {
+    let fill = |list: &mut Editor<List>| {
+        results.iter().for_each(|result| _ = list.push(End::Tail, result))
+    };
+    let list = (!results.is_empty()).then(|| Entry::build(key, None, fill));
+    if store_result(call, key, list, Class::LIST, "sortstore") && call.is_logged() {
         call.log_replacement(b"RPUSH", key, results.iter().map(|result| [result]));
     }
 }

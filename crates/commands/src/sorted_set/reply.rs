@@ -5,6 +5,7 @@ use mortise_store::Entry;
 use mortise_store::values::sorted_set::{Scored, SortedSet};
 
 use crate::call::SlotCall;
+use crate::keys::store_result;
 use crate::outbox::Class;
 
 /// How elements are laid out in an array.
@@ -52,17 +53,7 @@ pub fn build(key: &[u8], elements: &[Scored]) -> Option<Entry> {
 /// Makes `key` hold what [`build`] gave, whatever it held, and replies with its size. Returns
 /// whether that changed anything.
 pub fn store(call: &mut SlotCall, key: &[u8], value: Option<Entry>, event: &'static str) -> bool {
-    let writes_before = call.db.activity().writes;
     let set = value.as_ref().and_then(Entry::view::<SortedSet>);
     call.out.integer(set.unwrap_or_default().len() as i64);
-    match value {
-        Some(value) => {
-            call.db.insert(value);
-            call.notify(Class::SORTED_SET, event, key);
-        }
-        None if call.db.remove(key).is_some() => call.notify(Class::GENERIC, "del", key),
-        // It may have been a cached miss.
-        None => {}
-    }
-    call.db.activity().writes > writes_before
+    store_result(call, key, value, Class::SORTED_SET, event)
 }

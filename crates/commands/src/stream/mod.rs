@@ -63,9 +63,7 @@ pub const COMMANDS: &[Command] = &[
         "key last-id [ENTRIESADDED count] [MAXDELETEDID id]",
         "Sets what a stream remembers of its past.",
     ),
-    Command::reader("xlen", 2, entries::xlen)
-        .flags(&[Flags::FAST])
-        .keys(&[KeySpec::at(1).to(Access::INSPECT)])
+    Command::inspector("xlen", 2, entries::xlen)
         .docs("key", "Counts a stream's entries."),
     Command::reader("xrange", -4, entries::xrange)
         .docs("key start end [COUNT count]", "Returns the entries between two ids."),

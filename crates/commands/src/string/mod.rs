@@ -60,9 +60,7 @@ pub const COMMANDS: &[Command] = &[
     Command::writer("msetnx", -3, whole::msetnx)
         .keys(&[KeySpec::rest(1, 2).to(Access::CREATE)])
         .docs("<key value> ...", "Stores several strings, or none if any of the keys exists."),
-    Command::reader("strlen", 2, range::strlen)
-        .flags(&[Flags::FAST])
-        .keys(&[KeySpec::at(1).to(Access::INSPECT)])
+    Command::inspector("strlen", 2, range::strlen)
         .docs("key", "Returns a string's length in bytes."),
     Command::reader("getrange", 4, range::getrange).docs("key start end", "Returns part of a string."),
     Command::reader("substr", 4, range::getrange).docs("key start end", "The older name of GETRANGE."),

@@ -1,7 +1,7 @@
 //! Reading and storing whole strings.
 
 use mortise_resp::Args;
-use mortise_store::{ExpiryMode, Ttl};
+use mortise_store::Ttl;
 
 use super::options::{Options, TtlOption, expiry};
 use crate::args::{TimeForm, pairs};
@@ -26,8 +26,7 @@ fn store(call: &mut SlotCall, key: &[u8], value: &[u8], ttl: Ttl) {
 
 #[inline]
 fn store_until(call: &mut SlotCall, key: &[u8], value: &[u8], expiry: u64) {
-    let now = call.db.now();
-    if expiry >= now.unix_ms || now.expiry_mode == ExpiryMode::Ignore {
+    if !call.db.now().is_past(Some(expiry)) {
         store(call, key, value, Ttl::At(expiry));
         call.notify(Class::GENERIC, "expire", key);
         if call.is_logged() {
