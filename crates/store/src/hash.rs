@@ -1,6 +1,6 @@
 //! The keyed hash that places keys in a table.
 
-use std::hash::Hasher;
+use std::hash::{BuildHasher, Hasher, RandomState};
 
 use foldhash::SharedSeed;
 use foldhash::quality::FoldHasher;
@@ -26,4 +26,9 @@ impl KeyHasher {
         hasher.write(key);
         KeyHash(hasher.finish())
     }
+}
+
+/// Another one at each call.
+pub(crate) fn secret_seed() -> u64 {
+    RandomState::new().hash_one(())
 }

@@ -17,6 +17,7 @@ mod memos;
 mod prefetch;
 mod scan;
 mod segment;
+mod size_class;
 mod snapshot;
 mod sweep;
 mod table;

@@ -7,9 +7,10 @@
 use std::mem;
 
 use crate::compaction::Mover;
-use crate::entry::{Entry, capacity};
+use crate::entry::Entry;
 use crate::hash::{KeyHash, KeyHasher};
 use crate::prefetch::{CACHE_LINE_BYTES, Intent, prefetch};
+use crate::size_class::capacity;
 
 /// Cells after the last home, for entries that were pushed past it.
 const TAIL_CELLS: usize = 3;

@@ -41,8 +41,8 @@ impl Keyspace {
 }
 
 impl SlotGuard<'_> {
-    /// Moves the expired keys and fields of at most one segment to `activity`. Returns whether the slot has more
-    /// segments to look at.
+    /// Moves the expired keys and fields of at most one segment to `activity`. Returns whether
+    /// the slot has more segments to look at.
     pub fn sweep(&mut self, now_ms: u64, activity: &mut Activity) -> bool {
         let has_fields = self.keyspace.census.volatile_hashes.get(self.number) > 0;
         if has_fields && !self.sweep_fields(now_ms, activity) {

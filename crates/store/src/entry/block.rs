@@ -20,6 +20,7 @@ use std::ptr::{self, NonNull};
 use std::slice;
 
 use super::Outside;
+use crate::size_class::capacity;
 
 const LONG: u8 = 0x80;
 const EXPIRES: u8 = 0x40;
@@ -40,14 +41,6 @@ const MARKS_MASK: usize = ALIGN - 1;
 
 /// The longest value that a block holds in itself.
 pub const MAX_INLINE_BYTES: usize = u16::MAX as usize;
-
-/// The allocator's size class for `len`: four to each doubling, so a value that grows inside its
-/// class grows in place, and one that is appended to is copied a logarithmic number of times.
-#[inline]
-pub fn capacity(len: usize) -> usize {
-    let step = (len.next_power_of_two() / 8).max(16);
-    (len + step - 1) & !(step - 1)
-}
 
 #[derive(Clone, Copy)]
 struct Shape {
@@ -510,11 +503,5 @@ mod tests {
             assert!(shared.is_none_or(|shared| std::sync::Arc::strong_count(&shared.0) == 1));
         }
         assert!(writes_in_place > 250);
-    }
-
-    #[test]
-    fn capacities_are_size_classes() {
-        let lens = [3, 16, 17, 48, 128, 129, 161, 4117];
-        assert_eq!(lens.map(capacity), [16, 16, 32, 48, 128, 160, 192, 5120]);
     }
 }

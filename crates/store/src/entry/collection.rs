@@ -81,6 +81,18 @@ impl<T> Default for View<'_, T> {
     }
 }
 
+impl<'a, T> View<'a, T> {
+    #[inline(always)]
+    pub(crate) fn packed_form(self) -> Option<&'a [u8]> {
+        if let Self::Packed(bytes) = self { Some(bytes) } else { None }
+    }
+
+    #[inline(always)]
+    pub(crate) fn large_form(self) -> Option<&'a T> {
+        if let Self::Large(large) = self { Some(large) } else { None }
+    }
+}
+
 /// A value to change. Each type adds its operations; any call that could change it counts as a write.
 pub struct Editor<'a, T> {
     entry: &'a mut Entry,

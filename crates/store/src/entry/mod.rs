@@ -5,7 +5,6 @@ mod collection;
 
 use std::sync::Arc;
 
-pub(crate) use block::capacity;
 use block::{Block, Contents, MAX_INLINE_BYTES, STAMPED};
 pub(crate) use collection::Large;
 pub use collection::{Collection, Editor, MAX_PACKED_BYTES, View};
@@ -13,6 +12,7 @@ pub use collection::{Collection, Editor, MAX_PACKED_BYTES, View};
 use crate::compaction::Mover;
 use crate::disposal::{HUGE_BYTES, discard};
 use crate::prefetch::{CACHE_LINE_BYTES, Intent, prefetch};
+use crate::size_class::capacity;
 
 /// A large string. Replies, copies and snapshots share it; a writer copies it first if they do.
 #[derive(Clone)]
@@ -98,7 +98,8 @@ const KINDS: [Kind; 8] = [
 const KIND_MASK: u8 = KINDS.len() as u8 - 1;
 const PINNED: u8 = 0x10;
 
-/// The block's marks, which are read without following its pointer. This one: the key has an expiry.
+// The block's marks, which are read without following its pointer.
+/// The key has an expiry.
 const VOLATILE: u8 = 1;
 /// Equal to its slot's mark unless a running snapshot has yet to see the entry.
 const MARK: u8 = 2;

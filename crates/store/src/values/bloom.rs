@@ -183,7 +183,7 @@ impl Collection for Bloom {
 impl<'a> View<'a, Bloom> {
     /// A filter is never packed, so this is `None` only for a key that is being created.
     pub fn filter(self) -> Option<&'a Bloom> {
-        if let Self::Large(filter) = self { Some(filter) } else { None }
+        self.large_form()
     }
 }
 

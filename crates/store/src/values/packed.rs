@@ -1,4 +1,4 @@
-//! What packed layouts share: numbers in groups of seven bits, and byte strings after their length.
+//! What packed layouts share: numbers in few bytes, and byte strings after their length.
 //!
 //! These bytes never leave memory, and only the store writes them, so damage is a panic.
 
@@ -20,12 +20,6 @@ impl Varint {
         }
         varint.bytes[usize::from(varint.len - 1)] = number as u8;
         varint
-    }
-
-    /// What goes before `element`.
-    #[inline]
-    pub fn length_of(element: &[u8]) -> Self {
-        Self::new(element.len() as u64)
     }
 }
 
@@ -61,8 +55,21 @@ pub fn take_element<'a>(bytes: &mut &'a [u8]) -> &'a [u8] {
 
 #[inline]
 pub fn put_element(out: &mut Vec<u8>, element: &[u8]) {
-    out.extend_from_slice(&Varint::length_of(element));
+    out.extend_from_slice(&Varint::new(element.len() as u64));
     out.extend_from_slice(element);
+}
+
+/// How many of its low bytes hold `number`, with its sign.
+#[inline(always)]
+pub(crate) fn signed_width(number: i64) -> usize {
+    (i64::BITS - (number ^ number >> 63).leading_zeros()) as usize / 8 + 1
+}
+
+/// The number that these are the low bytes of, lowest first. There are one to eight.
+#[inline(always)]
+pub(crate) fn read_signed(bytes: &[u8]) -> i64 {
+    let at_top = bytes.iter().fold(0, |bits: u64, &byte| bits >> 8 | u64::from(byte) << 56);
+    at_top.cast_signed() >> (64 - 8 * bytes.len())
 }
 
 #[cfg(test)]

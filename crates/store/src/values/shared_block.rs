@@ -2,7 +2,7 @@
 
 use triomphe::Arc;
 
-use crate::entry::capacity;
+use crate::size_class::capacity;
 
 /// The reference count shares a block's allocation.
 pub const COUNT_BYTES: usize = size_of::<usize>();
@@ -18,4 +18,13 @@ pub fn rounded(needed: usize) -> usize {
 pub fn zeroed(needed: usize) -> Arc<[u8]> {
     let len = if needed > MAX_ROUNDED_BYTES { needed } else { rounded(needed) };
     std::iter::repeat_n(0, len).collect()
+}
+
+/// The items to write to, which are copied first if anyone shares them.
+#[inline(always)]
+pub fn unshared<T: Copy>(items: &mut Arc<[T]>) -> &mut [T] {
+    if !items.is_unique() {
+        *items = Arc::from(&items[..]);
+    }
+    Arc::get_mut(items).expect("shared items were just copied")
 }

@@ -6,10 +6,10 @@
 
 use std::{iter, mem};
 
-use super::records::{Spot, reserve_in_class};
+use super::records::Spot;
 use crate::compaction::Mover;
-use crate::entry::capacity;
 use crate::prefetch::{Intent, prefetch};
+use crate::size_class::{capacity, reserve_in_class};
 
 /// A lookup compares this many cells at once, and there are as many after the last home.
 const NEAR_CELLS: usize = 8;

@@ -7,35 +7,31 @@
 mod cells;
 mod piece;
 mod records;
-pub(super) mod tagged;
 #[cfg(test)]
 mod tests;
 mod text;
 
 use std::collections::BTreeSet;
-use std::hash::{BuildHasher, Hasher, RandomState};
+use std::hash::Hasher;
 use std::sync::LazyLock;
 
 use foldhash::SharedSeed;
 use foldhash::quality::FoldHasher;
 use piece::Piece;
-use records::reserve_in_class;
 pub use text::Text;
 use triomphe::Arc;
 
 use crate::Probe;
 use crate::compaction::Mover;
+use crate::hash::secret_seed;
 use crate::prefetch::{Intent, prefetch, prefetch_span};
 use crate::segment::NEVER;
+use crate::size_class::reserve_in_class;
 
 /// A cursor is a hash without these low bits, so that it survives being read as a double.
 const CURSOR_SHIFT: u32 = 12;
 
 static SHARED_SEED: LazyLock<SharedSeed> = LazyLock::new(|| SharedSeed::from_u64(secret_seed()));
-
-fn secret_seed() -> u64 {
-    RandomState::new().hash_one(())
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Item<'a> {
@@ -116,11 +112,6 @@ impl Dict {
             + self.directory.capacity() * size_of::<u32>()
             + self.pieces.capacity() * size_of::<Arc<Piece>>()
             + self.schedule.len() * 2 * size_of::<(u64, u64)>()
-    }
-
-    #[inline]
-    pub fn get(&self, key: &[u8]) -> Option<&[u8]> {
-        self.item(key).map(|item| item.value)
     }
 
     #[inline]

@@ -8,8 +8,8 @@ use triomphe::Arc;
 
 use super::Item;
 use crate::compaction::Mover;
-use crate::entry::capacity;
 use crate::prefetch::{CACHE_LINE_BYTES, Intent, prefetch};
+use crate::size_class::{capacity, reserve_in_class};
 
 /// The length byte of a string that is stored apart.
 const APART: u8 = u8::MAX;
@@ -264,14 +264,5 @@ impl Item<'_> {
         let key = Part { at: HEADER_BYTES, len: length_byte(self.key) };
         let value = Part { at: key.end(), len: length_byte(self.value) };
         value.end() + self.expiry.map_or(0, |_| EXPIRY_BYTES)
-    }
-}
-
-/// Grows to the allocator's next size class, where `Vec` would double.
-#[inline]
-pub(super) fn reserve_in_class<T>(items: &mut Vec<T>, more: usize) {
-    let wanted = items.len() + more;
-    if wanted > items.capacity() {
-        items.reserve_exact(capacity(wanted * size_of::<T>()) / size_of::<T>() - items.len());
     }
 }

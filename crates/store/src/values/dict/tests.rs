@@ -67,7 +67,8 @@ fn it_agrees_with_a_map_and_its_clones_keep_what_they_had() {
                     assert!(model.values().all(|&(_, expiry)| expiry.is_none_or(|at| at >= step)));
                 }
             }
-            assert_eq!(dict.get(&key), model.get(&key).map(|(value, _)| &value[..]), "seed {seed}");
+            let found = dict.item(&key).map(|item| item.value);
+            assert_eq!(found, model.get(&key).map(|(value, _)| &value[..]), "seed {seed}");
             if step % 400 == 0 {
                 check(&dict, &model);
                 check(&earlier.0, &earlier.1);

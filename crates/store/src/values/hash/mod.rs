@@ -7,8 +7,8 @@ mod packed;
 #[cfg(test)]
 mod tests;
 
-use super::dict::tagged::{MAX_RECORD_BYTES, Tagged};
 use super::dict::{Dict, Item, Text};
+use super::tagged::{MAX_RECORD_BYTES, Tagged};
 use crate::Probe;
 use crate::compaction::Mover;
 use crate::entry::{Collection, Editor, Kind, View};

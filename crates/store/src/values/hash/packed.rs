@@ -7,7 +7,8 @@
 use super::{Field, Hash};
 use crate::entry::Editor;
 use crate::values::dict::Text;
-use crate::values::dict::tagged::{Builder, Found, MAX_RECORD_BYTES, Tagged, header, tag};
+use crate::values::packed::{read_signed, signed_width};
+use crate::values::tagged::{Builder, Found, MAX_RECORD_BYTES, Tagged, header, tag};
 
 const MAX_FIELDS: usize = 512;
 const EXPIRY_BYTES: usize = size_of::<u64>();
@@ -27,19 +28,11 @@ fn split_name(record: &[u8]) -> (Text<'_>, &[u8]) {
         LONG_NAME => (2, record[1]),
         form => {
             let (name, rest) = record[1..].split_at((form - LONGEST_SHORT_NAME).into());
-            return (integer(name), rest);
+            return (Text::Integer(read_signed(name)), rest);
         }
     };
     let (name, rest) = record[start..].split_at(len.into());
     (name.into(), rest)
-}
-
-/// Little-endian and signed.
-#[inline(always)]
-fn integer(bytes: &[u8]) -> Text<'_> {
-    let high_aligned =
-        bytes.iter().fold(0, |number: u64, &byte| number >> 8 | u64::from(byte) << 56);
-    Text::Integer(high_aligned.cast_signed() >> (64 - 8 * bytes.len()))
 }
 
 #[inline(always)]
@@ -49,7 +42,11 @@ pub(super) fn decode(record: &[u8]) -> Field<'_> {
         Some((value, &at)) if record[0] & EXPIRES != 0 => (value, Some(u64::from_le_bytes(at))),
         _ => (rest, None),
     };
-    let value = if record[0] & INTEGER_VALUE != 0 { integer(value) } else { value.into() };
+    let value = if record[0] & INTEGER_VALUE != 0 {
+        Text::Integer(read_signed(value))
+    } else {
+        value.into()
+    };
     Field { name, value, expiry }
 }
 
@@ -60,8 +57,7 @@ fn stored<'a>(text: Text<'a>, room: &'a mut [u8; 8]) -> &'a [u8] {
         Text::Bytes(bytes) => bytes,
         Text::Integer(number) => {
             *room = number.to_le_bytes();
-            let magnitude_bits = i64::BITS - (number ^ number >> 63).leading_zeros();
-            &room[..magnitude_bits as usize / 8 + 1]
+            &room[..signed_width(number)]
         }
     }
 }

@@ -8,7 +8,7 @@ use super::End;
 use super::run::{MAX_RUN_BYTES, Patch, Run};
 use crate::compaction::Mover;
 use crate::prefetch::{Intent, prefetch};
-use crate::values::shared_block::{self, COUNT_BYTES};
+use crate::values::shared_block::{self, COUNT_BYTES, unshared};
 
 #[derive(Clone)]
 pub struct Buffer {
@@ -36,7 +36,7 @@ impl Buffer {
         let bytes = shared_block::zeroed(size);
         let mut buffer =
             Self { bytes, start: start as u16, end: end as u16, count: run.count as u16 };
-        buffer.bytes_mut()[start..end].copy_from_slice(run.bytes);
+        unshared(&mut buffer.bytes)[start..end].copy_from_slice(run.bytes);
         buffer
     }
 
@@ -76,14 +76,6 @@ impl Buffer {
         }
     }
 
-    #[inline(always)]
-    fn bytes_mut(&mut self) -> &mut [u8] {
-        if !self.bytes.is_unique() {
-            self.bytes = Arc::from(&self.bytes[..]);
-        }
-        Arc::get_mut(&mut self.bytes).expect("it has just been made unique")
-    }
-
     /// Moves whichever side of the patch is shorter. Returns false, with nothing changed, if the
     /// buffer is too full. One that has to grow takes `least_size` bytes at least.
     #[inline(always)]
@@ -97,7 +89,7 @@ impl Buffer {
         }
         let (old_start, old_end) = (usize::from(self.start), usize::from(self.end));
         let start = if side == End::Head { old_end - len } else { old_start };
-        let bytes = self.bytes_mut();
+        let bytes = unshared(&mut self.bytes);
         if side == End::Head && from > 0 {
             bytes.copy_within(old_start..old_start + from, start);
         } else if side == End::Tail && to < old_len {

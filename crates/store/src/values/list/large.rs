@@ -6,8 +6,8 @@ use super::End;
 use super::buffer::Buffer;
 use super::run::{Item, MAX_RUN_BYTES, Run};
 use crate::compaction::Mover;
-use crate::entry::capacity;
 use crate::prefetch::{Intent, prefetch};
+use crate::size_class::capacity;
 use crate::{Collection, Kind, Probe, SharedString};
 
 /// Neighbours that together take no more than this are joined. It is less than a full run, so that

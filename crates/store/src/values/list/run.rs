@@ -11,6 +11,7 @@
 use std::ops::Range;
 
 use super::{Element, End};
+use crate::values::packed::{read_signed, signed_width};
 
 /// With the count that shares it, the longest run fills an allocation of 8 KB.
 pub const MAX_RUN_BYTES: usize = 8192 - size_of::<usize>();
@@ -87,8 +88,7 @@ impl<'a> Stored<'a> {
         if self.header >= TEXT {
             return Element::Bytes(self.payload);
         }
-        let sign = i64::from(self.payload[self.payload.len() - 1] as i8 >> 7);
-        Element::Integer(self.payload.iter().rfold(sign, |high, &low| high << 8 | i64::from(low)))
+        Element::Integer(read_signed(self.payload))
     }
 }
 
@@ -106,8 +106,7 @@ impl<'a> Item<'a> {
         let Some(number) = mortise_resp::parse_integer(text) else {
             return Self { text, header: TEXT + text.len(), integer: [0; 8] };
         };
-        let magnitude_bits = 64 - (number ^ number >> 63).leading_zeros() as usize;
-        Self { text, header: magnitude_bits / 8 + 1, integer: number.to_le_bytes() }
+        Self { text, header: signed_width(number), integer: number.to_le_bytes() }
     }
 
     #[inline]

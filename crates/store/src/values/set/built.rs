@@ -2,8 +2,8 @@
 
 use super::integers::{self, MAX_INTEGERS};
 use super::{MAX_PACKED_STRINGS, Member};
-use crate::values::dict::tagged::{Builder, MAX_RECORD_BYTES, tag};
 use crate::values::dict::{Dict, Item};
+use crate::values::tagged::{Builder, MAX_RECORD_BYTES, tag};
 
 pub(super) enum Built {
     Packed(Vec<u8>),

@@ -2,7 +2,7 @@
 
 use super::Set;
 use crate::entry::Editor;
-use crate::values::dict::tagged::{HEADER_BYTES, header, header_of, set_header};
+use crate::values::tagged::{HEADER_BYTES, header, header_of, set_header};
 
 pub(super) const MAX_INTEGERS: usize = 512;
 

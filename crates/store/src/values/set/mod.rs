@@ -8,8 +8,8 @@ mod tests;
 use built::Built;
 use integers::{Integers, MAX_INTEGERS};
 
-use super::dict::tagged::{Found, MAX_RECORD_BYTES, Tagged, tag};
 use super::dict::{Dict, Text};
+use super::tagged::{Found, MAX_RECORD_BYTES, Tagged, tag};
 use crate::Probe;
 use crate::compaction::Mover;
 use crate::entry::{Collection, Editor, Kind, View};

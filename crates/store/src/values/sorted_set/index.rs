@@ -9,8 +9,9 @@ use triomphe::Arc;
 
 use super::pages::Pages;
 use crate::compaction::Mover;
-use crate::entry::capacity;
 use crate::prefetch::{Intent, prefetch};
+use crate::size_class::capacity;
+use crate::values::shared_block::unshared;
 
 /// A segment splits when they hold this many on average. Tests get many segments from few elements.
 const SEGMENT_ENTRIES: usize = if cfg!(test) { 12 } else { 256 };
@@ -98,17 +99,9 @@ impl Segment {
     }
 
     #[inline]
-    fn cells_mut(&mut self) -> &mut [Cell] {
-        if !self.cells.is_unique() {
-            self.cells = Arc::from(&self.cells[..]);
-        }
-        Arc::get_mut(&mut self.cells).expect("shared cells were just copied")
-    }
-
-    #[inline]
     fn insert(&mut self, mut entry: Cell) {
         let mut at = self.seek(entry.hash());
-        let cells = self.cells_mut();
+        let cells = unshared(&mut self.cells);
         while entry != Cell::EMPTY {
             entry = std::mem::replace(&mut cells[at], entry);
             at += 1;
@@ -124,7 +117,7 @@ impl Segment {
     #[inline]
     fn remove(&mut self, entry: Cell) {
         let (mut at, depth, homes) = (self.position(entry), self.depth, self.homes);
-        let cells = self.cells_mut();
+        let cells = unshared(&mut self.cells);
         while cells[at + 1] != Cell::EMPTY && home(cells[at + 1].hash(), depth, homes) <= at {
             cells[at] = cells[at + 1];
             at += 1;
@@ -248,7 +241,7 @@ impl Index {
         let number = self.segment_of(hash);
         let segment = &mut self.segments[number];
         let at = segment.position(Cell::new(hash, from));
-        segment.cells_mut()[at] = Cell::new(hash, to);
+        unshared(&mut segment.cells)[at] = Cell::new(hash, to);
     }
 
     #[inline]

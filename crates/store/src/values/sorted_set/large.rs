@@ -1,6 +1,5 @@
 //! The large form: a tree that holds each element once, and an index from a member's hash to its leaf.
 
-use std::hash::{BuildHasher, RandomState};
 use std::iter;
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -10,7 +9,7 @@ use super::leaf::{Columns, Element, Leaf, Load};
 use super::order::{Cut, Direction, Scored, stored};
 use super::tree::{Place, Tree};
 use crate::compaction::Mover;
-use crate::hash::KeyHasher;
+use crate::hash::{KeyHasher, secret_seed};
 use crate::{Collection, Kind, Probe};
 
 /// About as many as a second-level cache holds.
@@ -18,10 +17,8 @@ const CACHED_ELEMENTS: usize = 8192;
 /// How many leaves a scan loads at once.
 const SCAN_BATCH: usize = 16;
 
-static HASHER: LazyLock<KeyHasher> = LazyLock::new(|| {
-    let secret = || u128::from(RandomState::new().hash_one(()));
-    KeyHasher::new(secret() << 64 | secret())
-});
+static HASHER: LazyLock<KeyHasher> =
+    LazyLock::new(|| KeyHasher::new(u128::from(secret_seed()) << 64 | u128::from(secret_seed())));
 
 #[derive(Clone)]
 pub struct SortedSet {

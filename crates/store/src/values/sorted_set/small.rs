@@ -5,6 +5,7 @@
 use std::ops::Range;
 
 use super::order::{Cut, Scored};
+use crate::values::packed::signed_width;
 
 pub const MAX_ELEMENTS: usize = 128;
 pub const MAX_MEMBER_BYTES: usize = 64;
@@ -25,10 +26,8 @@ pub struct Frame {
 impl Frame {
     #[inline]
     pub fn new((member, score): Scored<'_>) -> Self {
-        let narrowed = |form: u8, number: i64| {
-            let width = (65 - (number ^ number >> 63).leading_zeros()).div_ceil(8);
-            (form | width as u8, number.to_le_bytes())
-        };
+        let narrowed =
+            |form: u8, number: i64| (form | signed_width(number) as u8, number.to_le_bytes());
         let (whole, thousandths) = (score as i64, (score * 1000.0 + 0.5f64.copysign(score)) as i64);
         let (tag, score) = match whole {
             0..128 if whole as f64 == score => (whole as u8, [0; 8]),

@@ -15,8 +15,8 @@ use super::leaf::Leaf;
 use super::order::{Cut, Direction, count_before};
 use super::pages::Pages;
 use crate::compaction::Mover;
-use crate::entry::capacity;
 use crate::prefetch::prefetch_span;
+use crate::size_class::capacity;
 
 /// The root's parent.
 pub const NO_NODE: u32 = u32::MAX;

@@ -11,6 +11,7 @@ mod position;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod word;
 
 pub use entries::{Entries, Keep};
 pub use group::{Consumer, Delivery, Group, Pending};

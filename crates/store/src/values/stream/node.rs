@@ -4,19 +4,19 @@
 //! the first id   its field names   entries ->   free   <- where each entry starts
 //! ```
 //!
-//! The names are a count, then a word each. An entry is its id, relative to the first, and then either
-//! a word for each value, or a count and its own names and values in turn. A word is a varint that
-//! holds a length or a decimal number.
+//! The names are a count, then a [word](super::word) each. An entry is its id, relative to the first, and then either
+//! a word for each value, or a count and its own names and values in turn.
 
 use triomphe::Arc;
 
 use super::Id;
+use super::word::{put, put_varint, put_word, take_word};
 use crate::compaction::Mover;
 use crate::prefetch::{CACHE_LINE_BYTES, Intent, prefetch};
-use crate::values::packed::{Varint, take_varint};
-use crate::values::shared_block::{COUNT_BYTES, rounded, zeroed};
+use crate::values::packed::take_varint;
+use crate::values::shared_block::{COUNT_BYTES, rounded, unshared, zeroed};
 
-/// A block doubles up to this size. A larger one is allocated whole, and never moved.
+/// A block doubles up to this size. A larger one is allocated whole, and never grows.
 pub const GROWN_BYTES: usize = 4 * 1024 - COUNT_BYTES;
 /// Only a node of one entry is larger.
 const MAX_BYTES: usize = 32 * 1024 - COUNT_BYTES;
@@ -24,9 +24,7 @@ const MAX_BYTES: usize = 32 * 1024 - COUNT_BYTES;
 const OWN_NAMES: u16 = 1 << 15;
 const BASE_BYTES: usize = size_of::<u128>();
 const START_BYTES: usize = size_of::<u16>();
-const MAX_NUMBER_DIGITS: usize = 18;
 const MAX_VARINT_BYTES: usize = 10;
-const ROOM: &str = "room was made for the entry";
 
 /// The names and values of an entry, in pairs.
 pub trait Fields<'a>: Iterator<Item = (&'a [u8], &'a [u8])> + Clone {}
@@ -98,7 +96,9 @@ impl Node {
     fn put_entry<'a>(&mut self, id: Id, fields: impl Fields<'a>, shares_names: bool) {
         let (base, end, starts_at) = (self.base(), self.entries_end as usize, self.starts_at());
         let start = (self.entries_end - self.names_end) as u16;
-        let (mut free, cell) = self.writable()[end..starts_at].split_last_chunk_mut().expect(ROOM);
+        let (mut free, cell) = unshared(&mut self.block)[end..starts_at]
+            .split_last_chunk_mut()
+            .expect("room was made for it");
         *cell = u16::to_ne_bytes(if shares_names { start } else { start | OWN_NAMES });
         let free = &mut free;
         put_varint(free, id.ms - base.ms);
@@ -153,7 +153,7 @@ impl Node {
         let freed: usize = places.clone().map(|place| self.encoded(self.start(place)).len()).sum();
         let later = self.starts_at()..self.block.len() - places.end * START_BYTES;
         let to = later.start + places.len() * START_BYTES;
-        self.writable().copy_within(later, to);
+        unshared(&mut self.block).copy_within(later, to);
         self.len -= places.len() as u16;
         self.dead_bytes += freed as u16;
         if u32::from(self.dead_bytes) > self.entries_end / 2 {
@@ -175,14 +175,6 @@ impl Node {
             taken += encoded.len();
         }
         (self.block, self.entries_end, self.dead_bytes) = (block, (names_end + taken) as u32, 0);
-    }
-
-    #[inline]
-    fn writable(&mut self) -> &mut [u8] {
-        if !self.block.is_unique() {
-            self.reallocate(self.block.len());
-        }
-        Arc::get_mut(&mut self.block).expect("a shared block was just copied")
     }
 
     fn reallocate(&mut self, needed: usize) {
@@ -328,49 +320,4 @@ impl<'a> StreamEntry<'a> {
 #[inline]
 fn most_bytes<'a>(words: impl Iterator<Item = &'a [u8]>) -> usize {
     words.map(|word| word.len() + 5).sum::<usize>() + 2 * MAX_VARINT_BYTES + START_BYTES
-}
-
-#[inline(always)]
-fn put(free: &mut &mut [u8], bytes: &[u8]) {
-    free.split_off_mut(..bytes.len()).expect(ROOM).copy_from_slice(bytes);
-}
-
-#[inline(always)]
-fn put_varint(out: &mut &mut [u8], number: u64) {
-    match number {
-        ..0x80 => put(out, &[number as u8]),
-        0x80..0x4000 => put(out, &[number as u8 | 0x80, (number >> 7) as u8]),
-        _ => put(out, &Varint::new(number)),
-    }
-}
-
-#[inline]
-fn put_word(out: &mut &mut [u8], word: &[u8]) {
-    if let Some(number) = as_number(word) {
-        return put_varint(out, number << 1 | 1);
-    }
-    put_varint(out, (word.len() as u64) << 1);
-    put(out, word);
-}
-
-/// The number that prints as `word`, if it is not negative.
-#[inline]
-fn as_number(word: &[u8]) -> Option<u64> {
-    if word.len() > MAX_NUMBER_DIGITS || matches!(word, [] | [b'0', _, ..]) {
-        return None;
-    }
-    word.iter().try_fold(0, |sum, digit| {
-        digit.is_ascii_digit().then(|| sum * 10 + u64::from(digit - b'0'))
-    })
-}
-
-#[inline]
-fn take_word<'a: 'b, 'b>(bytes: &mut &'a [u8], digits: &'b mut itoa::Buffer) -> &'b [u8] {
-    let head = take_varint(bytes);
-    if head & 1 == 1 {
-        return digits.format(head >> 1).as_bytes();
-    }
-    let word;
-    (word, *bytes) = bytes.split_at((head >> 1) as usize);
-    word
 }

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use foldhash::fast::FixedState;
 
-use crate::entry::{Collection, Editor, MAX_PACKED_BYTES, View};
+use crate::entry::{Collection, Editor, MAX_PACKED_BYTES};
 
 pub(crate) const HEADER_BYTES: usize = 4;
 /// A tag and a size.
@@ -130,18 +130,6 @@ impl Builder {
         assert_eq!(self.pushed, self.len);
         set_header(&mut self.bytes, self.len, note);
         if self.len == 0 { Vec::new() } else { self.bytes }
-    }
-}
-
-impl<'a, T> View<'a, T> {
-    #[inline(always)]
-    pub(crate) fn packed_form(self) -> Option<&'a [u8]> {
-        if let Self::Packed(bytes) = self { Some(bytes) } else { None }
-    }
-
-    #[inline(always)]
-    pub(crate) fn large_form(self) -> Option<&'a T> {
-        if let Self::Large(large) = self { Some(large) } else { None }
     }
 }
 
