@@ -4,6 +4,7 @@ use mortise_gossip::{Health, PeerStatus};
 use mortise_slot_map::{Address, Change, ClusterId, NodeId, ShardId, SlotSet, Topology};
 
 use super::{ClusterView, LocalMap};
+use crate::Journal;
 use crate::testing::TestClient;
 
 const ME: NodeId = NodeId([0xaa; 20]);
@@ -103,6 +104,18 @@ fn the_keys_of_a_slot_are_counted_and_listed() {
         let keys: std::collections::BTreeSet<_> =
             reply.split(' ').filter(|w| w.starts_with('{')).collect();
         assert!(reply.starts_with(&format!("*{listed}")) && keys.len() == listed, "{asked}");
+    }
+}
+
+#[test]
+fn the_keys_of_a_slot_are_shown_only_once_they_are_committed() {
+    let mut writer = TestClient::new();
+    writer.send("SET foo v");
+    for request in ["CLUSTER COUNTKEYSINSLOT 12182", "CLUSTER GETKEYSINSLOT 12182 1"] {
+        let mut reader = writer.another();
+        reader.send(request);
+        let awaited = reader.session.take_condition().map(|(_, offset)| offset);
+        assert_eq!(awaited, Some(writer.journal.end()), "{request}");
     }
 }
 
