@@ -33,39 +33,44 @@ bitflags! {
         const READONLY = 1 << 1;
         const DENYOOM = 1 << 2;
         const ADMIN = 1 << 3;
-        const PUBSUB = 1 << 13;
-        const NOSCRIPT = 1 << 4;
-        const BLOCKING = 1 << 12;
+        const PUBSUB = 1 << 4;
+        const NOSCRIPT = 1 << 5;
+        const BLOCKING = 1 << 6;
         /// Allowed while the node loads its data.
-        const LOADING = 1 << 5;
-        const STALE = 1 << 6;
-        const SKIP_MONITOR = 1 << 14;
-        const SKIP_SLOWLOG = 1 << 15;
+        const LOADING = 1 << 7;
+        const STALE = 1 << 8;
+        const SKIP_MONITOR = 1 << 9;
+        const SKIP_SLOWLOG = 1 << 10;
         /// It runs as if it followed `ASKING`.
-        const ASKING = 1 << 18;
-        const FAST = 1 << 7;
-        const NO_AUTH = 1 << 8;
-        const NO_MANDATORY_KEYS = 1 << 16;
-        const NO_ASYNC_LOADING = 1 << 9;
-        const NO_MULTI = 1 << 10;
+        const ASKING = 1 << 11;
+        const FAST = 1 << 12;
+        const NO_AUTH = 1 << 13;
+        const NO_MANDATORY_KEYS = 1 << 14;
+        const NO_ASYNC_LOADING = 1 << 15;
+        const NO_MULTI = 1 << 16;
         /// Follows from its key specs.
         const MOVABLEKEYS = 1 << 17;
-        const ALLOW_BUSY = 1 << 11;
+        const ALLOW_BUSY = 1 << 18;
+
+        // Clients are not shown the rest.
+
         /// May take long on small input, so it holds no other command's slot meanwhile.
-        const ALONE = 1 << 31;
+        const ALONE = 1 << 19;
         /// It comes before any write of a transaction or script, whose rest does not run if it fails.
-        const FENCE = 1 << 30;
+        const FENCE = 1 << 20;
         /// It is no write, but a read-only script may not run it.
-        const MAY_REPLICATE = 1 << 29;
+        const MAY_REPLICATE = 1 << 21;
         /// It runs at once, rather than join a transaction.
-        const UNQUEUED = 1 << 28;
+        const UNQUEUED = 1 << 22;
         /// It names no key, but may lock any slot.
-        const ANY_SLOT = 1 << 27;
+        const ANY_SLOT = 1 << 23;
         /// Under load only a sample of its calls is timed: a small request cannot make it slow, or
         /// it is a script, which notices by itself. `FAST` implies it.
-        const UNTIMED = 1 << 22;
+        const UNTIMED = 1 << 24;
         /// Though it is `FAST`, its optional arguments can ask for any amount of work.
-        const SCALES = 1 << 23;
+        const SCALES = 1 << 25;
+        /// It starts a change to the cluster, whose outcome a script could not wait for.
+        const CHANGES_CLUSTER = 1 << 26;
     }
 
     /// ACL categories. `COMMAND` lists them by these names, in this order.
@@ -97,7 +102,7 @@ bitflags! {
 
 impl Flags {
     /// Those that clients are shown.
-    pub const SHOWN: Self = Self::from_bits_retain((1 << 22) - 1);
+    pub const SHOWN: Self = Self::from_bits_retain(Self::ALONE.bits() - 1);
 }
 
 /// Advice to cluster clients on where to send a command and how to join the replies.

@@ -41,10 +41,10 @@ const SUBCOMMANDS: &[Command] = &[
         .docs("slot ...", "Gives unassigned slots to this node."),
     change("cluster|addslotsrange", -4, changes::add_slot_ranges)
         .docs("<start end> ...", "Gives ranges of unassigned slots to this node."),
-    change("cluster|bumpepoch", 2, open::bump_epoch)
+    admin("cluster|bumpepoch", 2, open::bump_epoch)
         .tips(&[Tip::Nondeterministic])
         .docs("", "Returns the shard's epoch, which never needs raising."),
-    change("cluster|cancelslotmigrations", 2, moves::cancel)
+    admin("cluster|cancelslotmigrations", 2, moves::cancel)
         .docs("", "Rolls back the slot moves that this node takes part in."),
     Command::node("cluster|countkeysinslot", 3, slot_keys::count)
         .flags(&[Flags::STALE])
@@ -60,11 +60,10 @@ const SUBCOMMANDS: &[Command] = &[
     change("cluster|forget", 3, changes::forget)
         .docs("node-id", "Removes another node from the cluster, and frees its slots."),
     Command::node("cluster|getkeysinslot", 4, slot_keys::list)
-        .flags(&[Flags::ANY_SLOT])
-        .flags(&[Flags::STALE])
+        .flags(&[Flags::STALE, Flags::ANY_SLOT])
         .tips(&[Tip::Nondeterministic])
         .docs("slot count", "Lists some of this node's keys in a slot."),
-    change("cluster|getslotmigrations", 2, moves::list)
+    admin("cluster|getslotmigrations", 2, moves::list)
         .docs("", "Lists this node's recent slot moves, newest first."),
     Command::help("cluster|help"),
     report("cluster|info", reports::info).docs("", "Sums up the state of the cluster."),
@@ -80,7 +79,7 @@ const SUBCOMMANDS: &[Command] = &[
     report("cluster|myid", reports::my_id).tips(&[]).docs("", "Returns this node's id."),
     report("cluster|myshardid", reports::my_shard_id).docs("", "Returns this node's shard id."),
     report("cluster|nodes", reports::nodes).docs("", "Describes each node on a line of text."),
-    change("cluster|receive", -7, open::receive)
+    admin("cluster|receive", -7, open::receive)
         .flags(&[Flags::WRITE, Flags::DENYOOM, Flags::NOSCRIPT, Flags::NO_MULTI])
         .docs(
             "ticket <NEW | REPLACE> <key-name expiry payload> ...",
@@ -94,7 +93,7 @@ const SUBCOMMANDS: &[Command] = &[
     Command::node("cluster|reset", -2, changes::reset)
         .flags(&[Flags::ADMIN, Flags::NOSCRIPT, Flags::STALE])
         .docs("[HARD | SOFT]", "Leaves the cluster and drops all slots; HARD takes a new id."),
-    change("cluster|saveconfig", 2, accept)
+    admin("cluster|saveconfig", 2, accept)
         .docs("", "Does nothing: every change is on disk before its reply."),
     change("cluster|set-config-epoch", 3, changes::set_config_epoch)
         .docs("epoch", "Sets the first epoch of a lone node's shard."),
@@ -107,12 +106,16 @@ const SUBCOMMANDS: &[Command] = &[
     report("cluster|slots", reports::slots).docs("", "Lists each range of slots with its nodes."),
 ];
 
-const fn change(name: &'static str, arity: i32, handler: NodeHandler) -> Command {
+const fn admin(name: &'static str, arity: i32, handler: NodeHandler) -> Command {
     Command::node(name, arity, handler).flags(&[
         Flags::ADMIN,
         Flags::STALE,
         Flags::NO_ASYNC_LOADING,
     ])
+}
+
+const fn change(name: &'static str, arity: i32, handler: NodeHandler) -> Command {
+    admin(name, arity, handler).flags(&[Flags::CHANGES_CLUSTER])
 }
 
 /// Clients discover the cluster with these, so a node answers them even while it loads its data.

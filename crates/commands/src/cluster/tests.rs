@@ -94,6 +94,20 @@ fn bad_arguments_get_the_errors_of_redis() {
 }
 
 #[test]
+fn a_script_starts_no_change_to_the_cluster() {
+    let mut client = client_with_peer(Health::Healthy);
+    let mut call = |words: &str| {
+        let words = words.replace(' ', "', '");
+        client.send(&format!(r#"EVAL "return redis.pcall('cluster', '{words}')" 0"#))
+    };
+    for words in [&format!("forget {PEER}"), "meet 127.0.0.1 1", "failover takeover", "addslots 1"]
+    {
+        assert_eq!(call(words), "-ERR This Redis command is not allowed from script", "{words}");
+    }
+    assert_eq!([call("keyslot foo"), call("saveconfig")], [":12182", "+OK"]);
+}
+
+#[test]
 fn the_keys_of_a_slot_are_counted_and_listed() {
     let mut client = TestClient::new();
     (0..1000).for_each(|n| drop(client.send(&format!("SET {{foo}}{n} v"))));

@@ -101,7 +101,7 @@ impl Atomic<'_> {
             true => UNKNOWN_COMMAND,
             false => Error::fixed("ERR Wrong number of args calling command from script"),
         })?;
-        if command.flags.contains(Flags::NOSCRIPT) {
+        if command.flags.intersects(Flags::NOSCRIPT | Flags::CHANGES_CLUSTER) {
             return Err(Error::fixed("ERR This Redis command is not allowed from script"));
         }
         let script = self.script.as_mut().expect("the script has begun");
