@@ -8,13 +8,8 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use arc_swap::ArcSwap;
-use mortise_commands::replication::ReplicationStatus;
-use mortise_commands::{
-    Duty, Executor, Host, InfoFields, NoJournal, Role, Server, Session, cluster,
-};
+use mortise_commands::{Admission, Executor, Host, InfoFields, Journal, Server, Session};
 use mortise_resp::{Replies, encode_command};
-use mortise_slot_map::{Route, Routes};
 use mortise_store::{Flushed, Keyspace};
 
 #[global_allocator]
@@ -25,6 +20,22 @@ const PIPELINE: usize = 64;
 const ROUNDS: usize = 9;
 const ROUND_TIME: Duration = Duration::from_millis(250);
 const GOAL: f64 = 1.8;
+
+struct NoJournal;
+
+impl Journal for NoJournal {
+    fn admit(&self, _: usize) -> Admission {
+        Admission::Unlogged
+    }
+
+    fn append(&self, _: &[u8]) -> u64 {
+        0
+    }
+
+    fn end(&self) -> u64 {
+        0
+    }
+}
 
 struct NoHost;
 
@@ -108,26 +119,8 @@ fn median(figures: impl Iterator<Item = f64>) -> f64 {
 }
 
 fn main() -> ExitCode {
-    let server = Arc::new(Server {
-        keyspace: Arc::new(Keyspace::new(fastrand::u128(..))),
-        routes: Arc::new(ArcSwap::from_pointee(Routes::from_fn(|_| Route::Here))),
-        journal: Arc::new(NoJournal),
-        cluster: cluster::standalone(),
-        host: Arc::new(NoHost),
-        clients: Arc::default(),
-        limits: Arc::default(),
-        libraries: Arc::default(),
-        scripts: Default::default(),
-        loading: Arc::default(),
-        duty: Arc::new(ArcSwap::from_pointee(Duty::ungated(Role::Master))),
-        hub: Arc::default(),
-        observers: Arc::default(),
-        long_work: Default::default(),
-        moves: Default::default(),
-        acl: Arc::default(),
-        transfers: Default::default(),
-        replication: Arc::new(ReplicationStatus::default()),
-    });
+    let keyspace = Keyspace::new(fastrand::u128(..));
+    let server = Arc::new(Server::standalone(keyspace, Arc::new(NoJournal), Arc::new(NoHost)));
     let value = "v".repeat(32);
     run(&server, pipelines(|number| format!("SET key:{number:09} {value}")).iter());
     let mut met = true;

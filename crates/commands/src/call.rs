@@ -8,9 +8,9 @@ use mortise_resp::{Replies, Value};
 use mortise_store::{Activity, Db, Entry, Now};
 
 use crate::block::Block;
+use crate::effects::Effects;
 use crate::engine::Locks;
 use crate::error::Outcome;
-use crate::journal::Effects;
 use crate::outbox::Class;
 use crate::{Error, Limits, Server, Session};
 

@@ -11,6 +11,8 @@ use mortise_resp::{Protocol, Replies};
 use parking_lot::Mutex;
 
 use crate::Error;
+use crate::cache::HotKeys;
+use crate::cluster::farewell::Farewells;
 use crate::command::Command;
 use crate::connection::Pause;
 use crate::pubsub::Inbox;
@@ -179,6 +181,8 @@ pub struct Clients {
     pub statistics: Arc<Statistics>,
     pub(crate) pause: Pause,
     pub(crate) trends: Mutex<Trends>,
+    pub(crate) hot_keys: HotKeys,
+    pub(crate) farewells: Farewells,
 }
 
 impl Clients {

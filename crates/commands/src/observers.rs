@@ -13,8 +13,7 @@ use mortise_store::{Change, SlotGuard};
 use parking_lot::Mutex;
 
 use crate::block::{Answer, Waiter};
-use crate::cache::{HotKeys, Lease, Leases};
-use crate::cluster::farewell::Farewells;
+use crate::cache::{Lease, Leases};
 use crate::{Duty, Role};
 
 /// Whether no key of `slot` can change unknown to this node. A slot that is sealed for a move is
@@ -54,15 +53,13 @@ pub struct Observers {
     blocked: Mutex<HashMap<u64, Arc<Waiter>>>,
     last_ticket: AtomicU64,
     pub(crate) leases: Leases,
-    pub(crate) hot_keys: HotKeys,
-    pub(crate) farewells: Farewells,
 }
 
 impl Default for Observers {
     fn default() -> Self {
         let slots = (0..SLOT_COUNT).map(|_| Mutex::new(None)).collect();
-        let (blocked, last_ticket, leases, hot_keys, farewells) = Default::default();
-        Self { slots, blocked, last_ticket, leases, hot_keys, farewells }
+        let (blocked, last_ticket, leases) = Default::default();
+        Self { slots, blocked, last_ticket, leases }
     }
 }
 

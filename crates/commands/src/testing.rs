@@ -3,16 +3,12 @@
 use std::sync::Arc;
 use std::task::Waker;
 
-use arc_swap::ArcSwap;
 use mortise_resp::{Replies, Value};
-use mortise_slot_map::{Route, Routes};
 use mortise_store::{Flushed, Keyspace};
 use parking_lot::Mutex;
 
-use crate::replication::ReplicationStatus;
 use crate::{
-    Admission, Blocked, Duty, Executor, Host, InfoFields, Journal, Replayer, Role, Server, Session,
-    Status,
+    Admission, Blocked, Executor, Host, InfoFields, Journal, Replayer, Server, Session, Status,
 };
 
 pub struct TestJournal {
@@ -107,29 +103,11 @@ impl TestClient {
             admission: Mutex::new(Admission::Open),
             bytes: Mutex::default(),
         });
-        let server = Server {
-            keyspace: Arc::new(Keyspace::new(1)),
-            routes: Arc::new(ArcSwap::from_pointee(Routes::from_fn(|_| Route::Here))),
-            journal: journal.clone(),
-            cluster: crate::cluster::standalone(),
-            host: Arc::new(TestHost {
-                settings: Mutex::new(vec![("maxclients", "9".into()), ("timeout", "0".into())]),
-                is_saving: false.into(),
-            }),
-            clients: Arc::default(),
-            limits: Arc::default(),
-            libraries: Arc::default(),
-            scripts: Default::default(),
-            loading: Arc::default(),
-            duty: Arc::new(ArcSwap::from_pointee(Duty::ungated(Role::Master))),
-            hub: Arc::default(),
-            observers: Arc::default(),
-            long_work: Default::default(),
-            moves: Default::default(),
-            acl: Arc::default(),
-            transfers: Default::default(),
-            replication: Arc::new(ReplicationStatus::default()),
+        let host = TestHost {
+            settings: Mutex::new(vec![("maxclients", "9".into()), ("timeout", "0".into())]),
+            is_saving: false.into(),
         };
+        let server = Server::standalone(Keyspace::new(1), journal.clone(), Arc::new(host));
         Self::connect(Arc::new(server), journal)
     }
 

@@ -62,7 +62,7 @@ pub fn report(call: &mut NodeCall, args: Args) -> Outcome {
         return Err(Error::SYNTAX);
     }
     let most = args.get(1).map_or(Ok(10), |word| number("the count", word, 0, MAX_KEYS as u64))?;
-    let (hot_keys, now_ms) = (&call.server.observers.hot_keys, call.now.unix_ms);
+    let (hot_keys, now_ms) = (&call.server.clients.hot_keys, call.now.unix_ms);
     let mut samples = hot_keys.samples.lock();
     if hot_keys.until_ms.swap(now_ms + SAMPLING_MS, Relaxed) <= now_ms {
         *samples = Samples { counts: HashMap::default(), since_ms: now_ms };

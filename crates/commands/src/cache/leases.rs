@@ -8,8 +8,8 @@ use mortise_slot_map::Routes;
 use mortise_store::{Activity, Change, Db, Now};
 use parking_lot::Mutex;
 
+use crate::effects::Effects;
 use crate::engine::Scope;
-use crate::journal::Effects;
 use crate::{Error, Gate, Server};
 
 const MAX_LEASE_BYTES: usize = 256 << 20;

@@ -45,7 +45,7 @@ impl Farewell {
 impl Server {
     /// Whether any client has been on its way to another node since the last call.
     pub fn is_seeing_clients_off(&self) -> bool {
-        let Farewells { told, has_guided } = &self.observers.farewells;
+        let Farewells { told, has_guided } = &self.clients.farewells;
         has_guided.swap(false, Relaxed) || told.lock().values().any(Farewell::is_connected)
     }
 }
@@ -87,7 +87,7 @@ pub(crate) fn precede(
     if !error.message().starts_with(b"MOVED ") {
         return;
     }
-    server.observers.farewells.has_guided.store(true, Relaxed);
+    server.clients.farewells.has_guided.store(true, Relaxed);
     if out.protocol != Protocol::Resp3
         || session.readonly
         || session.is_inside_reply()
@@ -96,7 +96,7 @@ pub(crate) fn precede(
         return;
     }
     if let Some(push) = notice(&server.cluster.map(), session.client.is_tls())
-        && server.observers.farewells.note(&session.client, now_ms)
+        && server.clients.farewells.note(&session.client, now_ms)
     {
         out.value(&push);
     }

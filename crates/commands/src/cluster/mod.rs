@@ -7,13 +7,15 @@ pub mod open;
 mod reports;
 mod slot_keys;
 mod stale_keys;
+mod standalone;
 
 #[cfg(test)]
 mod tests;
 
 pub(crate) use changes::slot_range;
-pub use control::{ClusterControl, ClusterView, Failure, LocalMap, Pending, Request, standalone};
+pub use control::{ClusterControl, ClusterView, Failure, LocalMap, Pending, Request};
 use mortise_resp::Args;
+pub use standalone::standalone;
 
 use crate::call::NodeCall;
 use crate::command::{Categories, Command, Flags, NodeHandler, Tip};

@@ -8,8 +8,8 @@ use mortise_slot_map::SlotSet;
 use mortise_store::{Activity, ExpiryMode, Flushed, Now};
 
 use super::LocalMap;
+use crate::effects::Effects;
 use crate::engine::Scope;
-use crate::journal::Effects;
 use crate::moving::CLEAR_EFFECT;
 use crate::{Admission, Counter, Error, Role, Server};
 

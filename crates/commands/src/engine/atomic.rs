@@ -22,8 +22,8 @@ use super::script_run::ScriptRun;
 use crate::acl::Context;
 use crate::call::{Deferred, NodeCall};
 use crate::command::{Command, Flags, Handler, NodeHandler, SlotHandler};
+use crate::effects::Effects;
 use crate::error::Outcome;
-use crate::journal::Effects;
 use crate::memory::Meter;
 use crate::{Admission, Duty, Error, Server, Session};
 

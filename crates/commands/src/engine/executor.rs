@@ -15,11 +15,11 @@ use super::single_shard;
 use crate::block::Blocked;
 use crate::call::Deferred;
 use crate::command::Flags;
-use crate::journal::{Effects, Wait};
+use crate::effects::Effects;
 use crate::long_work::Obstacle;
 use crate::replication::Feed;
 use crate::session::Unfinished;
-use crate::{Error, Evictor, Server, Session};
+use crate::{Error, Evictor, Server, Session, Wait};
 
 /// What the connection should do next.
 pub enum Status {

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Acquire;
 use mortise_store::{Activity, ExpiryMode, Now};
 
 use super::scope::Scope;
-use crate::journal::Effects;
+use crate::effects::Effects;
 use crate::{Admission, Counter, Server};
 
 #[derive(Default)]

@@ -7,7 +7,7 @@ use mortise_store::{Activity, ExpiryMode, Flushed, Keyspace, Now};
 
 use crate::call::SlotCall;
 use crate::command::SlotHandler;
-use crate::journal::Effects;
+use crate::effects::Effects;
 use crate::{Error, Limits};
 
 /// Asks the handler what is wrong, on keys that belong to nobody.

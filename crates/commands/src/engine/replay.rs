@@ -17,8 +17,8 @@ use super::scope::Scope;
 use super::window::Window;
 use crate::call::SlotCall;
 use crate::cluster::open::MEMO_NOTE;
+use crate::effects::Effects;
 use crate::error::Outcome;
-use crate::journal::Effects;
 use crate::{Error, Gate, Limits, Server, moving};
 
 /// The effect, named as Redis names its own notes to replicas, that changes no key.

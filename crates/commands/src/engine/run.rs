@@ -19,8 +19,8 @@ use crate::block::Unserved;
 use crate::cluster::farewell;
 use crate::cluster::open::{Detour, Division, Pause};
 use crate::command::{Command, Flags, NodeHandler};
+use crate::effects::Effects;
 use crate::error::Outcome;
-use crate::journal::Effects;
 use crate::long_work::Obstacle;
 use crate::memory::{Meter, Room};
 use crate::session::ReplyMode;
@@ -91,7 +91,7 @@ impl<'a> Run<'a> {
             }
         }
         self.count(steps);
-        if let Some(place) = self.server.observers.hot_keys.pick(self.done, self.now_ms) {
+        if let Some(place) = self.server.clients.hot_keys.pick(self.done, self.now_ms) {
             self.sample(&steps[place], place);
         }
         let consumed = self.batch.input_len(self.done);
@@ -455,7 +455,7 @@ impl<'a> Run<'a> {
             self.hold()
         } else if command.flags.contains(Flags::WRITE) && server.admit(0) == Admission::Backlogged
             || command.name == "cluster|slots"
-                && server.observers.farewells.delay_map(&self.session.client, self.now_ms)
+                && server.clients.farewells.delay_map(&self.session.client, self.now_ms)
         {
             self.wait()
         } else if command.flags.contains(Flags::DENYOOM) {
@@ -526,7 +526,7 @@ impl<'a> Run<'a> {
             .command()
             .into_iter()
             .flat_map(|command| command.keys_of(self.batch.args(place, self.input)));
-        keys.next().inspect(|key| self.server.observers.hot_keys.count(key));
+        keys.next().inspect(|key| self.server.clients.hot_keys.count(key));
     }
 
     #[inline]

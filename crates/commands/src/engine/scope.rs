@@ -8,8 +8,8 @@ use mortise_store::{Activity, Entry, ExpiryMode, Flushed, Now, Place, SlotGuard}
 use crate::block::{Answer, Waiter};
 use crate::call::SlotCall;
 use crate::command::SlotHandler;
+use crate::effects::Effects;
 use crate::error::Outcome;
-use crate::journal::Effects;
 use crate::pubsub::Condition;
 use crate::tracking::Touch;
 use crate::{Gate, Server};

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use mortise_store::{Activity, ExpiryMode, Now, Run, Victims};
 
 use super::{Eviction, NO_LIMIT};
+use crate::effects::Effects;
 use crate::engine::Scope;
-use crate::journal::Effects;
 use crate::outbox::Class;
 use crate::{Admission, Counter, Role, Server};
 

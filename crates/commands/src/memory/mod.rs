@@ -17,7 +17,7 @@ pub(crate) use evictor::Room;
 use mortise_store::Policy;
 use parking_lot::Mutex;
 
-use crate::journal::Effects;
+use crate::effects::Effects;
 use crate::{Host, Server};
 
 const NO_LIMIT: i64 = i64::MAX;

@@ -7,9 +7,9 @@ use std::task::Poll;
 use mortise_slot_map::{Opening, Routes};
 use mortise_store::{Activity, Entry, ExpiryMode, Memo, Now, SlotGuard};
 
+use crate::effects::Effects;
 use crate::engine::Scope;
 use crate::error::Outcome;
-use crate::journal::Effects;
 use crate::outbox::Class;
 use crate::{Admission, Counter, Error, Gate, NOTE_COMMAND, Server};
 
