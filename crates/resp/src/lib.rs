@@ -14,7 +14,7 @@ mod value;
 pub use double::{DoubleText, format_double};
 pub use inline::split_words;
 pub use integer::parse_integer;
-pub use parser::{Limits, ProtocolError, RequestParser};
+pub use parser::{Limits, ProtocolError, RequestParser, for_each_request};
 pub use replies::{Protocol, Replies};
 pub use request::{Args, Batch, OwnedRequest, encode_command};
 pub use value::{InvalidReply, Value};

@@ -1,7 +1,9 @@
 //! Finds whole requests in the bytes received so far.
 
+use std::ops::Range;
+
 use crate::inline::split_words;
-use crate::request::{Batch, Request, Span};
+use crate::request::{Args, Batch, Request, Span};
 use crate::{encode_command, parse_integer};
 
 /// The longest inline command.
@@ -16,6 +18,11 @@ const MAX_REQUEST_BYTES: usize = u32::MAX as usize;
 pub struct Limits {
     pub bulk_bytes: usize,
     pub arguments: usize,
+}
+
+impl Limits {
+    /// For commands that a server has made or accepted, which may exceed what a client can send.
+    pub const NONE: Self = Self { bulk_bytes: usize::MAX, arguments: usize::MAX };
 }
 
 impl Default for Limits {
@@ -105,6 +112,29 @@ impl RequestParser {
             Scan::Partial(progress) => progress,
         };
         Ok(matches!(scan, Scan::Whole { .. }))
+    }
+}
+
+/// Visits the requests at the front of `input`, under no limits, each with its place there. Returns
+/// what is left, which is cut short or malformed unless it is empty.
+pub fn for_each_request<E>(
+    input: &[u8],
+    mut visit: impl FnMut(Args<'_>, Range<usize>) -> Result<(), E>,
+) -> Result<&[u8], E> {
+    const PARSED_AT_ONCE: usize = 256;
+    let (mut batch, mut start) = (Batch::default(), 0);
+    loop {
+        let rest = &input[start..];
+        let parsed =
+            RequestParser::default().parse(rest, &Limits::NONE, PARSED_AT_ONCE, &mut batch);
+        if parsed.is_err() || batch.is_empty() {
+            return Ok(rest);
+        }
+        for index in 0..batch.len() {
+            let place = start + batch.input_len(index)..start + batch.input_len(index + 1);
+            visit(batch.args(index, rest), place)?;
+        }
+        start += batch.input_len(batch.len());
     }
 }
 
@@ -346,6 +376,20 @@ mod tests {
             let outcome =
                 read_all(format!("PING\r\n{bad}").as_bytes(), &mut fastrand::Rng::with_seed(1));
             assert_eq!(outcome, (vec![vec![b"PING".to_vec()]], Some(error)), "{bad:.40}");
+        }
+    }
+
+    #[test]
+    fn a_walk_visits_each_whole_request_and_leaves_the_rest() {
+        for tail in ["", "*1\r\n$4\r\nPI", "*x\r\n"] {
+            let (mut stream, mut seen) = (Vec::new(), 0..);
+            (0..600).for_each(|number| encode_command(&mut stream, &[number.to_string()]));
+            stream.extend(tail.bytes());
+            let rest = for_each_request(&stream, |args, place| {
+                let is_next = parse_integer(&args[0]) == seen.next();
+                (is_next && args.encoded() == &stream[place]).then_some(()).ok_or(())
+            });
+            assert_eq!((rest, seen.start), (Ok(tail.as_bytes()), 600));
         }
     }
 

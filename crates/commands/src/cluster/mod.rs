@@ -15,6 +15,7 @@ mod tests;
 pub(crate) use changes::slot_range;
 pub use control::{ClusterControl, ClusterView, Failure, LocalMap, Pending, Request};
 use mortise_resp::Args;
+pub(crate) use slot_keys::slot_number;
 pub use standalone::standalone;
 
 use crate::call::NodeCall;

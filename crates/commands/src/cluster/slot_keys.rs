@@ -10,7 +10,7 @@ use crate::call::NodeCall;
 use crate::error::Outcome;
 
 /// Other commands get the slot between steps of this many keys.
-pub const KEYS_PER_STEP: usize = 256;
+const KEYS_PER_STEP: usize = 256;
 
 pub fn slot_number(number: i64) -> Option<u16> {
     u16::try_from(number).ok().filter(|&slot| usize::from(slot) < SLOT_COUNT)

@@ -25,8 +25,9 @@ use crate::{Error, Gate, Limits, Server, moving};
 pub const NOTE_COMMAND: &[u8] = b"REPLCONF";
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the write {position} bytes on cannot be applied: {problem}")]
+#[error("a write {position} or more bytes on cannot be applied: {problem}")]
 pub struct ReplayError {
+    /// Where the batch with that write starts.
     pub position: usize,
     pub problem: String,
 }
@@ -48,11 +49,7 @@ pub struct Replayed {
 pub struct Replayer {
     slots: Range<u16>,
     batch: Batch,
-    steps: Vec<Step>,
-    /// The place in the batch of each step.
-    places: Vec<usize>,
-    /// At their highest: a write that was allowed once must be allowed again.
-    limits: Limits,
+    pending: Pending,
 }
 
 impl Default for Replayer {
@@ -63,8 +60,7 @@ impl Default for Replayer {
 
 impl Replayer {
     pub fn new(slots: Range<u16>) -> Self {
-        let (batch, steps, places, limits) = Default::default();
-        Self { slots, batch, steps, places, limits }
+        Self { slots, batch: Batch::default(), pending: Pending::default() }
     }
 
     /// Applies whole commands and transactions to keys that no client can see yet. No key expires
@@ -121,29 +117,26 @@ impl Replayer {
     }
 
     fn run_batch(&mut self, pass: &mut Pass, input: &[u8]) -> Outcome {
-        // An effect can be larger than the request that had it, and so than any client may send.
-        let limits = mortise_resp::Limits { bulk_bytes: usize::MAX, arguments: usize::MAX };
-        let parsed =
-            RequestParser::default().parse(input, &limits, BATCH_REQUESTS, &mut self.batch);
+        let limits = &mortise_resp::Limits::NONE;
+        let parsed = RequestParser::default().parse(input, limits, BATCH_REQUESTS, &mut self.batch);
         parsed.map_err(|error| Error::new(error.to_string()))?;
         if self.batch.is_empty() {
             return Err(Error::fixed("it is cut short"));
         }
-        self.steps.clear();
-        self.places.clear();
+        self.pending.clear();
         for place in 0..self.batch.len() {
             let args = self.batch.args(place, input);
             match Step::plan(args, pass.keyspace, &Restriction::NONE) {
                 Step::Slot(step) if self.slots.contains(&step.slot) => {
                     pass.keyspace.prefetch_slot(step.slot);
-                    self.steps.push(Step::Slot(step));
-                    self.places.push(place);
+                    self.pending.steps.push(Step::Slot(step));
+                    self.pending.places.push(place);
                 }
                 Step::Slot(_) => {}
-                _ if let Some((slot, _)) = moving::parse(args) => {
-                    self.run_steps(pass, input)?;
+                _ if let Some((slot, records)) = moving::parse(args) => {
+                    self.pending.run(pass, &self.batch, input)?;
                     if self.slots.contains(&slot) {
-                        pass.load_or_clear(self.batch.args(place, input))?;
+                        pass.load_or_clear(slot, records, args.encoded())?;
                     }
                 }
                 _ if pass.adoption.is_some() => return Err(Error::fixed("it is not for one slot")),
@@ -165,7 +158,7 @@ impl Replayer {
                 }
                 Step::Refused(error) => return Err(error),
                 other => {
-                    self.run_steps(pass, input)?;
+                    self.pending.run(pass, &self.batch, input)?;
                     match other.command().map(|command| command.name) {
                         Some("flushall") => pass.flush(self.slots.clone())?,
                         Some("multi") => pass.begin_transaction(self.batch.input_len(place))?,
@@ -175,12 +168,29 @@ impl Replayer {
                 }
             }
         }
-        self.run_steps(pass, input)
+        self.pending.run(pass, &self.batch, input)
+    }
+}
+
+/// Slot commands of a batch that are planned, and wait to run together in windows.
+#[derive(Default)]
+struct Pending {
+    steps: Vec<Step>,
+    /// The place in the batch of each step.
+    places: Vec<usize>,
+    /// The defaults. No setting allows a longer string, so what a master allowed is allowed again.
+    limits: Limits,
+}
+
+impl Pending {
+    fn clear(&mut self) {
+        self.steps.clear();
+        self.places.clear();
     }
 
-    fn run_steps(&mut self, pass: &mut Pass, input: &[u8]) -> Outcome {
+    fn run(&mut self, pass: &mut Pass, batch: &Batch, input: &[u8]) -> Outcome {
         let mut done = 0;
-        let args = |done: usize| self.batch.args(self.places[done], input);
+        let args = |done: usize| batch.args(self.places[done], input);
         while let Some(Step::Slot(first)) = self.steps.get(done) {
             if pass.locks.is_some() {
                 pass.with_slot(first.slot, |pass, slot| {
@@ -191,7 +201,7 @@ impl Replayer {
                 continue;
             }
             let mut window = Window::default();
-            let guard = pass.lock(first.slot, self.batch.input_len(self.places[done]))?;
+            let guard = pass.lock(first.slot, batch.input_len(self.places[done]))?;
             window.open(pass.keyspace, guard, &self.steps[done..]);
             pass.listen();
             pass.adoption.iter_mut().try_for_each(|adoption| adoption.admit(&window.guards))?;
@@ -207,8 +217,7 @@ impl Replayer {
             outcome?;
             pass.release();
         }
-        self.steps.clear();
-        self.places.clear();
+        self.clear();
         Ok(())
     }
 }
@@ -357,8 +366,7 @@ impl<'a> Pass<'a> {
     }
 
     /// No client sees the slot: it is arriving, or has left.
-    fn load_or_clear(&mut self, effect: Args) -> Outcome {
-        let (number, records) = moving::parse(effect).ok_or(Error::SYNTAX)?;
+    fn load_or_clear(&mut self, number: u16, records: Option<&[u8]>, effect: &[u8]) -> Outcome {
         let entries = records.map(rdb::decode_entries).transpose();
         let entries = entries.map_err(|error| Error::new(error.to_string()))?;
         self.with_slot(number, |pass, slot| {
@@ -375,7 +383,7 @@ impl<'a> Pass<'a> {
                 pass.empty(&mut alone[0]);
             }
             if let Some(adoption) = &mut pass.adoption {
-                adoption.note(effect.encoded());
+                adoption.note(effect);
                 adoption.publish(alone);
             }
             Ok(())

@@ -7,7 +7,7 @@ mod ledger;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use effects::parse;
-pub use effects::{CLEAR_EFFECT, LOAD_EFFECT, Subject, for_each_effect, log_clear, log_load};
+pub(crate) use effects::{CLEAR_EFFECT, log_clear, parse};
+pub use effects::{Subject, for_each_effect, log_load};
 pub use importer::{Importer, Reception};
 pub use ledger::{Direction, Job, Moves, Stage};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use mortise_persistence::rdb;
-use mortise_resp::{Args, Batch, RequestParser, encode_command, parse_integer};
+use mortise_resp::{Args, encode_command, for_each_request, parse_integer};
 use mortise_scripting::{Catalog, REVISION_EFFECT, Revision};
 use mortise_slot_map::{SlotSet, key_slot};
 use mortise_store::values::hash::Hash;
@@ -51,18 +51,11 @@ impl Translator {
     }
 
     /// Takes whole commands and transactions.
-    pub fn translate(&mut self, mut effects: &[u8]) -> Result<Vec<u8>, Untranslatable> {
-        let limits = mortise_resp::Limits { bulk_bytes: usize::MAX, arguments: usize::MAX };
-        let (mut out, mut batch) = (Vec::with_capacity(effects.len()), Batch::default());
-        while !effects.is_empty() {
-            let parsed = RequestParser::default().parse(effects, &limits, 256, &mut batch);
-            if parsed.is_err() || batch.is_empty() {
-                return Err(Untranslatable::Effect(name(effects)));
-            }
-            for place in 0..batch.len() {
-                self.translate_one(batch.args(place, effects), &mut out)?;
-            }
-            effects = &effects[batch.input_len(batch.len())..];
+    pub fn translate(&mut self, effects: &[u8]) -> Result<Vec<u8>, Untranslatable> {
+        let mut out = Vec::with_capacity(effects.len());
+        let rest = for_each_request(effects, |args, _| self.translate_one(args, &mut out))?;
+        if !rest.is_empty() {
+            return Err(Untranslatable::Effect(name(rest)));
         }
         // All are replaced at once, or Redis would refuse a function that moves between two.
         if !self.revisions.is_empty() {

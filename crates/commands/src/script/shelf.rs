@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arc_swap::{ArcSwap, Guard};
-use mortise_resp::{Batch, RequestParser};
+use mortise_resp::for_each_request;
 use mortise_scripting::{Catalog, Revision};
 use parking_lot::Mutex;
 
@@ -117,13 +117,10 @@ pub fn pages<'a>(
     })
 }
 
-fn parse_page(mut page: &[u8]) -> Option<Vec<Arc<Revision>>> {
-    let (mut revisions, mut batch) = (Vec::new(), Batch::default());
-    while !page.is_empty() {
-        RequestParser::default().parse(page, &Default::default(), 1, &mut batch).ok()?;
-        let effect = (!batch.is_empty()).then(|| batch.args(0, page))?;
-        revisions.push(Revision::from_effect(effect)?.into());
-        page = &page[batch.input_len(1)..];
-    }
-    Some(revisions)
+fn parse_page(page: &[u8]) -> Option<Vec<Arc<Revision>>> {
+    let mut revisions = Vec::new();
+    let rest = for_each_request(page, |effect, _| {
+        Revision::from_effect(effect).map(|revision| revisions.push(revision.into())).ok_or(())
+    });
+    rest.ok()?.is_empty().then_some(revisions)
 }
