@@ -1,6 +1,7 @@
 //! Reading a command's arguments.
 
 use std::ops::Range;
+use std::str::FromStr;
 use std::time::Duration;
 
 use mortise_resp::{Args, parse_integer};
@@ -11,6 +12,19 @@ use crate::string::long_double::LongDouble;
 #[inline]
 pub fn integer(word: &[u8]) -> Result<i64, Error> {
     parse_integer(word).ok_or(Error::NOT_AN_INTEGER)
+}
+
+/// A 0 or a 1.
+pub fn flag(word: &[u8]) -> Result<bool, Error> {
+    match integer(word)? {
+        number @ (0 | 1) => Ok(number == 1),
+        _ => Err(Error::fixed("ERR value is out of range, value must between 0 and 1")),
+    }
+}
+
+/// A word that is the text of a `T`, such as a node's id.
+pub fn parse<T: FromStr>(word: &[u8]) -> Option<T> {
+    str::from_utf8(word).ok()?.parse().ok()
 }
 
 /// A count that may be zero.

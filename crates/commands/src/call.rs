@@ -9,7 +9,7 @@ use mortise_store::{Activity, Db, Entry, Now};
 
 use crate::block::Block;
 use crate::effects::Effects;
-use crate::engine::Locks;
+use crate::engine::{Locks, Retry};
 use crate::error::Outcome;
 use crate::outbox::Class;
 use crate::{Error, Limits, Server, Session};
@@ -18,6 +18,7 @@ use crate::{Error, Limits, Server, Session};
 pub struct SlotCall<'a, 'k> {
     pub db: Db<'a, 'k>,
     pub out: &'a mut Replies,
+    /// The server's, or the defaults in replay.
     pub limits: &'a Limits,
     pub(crate) effects: &'a mut Effects,
     /// `None` in replay.
@@ -30,11 +31,9 @@ impl<'a> SlotCall<'a, '_> {
         self.server.ok_or(Error::fixed("ERR the command cannot be replayed"))
     }
 
-    /// The most memory that one command may reserve for a value. Replay takes what its master did.
+    /// The most memory that one command may reserve for a value.
     pub fn largest_value_bytes(&self) -> usize {
-        self.server.map_or(usize::MAX, |server| {
-            server.limits.bulk_bytes().min(server.limits.memory.limit_bytes().unwrap_or(usize::MAX))
-        })
+        self.limits.bulk_bytes().min(self.limits.memory.limit_bytes().unwrap_or(usize::MAX))
     }
 
     /// Logs `words` in place of the request, which is logged by default if it changed anything.
@@ -102,9 +101,7 @@ impl<'a> SlotCall<'a, '_> {
     /// Sends a keyspace event, if anyone wants its class.
     #[inline]
     pub(crate) fn notify(&mut self, class: Class, event: &'static str, key: &[u8]) {
-        if self.effects.outbox.classes.intersects(class) {
-            self.effects.outbox.add_event(self.db.activity(), event, key);
-        }
+        self.effects.outbox.notify(self.db.activity(), class, event, key);
     }
 
     /// Sends `del` if the change just made to `key` took its last element.
@@ -153,5 +150,13 @@ impl NodeCall<'_, '_> {
     /// Replies with what `reply` comes to, instead of writing to `out`.
     pub fn defer(&mut self, reply: impl Future<Output = Result<Value, Error>> + Send + 'static) {
         self.deferred = Some(Box::pin(reply));
+    }
+
+    /// Asks to write about `bytes` to the slots that it holds. If it must wait, it will run again.
+    pub(crate) fn begin_write(&mut self, bytes: usize) -> Outcome {
+        match self.effects.begin_write(self.server.admit(bytes))? {
+            true => Ok(()),
+            false => Err(self.locks.give_up(Retry::Later)),
+        }
     }
 }

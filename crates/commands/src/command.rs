@@ -3,6 +3,7 @@
 use bitflags::bitflags;
 use mortise_resp::{Args, Replies};
 
+use crate::args::keyword;
 use crate::call::{NodeCall, SlotCall};
 use crate::engine::Atomic;
 use crate::error::Outcome;
@@ -103,6 +104,13 @@ bitflags! {
 impl Flags {
     /// Those that clients are shown.
     pub const SHOWN: Self = Self::from_bits_retain(Self::ALONE.bits() - 1);
+}
+
+impl Categories {
+    /// The one that a client calls `name`.
+    pub fn named(name: &[u8]) -> Option<Self> {
+        Self::from_name(str::from_utf8(&keyword(name)).ok()?)
+    }
 }
 
 /// Advice to cluster clients on where to send a command and how to join the replies.

@@ -9,7 +9,7 @@ use mortise_store::{Activity, Entry};
 use crate::block::{Block, Waiter};
 use crate::outbox::Outbox;
 use crate::statistics::Recorder;
-use crate::{Admission, Journal};
+use crate::{Admission, Error, Journal};
 
 /// Effects on their way to the journal. They must reach it before their slots are unlocked.
 #[derive(Default)]
@@ -35,6 +35,16 @@ impl Effects {
     #[inline]
     pub fn begin(&mut self, admission: &Admission) {
         self.logged = *admission != Admission::Unlogged;
+    }
+
+    /// As [`Self::begin`], for work that is all write. Returns false if it has to wait.
+    pub fn begin_write(&mut self, admission: Admission) -> Result<bool, Error> {
+        self.begin(&admission);
+        match admission {
+            Admission::Open | Admission::Unlogged => Ok(true),
+            Admission::Backlogged => Ok(false),
+            Admission::Refused(error) => Err(error),
+        }
     }
 
     #[inline]

@@ -47,9 +47,16 @@ impl Outbox {
         &mut self.letters
     }
 
-    /// Adds a command's event, after those of the changes that led to it.
+    /// Adds a command's event if anyone wants its class, after those of the changes that led to it.
+    #[inline(always)]
+    pub fn notify(&mut self, activity: &Activity, class: Class, event: &str, key: &[u8]) {
+        if self.classes.intersects(class) {
+            self.add_event(activity, event, key);
+        }
+    }
+
     #[inline(never)]
-    pub fn add_event(&mut self, activity: &Activity, event: &str, key: &[u8]) {
+    fn add_event(&mut self, activity: &Activity, event: &str, key: &[u8]) {
         self.announce_changes(activity);
         self.classes.announce(event, key, self.letters());
     }

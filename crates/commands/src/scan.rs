@@ -3,7 +3,7 @@
 use mortise_resp::{Args, Replies};
 
 use crate::Error;
-use crate::args::{integer, keyword};
+use crate::args::{integer, keyword, parse};
 
 pub struct Options<'a> {
     pub pattern: &'a [u8],
@@ -39,11 +39,10 @@ impl<'a> Options<'a> {
 
 /// As C's `strtoul`, which reads nothing as zero and lets a negative number wrap.
 pub fn cursor(word: &[u8]) -> Result<u64, Error> {
-    let number = |digits| str::from_utf8(digits).ok()?.parse::<u64>().ok();
     let cursor = match word {
         [] => Some(0),
-        [b'-', b'0'..=b'9', ..] => number(&word[1..]).map(u64::wrapping_neg),
-        _ => number(word),
+        [b'-', b'0'..=b'9', ..] => parse(&word[1..]).map(u64::wrapping_neg),
+        _ => parse(word),
     };
     cursor.ok_or(Error::fixed("ERR invalid cursor"))
 }

@@ -83,6 +83,17 @@ impl Server {
         if self.is_single_shard() { "standalone" } else { "cluster" }
     }
 
+    /// The slot that all of `keys` must share, if there are any.
+    #[inline]
+    pub(crate) fn shared_slot<'a>(
+        &self,
+        keys: impl Iterator<Item = &'a [u8]>,
+    ) -> Result<Option<u16>, Error> {
+        let mut slots = keys.map(|key| self.keyspace.slot_of(key));
+        let first = slots.next();
+        if slots.all(|other| Some(other) == first) { Ok(first) } else { Err(Error::CROSS_SLOT) }
+    }
+
     /// Whether a write of about `bytes` may run now. Ask while holding its slot.
     pub(crate) fn admit(&self, bytes: usize) -> Admission {
         self.admit_as(&self.duty.load(), bytes)

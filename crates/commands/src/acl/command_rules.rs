@@ -7,7 +7,6 @@ use foldhash::HashMap;
 use mortise_resp::Args;
 
 use super::user::Fault;
-use crate::args::keyword;
 use crate::command::{Categories, Command, Flags};
 use crate::table;
 
@@ -36,10 +35,6 @@ fn place_of(command: &Command) -> usize {
 
 pub fn is_absent(name: &[u8]) -> bool {
     ABSENT.iter().any(|absent| absent.as_bytes().eq_ignore_ascii_case(name))
-}
-
-pub fn category(name: &[u8]) -> Option<Categories> {
-    Categories::from_name(str::from_utf8(&keyword(name)).ok()?)
 }
 
 /// Where rules come from. Stored ones may name a command of another release.
@@ -77,7 +72,7 @@ impl CommandRules {
                 return Ok(());
             }
             [b'@', name @ ..] => {
-                let category = category(name).ok_or(Fault::UnknownName)?;
+                let category = Categories::named(name).ok_or(Fault::UnknownName)?;
                 self.set(allows, |place| CATALOG[place].1.intersects(category));
             }
             _ => match self.apply_to_command(allows, name) {

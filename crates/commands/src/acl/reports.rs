@@ -2,7 +2,7 @@
 
 use mortise_resp::{Args, OwnedRequest, Value};
 
-use super::command_rules::{CATALOG, category};
+use super::command_rules::CATALOG;
 use super::selector::Selector;
 use crate::args::integer;
 use crate::call::NodeCall;
@@ -60,7 +60,7 @@ pub fn categories(call: &mut NodeCall, args: Args) -> Outcome {
         2 => list_of(Categories::all().iter_names().map(|(name, _)| name.to_lowercase())),
         3 => {
             let unknown = || Error::quoting("ERR Unknown category '", &args[2], "'");
-            let wanted = category(&args[2]).ok_or_else(unknown)?;
+            let wanted = Categories::named(&args[2]).ok_or_else(unknown)?;
             let members = CATALOG.iter().filter(|(_, own)| own.intersects(wanted));
             list_of(members.map(|(command, _)| command.name))
         }

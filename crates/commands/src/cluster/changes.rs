@@ -9,7 +9,7 @@ use mortise_slot_map::{BUS_PORT_OFFSET, NodeId, Refusal, SLOT_COUNT, SlotSet, is
 
 use super::slot_keys::slot_number;
 use super::{Failure, LocalMap, Request, open, stale_keys};
-use crate::args::{integer, keyword};
+use crate::args::{integer, keyword, parse};
 use crate::call::NodeCall;
 use crate::error::Outcome;
 use crate::replication::FailoverMode;
@@ -252,10 +252,6 @@ fn submit(call: &mut NodeCall, request: Request) -> Outcome {
     let submitted = call.server.cluster.submit(request);
     call.defer(async { Ok(submitted.await.map(|()| Value::ok())?) });
     Ok(())
-}
-
-fn parse<T: std::str::FromStr>(word: &[u8]) -> Option<T> {
-    str::from_utf8(word).ok()?.parse().ok()
 }
 
 fn at_most(args: Args, words: usize) -> Outcome {

@@ -11,7 +11,7 @@ use super::LocalMap;
 use crate::effects::Effects;
 use crate::engine::Scope;
 use crate::moving::CLEAR_EFFECT;
-use crate::{Admission, Counter, Error, Role, Server};
+use crate::{Counter, Error, Role, Server};
 
 const ROLE_CHANGE_WAITS: usize = 100;
 
@@ -68,10 +68,8 @@ fn empty_one(server: &Server, number: u16, flushed: &mut Flushed) -> Result<bool
         return Ok(true);
     }
     let (mut effects, mut activity) = (Effects::default(), Activity::default());
-    match server.admit(0) {
-        Admission::Refused(error) => return Err(error),
-        Admission::Backlogged => return Ok(false),
-        admission => effects.begin(&admission),
+    if !effects.begin_write(server.admit(0))? {
+        return Ok(false);
     }
     effects.log(&[CLEAR_EFFECT, itoa::Buffer::new().format(number).as_bytes()]);
     let now = Now { unix_ms: 0, expiry_mode: ExpiryMode::Ignore };

@@ -174,7 +174,7 @@ impl<'a> Atomic<'a> {
         if self.is_cleared(slot) {
             return Ok(());
         }
-        // A key that is elsewhere is no reason to span slots.
+        // A key that is elsewhere is no reason to span slots, though only the check under the lock binds.
         if !self.locks.holds(slot) {
             self.check_route(slot, writes)?;
         }

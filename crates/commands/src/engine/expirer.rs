@@ -7,7 +7,7 @@ use mortise_store::{Activity, ExpiryMode, Now};
 
 use super::scope::Scope;
 use crate::effects::Effects;
-use crate::{Admission, Counter, Server};
+use crate::{Counter, Server};
 
 #[derive(Default)]
 pub struct Expirer {
@@ -47,15 +47,13 @@ impl Expirer {
     /// Returns whether to stay with this slot.
     fn sweep(&mut self, server: &Server, number: u16, now_ms: u64) -> bool {
         let Ok(mut slot) = server.lock_soon(number) else { return false };
-        let admission = server.admit(0);
         if !server.routes.load().is_here(number)
-            || !matches!(admission, Admission::Open | Admission::Unlogged)
+            || self.effects.begin_write(server.admit(0)) != Ok(true)
         {
             return false;
         }
         self.effects.outbox.listen(&server.hub, &mut self.activity);
         let more = slot.sweep(now_ms, &mut self.activity);
-        self.effects.begin(&admission);
         let now = Now { unix_ms: now_ms, expiry_mode: ExpiryMode::Remove };
         Scope { server, now, activity: &mut self.activity, effects: &mut self.effects }
             .finish_alone(&mut slot);

@@ -4,9 +4,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use mortise_store::Flushed;
 
-use super::locks::Retry;
 use super::scope::Scope;
-use crate::Admission;
 use crate::call::NodeCall;
 use crate::error::Outcome;
 
@@ -14,11 +12,7 @@ impl NodeCall<'_, '_> {
     pub fn flush_all(&mut self) -> Outcome {
         self.locks.lock_all()?;
         if !self.locks.is_nested {
-            match self.server.admit(0) {
-                Admission::Refused(error) => return Err(error),
-                Admission::Backlogged => return Err(self.locks.give_up(Retry::Later)),
-                admission => self.effects.begin(&admission),
-            }
+            self.begin_write(0)?;
         }
         let mut scope = Scope {
             server: self.server,

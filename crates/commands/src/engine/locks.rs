@@ -111,7 +111,7 @@ impl<'k> Locks<'k> {
         self.first.iter_mut().chain(self.others.iter_mut().flat_map(|others| others.values_mut()))
     }
 
-    /// Locks every slot until the request ends.
+    /// Locks every slot until the request ends. It keeps those that it holds, and yields to long jobs.
     pub fn lock_all(&mut self) -> Outcome {
         if self.first.is_none() && self.turn.is_none() {
             self.span()?;

@@ -23,16 +23,10 @@ pub fn redirection(slot: u16, routes: &Routes, client: &Client) -> Error {
     redirect("MOVED", slot, routes.route(slot), routes, client)
 }
 
-/// The redirect for a request that got `error` on a node that is loading, and would not serve it
-/// anyway. Some clients show `LOADING` to the application.
-#[cold]
-pub fn instead_of_loading(
-    error: &Error,
-    args: Args,
-    server: &Server,
-    session: &Session,
-) -> Option<Error> {
-    let command = table::resolve(args).ok().filter(|_| *error == Error::LOADING)?;
+/// The redirect for a request that a loading node would not serve anyway. Some clients show
+/// `LOADING` to the application.
+pub fn redirect_while_loading(args: Args, server: &Server, session: &Session) -> Option<Error> {
+    let command = table::resolve(args).ok()?;
     let key = first_key(command, args, &server.keyspace).ok()??;
     let (slot, routes) = (server.keyspace.slot_of(key), server.routes.load());
     let may_serve =

@@ -125,13 +125,7 @@ impl<'a> Run<'a> {
                 });
                 return self.conclude(command, outcome, out);
             }
-            Step::Refused(error) => {
-                let args = self.batch.args(self.done, self.input);
-                let moved = routing::instead_of_loading(error, args, self.server, self.session);
-                let error =
-                    transaction::refusal(self.session, args, moved.as_ref().unwrap_or(error));
-                self.fail(&error, out);
-            }
+            Step::Refused(error) => self.refuse(error, out),
             Step::Blank => {}
         }
         self.done += 1;
@@ -379,6 +373,18 @@ impl<'a> Run<'a> {
             Routing::Hold => self.hold(),
             Routing::Refuse(error) => Some(Err(error)),
         }
+    }
+
+    /// Replies to a request that planning has turned down.
+    #[cold]
+    fn refuse(&mut self, error: &Error, out: &mut Replies) {
+        let args = self.batch.args(self.done, self.input);
+        let moved = match *error == Error::LOADING {
+            true => routing::redirect_while_loading(args, self.server, self.session),
+            false => None,
+        };
+        let error = transaction::refusal(self.session, args, moved.as_ref().unwrap_or(error));
+        self.fail(&error, out);
     }
 
     /// Replies to the next request with `error`, and counts that.

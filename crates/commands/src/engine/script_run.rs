@@ -56,18 +56,14 @@ impl ScriptRun {
 
 /// If one of these fails while [`Atomic::stop_reason`] is set, the script must end, writing no reply.
 impl Atomic<'_> {
-    /// Locks the slot of the script's declared `keys`.
+    /// Locks the slot of the script's `declared` keys.
     #[inline]
     pub fn begin_script<'w>(
         &mut self,
         declared: impl Iterator<Item = &'w [u8]> + Clone,
         rules: ScriptRules,
     ) -> Outcome {
-        let (keyspace, mut keys) = (&self.server.keyspace, declared.clone());
-        let slot = keys.next().map(|key| keyspace.slot_of(key));
-        if keys.any(|other| Some(keyspace.slot_of(other)) != slot) {
-            return Err(Error::CROSS_SLOT);
-        }
+        let slot = self.server.shared_slot(declared.clone())?;
         if self.locks.may_retry
             && let Some(obstacle) = self.server.long_work.obstacle_to_scripts()
         {

@@ -81,8 +81,7 @@ fn list(call: &mut NodeCall, args: Args) -> Outcome {
             b"MODULE" => commands.clear(),
             b"PATTERN" => commands.retain(|command| glob::matches_name(&args[4], command.name)),
             b"ACLCAT" => {
-                let category = Categories::from_name(&String::from_utf8_lossy(&keyword(&args[4])));
-                let category = category.unwrap_or(Categories::empty());
+                let category = Categories::named(&args[4]).unwrap_or(Categories::empty());
                 commands.retain(|command| table::categories_of(command).intersects(category));
             }
             _ => return Err(Error::SYNTAX),
@@ -97,19 +96,16 @@ fn list(call: &mut NodeCall, args: Args) -> Outcome {
 /// The keys of the call that follows `COMMAND GETKEYS`.
 fn keys_of_call(args: Args<'_>) -> Result<Vec<(&[u8], Access)>, Error> {
     let words: Vec<_> = args.from(2).collect();
-    let command = table::find(words[0])
-        .and_then(|command| match (command.subcommands, words.get(1)) {
-            ([], _) | (_, None) => Some(command),
-            (_, Some(child)) => table::find_subcommand(command, child),
-        })
-        .ok_or(Error::fixed("ERR Invalid command specified"))?;
+    let request = OwnedRequest::of(&words);
+    let command =
+        table::named_by(request.args()).ok_or(Error::fixed("ERR Invalid command specified"))?;
     if command.keys.iter().all(|spec| spec.access.contains(Access::NOT_KEY)) {
         return Err(Error::fixed("ERR The command has no key arguments"));
     }
     if !command.accepts(words.len()) {
         return Err(Error::fixed("ERR Invalid number of arguments specified for command"));
     }
-    let (mut keys, request) = (Vec::new(), OwnedRequest::of(&words));
+    let mut keys = Vec::new();
     for spec in command.keys {
         let access = spec.access_rule.map_or(spec.access, |rule| rule(&words));
         keys.extend(spec.positions(request.args()).map(|at| (words[at], access)));

@@ -6,8 +6,7 @@ use mortise_resp::{Args, Value};
 use super::name;
 use crate::call::NodeCall;
 use crate::error::Outcome;
-use crate::scan;
-use crate::{Error, glob};
+use crate::{Error, glob, scan};
 
 pub fn info(call: &mut NodeCall, args: Args) -> Outcome {
     ask(call, Query::Info { name: name(&args[1])? }, None)
@@ -37,8 +36,8 @@ fn ask(call: &mut NodeCall, query: Query, pattern: Option<Vec<u8>>) -> Outcome {
             Report::Page { cursor, mut names } => {
                 names.retain(|name| pattern.as_ref().is_none_or(|it| glob::matches(it, name)));
                 names.retain(|name| may_read(name));
-                let names = Value::Array(names.iter().map(bulk).collect());
-                Value::Array(vec![bulk(cursor.to_string()), names])
+                let names = Value::Array(names.iter().map(|name| Value::bulk(&name[..])).collect());
+                Value::Array(vec![Value::bulk(cursor.to_string()), names])
             }
         })
     });
@@ -48,17 +47,18 @@ fn ask(call: &mut NodeCall, query: Query, pattern: Option<Vec<u8>>) -> Outcome {
 fn describe(mode: Option<Mode>, holders: &[Holder], waiters: &[(Bytes, Mode)]) -> Value {
     let integer = |number: u64| Value::Integer(number as i64);
     let holder = |Holder { owner, token, left_ms, holds }: &Holder| {
-        map([
-            ("owner", bulk(owner)),
+        Value::fields([
+            ("owner", Value::bulk(&owner[..])),
             ("token", integer(*token)),
             ("ttl", integer(*left_ms)),
             ("holds", integer(*holds)),
         ])
     };
-    let waiter =
-        |(owner, mode): &_| map([("owner", bulk(owner)), ("mode", mode_name(Some(*mode)))]);
+    let waiter = |(owner, mode): &(Bytes, Mode)| {
+        Value::fields([("owner", Value::bulk(&owner[..])), ("mode", mode_name(Some(*mode)))])
+    };
     let permits = if let Some(Mode::Permits(permits)) = mode { permits } else { 0 };
-    map([
+    Value::fields([
         ("mode", mode_name(mode)),
         ("permits", integer(permits.into())),
         ("holders", Value::Array(holders.iter().map(holder).collect())),
@@ -67,18 +67,10 @@ fn describe(mode: Option<Mode>, holders: &[Holder], waiters: &[(Bytes, Mode)]) -
 }
 
 fn mode_name(mode: Option<Mode>) -> Value {
-    bulk(match mode {
+    Value::bulk(match mode {
         None => "free",
         Some(Mode::Exclusive) => "exclusive",
         Some(Mode::Shared) => "shared",
         Some(Mode::Permits(_)) => "semaphore",
     })
-}
-
-fn bulk(bytes: impl AsRef<[u8]>) -> Value {
-    Value::Bulk(bytes.as_ref().to_vec())
-}
-
-fn map<const N: usize>(fields: [(&str, Value); N]) -> Value {
-    Value::Map(fields.map(|(name, value)| (bulk(name), value)).into())
 }

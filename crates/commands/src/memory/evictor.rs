@@ -10,7 +10,7 @@ use super::{Eviction, NO_LIMIT};
 use crate::effects::Effects;
 use crate::engine::Scope;
 use crate::outbox::Class;
-use crate::{Admission, Counter, Role, Server};
+use crate::{Counter, Role, Server};
 
 /// The longest that a request spends on evicting. The rest is left to later ones and the background.
 const TURN: Duration = Duration::from_micros(500);
@@ -148,8 +148,7 @@ impl Evictor {
         now_ms: u64,
     ) -> bool {
         let Ok(mut slot) = server.lock_soon(run.slot) else { return true };
-        let admission = server.admit(0);
-        if !matches!(admission, Admission::Open | Admission::Unlogged) {
+        if self.effects.begin_write(server.admit(0)) != Ok(true) {
             return false;
         }
         if !server.routes.load().is_here(run.slot) {
@@ -159,15 +158,12 @@ impl Evictor {
         let now = Now { unix_ms: now_ms, expiry_mode: ExpiryMode::Remove };
         let mut scope =
             Scope { server, now, activity: &mut self.activity, effects: &mut self.effects };
-        scope.effects.begin(&admission);
         scope.listen();
         let (mut db, effects) = (slot.db(now, scope.activity), &mut *scope.effects);
         let bytes = victims.evict(run, &mut db, wanted_bytes, |db, entry| {
             db.activity().writes += 1;
             effects.log(&[b"DEL", entry.key()]);
-            if effects.outbox.classes.contains(Class::EVICTED) {
-                effects.outbox.add_event(db.activity(), "evicted", entry.key());
-            }
+            effects.outbox.notify(db.activity(), Class::EVICTED, "evicted", entry.key());
         });
         if bytes > 0 {
             server.limits.memory.used.fetch_sub(bytes as i64, Relaxed);

@@ -7,13 +7,13 @@ use mortise_slot_map::{Move, NodeId, Refusal, SlotSet};
 
 use super::{Direction, Job, Stage};
 use crate::Error;
-use crate::args::keyword;
+use crate::args::{keyword, parse};
 use crate::call::NodeCall;
 use crate::cluster::{Failure, LocalMap, slot_range};
 use crate::error::Outcome;
 
 /// The targets of `SLOTSRANGE start end ... NODE id ...`, each with its slots.
-fn parse(args: Args) -> Result<Vec<(NodeId, SlotSet)>, Error> {
+fn parse_targets(args: Args) -> Result<Vec<(NodeId, SlotSet)>, Error> {
     let (mut words, mut targets) = (args.from(2), Vec::new());
     while let Some(word) = words.next() {
         if *keyword(word) != *b"SLOTSRANGE" {
@@ -26,8 +26,7 @@ fn parse(args: Args) -> Result<Vec<(NodeId, SlotSet)>, Error> {
                 (start, end) => ranges.push(slot_range(start, end)?),
             }
         };
-        let id = str::from_utf8(node).ok().and_then(|id| id.parse().ok());
-        let id = id.ok_or_else(|| Error::quoting("ERR Invalid node name: ", node, ""))?;
+        let id = parse(node).ok_or_else(|| Error::quoting("ERR Invalid node name: ", node, ""))?;
         targets.push((id, ranges.into_iter().collect()));
     }
     Ok(targets)
@@ -37,7 +36,7 @@ pub fn start(call: &mut NodeCall, args: Args) -> Outcome {
     if call.server.is_single_shard() {
         return Err(Failure::from(Refusal::SingleShard).into());
     }
-    let (targets, server) = (parse(args)?, call.server.clone());
+    let (targets, server) = (parse_targets(args)?, call.server.clone());
     call.defer(async move {
         let LocalMap { me, topology } = server.cluster.catch_up().await?;
         let (mut spoken_for, mut moves) = (server.moves.outgoing_slots(), Vec::new());
@@ -83,15 +82,17 @@ fn describe(job: &Job) -> Value {
         Stage::Failed(why) => ("failed", why.as_str()),
     };
     let ranges = slots.ranges().map(|range| format!("{}-{}", range.start(), range.end()));
-    let text = |text: &str| Value::Bulk(text.into());
     let fields = [
-        ("name", text(&job.id.to_string())),
-        ("operation", text(if job.direction == Direction::Export { "EXPORT" } else { "IMPORT" })),
-        ("slot_ranges", text(&ranges.collect::<Vec<_>>().join(" "))),
-        ("source_node", text(&source.to_string())),
-        ("target_node", text(&target.to_string())),
-        ("state", text(state)),
-        ("message", text(message)),
+        ("name", Value::bulk(job.id.to_string())),
+        (
+            "operation",
+            Value::bulk(if job.direction == Direction::Export { "EXPORT" } else { "IMPORT" }),
+        ),
+        ("slot_ranges", Value::bulk(ranges.collect::<Vec<_>>().join(" "))),
+        ("source_node", Value::bulk(source.to_string())),
+        ("target_node", Value::bulk(target.to_string())),
+        ("state", Value::bulk(state)),
+        ("message", Value::bulk(message)),
     ];
     let counts = [
         ("keys_total", &job.keys_total),
@@ -99,5 +100,5 @@ fn describe(job: &Job) -> Value {
         ("paused_us", &job.paused_us),
     ];
     let counts = counts.map(|(name, count)| (name, Value::Integer(count.load(Relaxed) as i64)));
-    Value::Map(fields.into_iter().chain(counts).map(|(name, value)| (text(name), value)).collect())
+    Value::fields(fields.into_iter().chain(counts))
 }

@@ -9,7 +9,6 @@ use std::mem;
 use std::ops::Range;
 
 use mortise_resp::{Protocol, Replies};
-use mortise_slot_map::key_slot;
 
 use super::hub::{Name, Topic};
 use super::{Condition, Hub, Push};
@@ -236,7 +235,8 @@ impl Session {
 
     fn leave_lost_slots(&mut self, server: &Server) {
         let (routes, topic) = (server.routes.load(), Topic::ShardChannel);
-        let is_lost = |channel: &&Name| !server.hub.serves(key_slot(channel), &routes);
+        let is_lost =
+            |channel: &&Name| !server.hub.serves(server.keyspace.slot_of(channel), &routes);
         let lost: Vec<_> = self.listener.names(topic).iter().filter(is_lost).cloned().collect();
         for channel in lost {
             let confirmation = self.end_subscription(&server.hub, topic, Some(channel));

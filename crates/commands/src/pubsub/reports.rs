@@ -9,8 +9,7 @@ use crate::{Error, InfoFields, glob};
 
 pub fn channels(call: &mut NodeCall, args: Args, topic: Topic) -> Outcome {
     if args.len() > 3 {
-        const BEFORE: &str = "ERR unknown subcommand or wrong number of arguments for '";
-        return Err(Error::quoting(BEFORE, &args[1], "'. Try PUBSUB HELP."));
+        return Err(Error::subcommand_syntax("PUBSUB", &args[1]));
     }
     // Matching may take long, and would keep subscribers, and publishers behind them, waiting.
     let mut names: Vec<_> = call.server.hub.subscriptions().of(topic).keys().cloned().collect();

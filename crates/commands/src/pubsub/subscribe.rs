@@ -10,20 +10,10 @@ use crate::call::NodeCall;
 use crate::engine::redirection;
 use crate::error::Outcome;
 
-/// The slot that `channels` share, if there are any.
-fn shared_slot<'a>(
-    call: &NodeCall,
-    channels: impl Iterator<Item = &'a [u8]>,
-) -> Result<Option<u16>, Error> {
-    let mut slots = channels.map(|channel| call.server.keyspace.slot_of(channel));
-    let first = slots.next();
-    if slots.all(|other| Some(other) == first) { Ok(first) } else { Err(Error::CROSS_SLOT) }
-}
-
 pub fn subscribe(call: &mut NodeCall, args: Args, topic: Topic) -> Outcome {
     let mut slot = None;
     if topic == Topic::ShardChannel {
-        slot = shared_slot(call, args.from(1))?;
+        slot = call.server.shared_slot(args.from(1))?;
         let routes = call.server.routes.load();
         if let Some(slot) = slot.filter(|&slot| !call.server.hub.serves(slot, &routes)) {
             return Err(redirection(slot, &routes, &call.session.client));
@@ -47,7 +37,7 @@ pub fn subscribe(call: &mut NodeCall, args: Args, topic: Topic) -> Outcome {
 pub fn unsubscribe(call: &mut NodeCall, args: Args, topic: Topic) -> Outcome {
     // It is never redirected: a client that leaves a moved slot waits for its confirmation.
     if topic == Topic::ShardChannel {
-        shared_slot(call, args.from(1))?;
+        call.server.shared_slot(args.from(1))?;
     }
     let mut names: Vec<_> = match args.len() {
         1 => call.session.listener.names(topic).iter().cloned().map(Some).collect(),

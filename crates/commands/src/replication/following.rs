@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use mortise_resp::{Args, OwnedRequest, parse_integer};
 
-use crate::args::{integer, keyword, pairs};
+use crate::args::{flag, integer, keyword, pairs};
 use crate::call::NodeCall;
 use crate::error::Outcome;
 use crate::{Error, Session};
@@ -81,16 +81,7 @@ pub fn configure(call: &mut NodeCall, args: Args) -> Outcome {
                     said.dialect = Dialect::Valkey9;
                 }
             }
-            b"RDB-ONLY" => {
-                said.is_snapshot_only = match integer(value)? {
-                    flag @ (0 | 1) => flag == 1,
-                    _ => {
-                        return Err(Error::fixed(
-                            "ERR value is out of range, value must between 0 and 1",
-                        ));
-                    }
-                }
-            }
+            b"RDB-ONLY" => said.is_snapshot_only = flag(value)?,
             b"RDB-FILTER-ONLY" if &*keyword(value) == b"FUNCTIONS" => said.wants_no_keys = true,
             b"RDB-FILTER-ONLY" => {
                 return Err(Error::quoting("ERR Unsupported rdb-filter-only option: ", value, ""));

@@ -4,7 +4,7 @@ use mortise_resp::{Args, Value};
 
 use super::{Copies, Wanted, is_replica};
 use crate::Error;
-use crate::args::{count, integer, timeout_ms};
+use crate::args::{count, flag, integer, timeout_ms};
 use crate::call::NodeCall;
 use crate::error::Outcome;
 
@@ -23,11 +23,7 @@ pub fn wait(call: &mut NodeCall, args: Args) -> Outcome {
 }
 
 pub fn wait_for_fsync(call: &mut NodeCall, args: Args) -> Outcome {
-    let locally = match integer(&args[1])? {
-        count @ (0 | 1) => count == 1,
-        _ => return Err(Error::fixed("ERR value is out of range, value must between 0 and 1")),
-    };
-    let replicas = count(&args[2])?;
+    let (locally, replicas) = (flag(&args[1])?, count(&args[2])?);
     if is_replica(call.server) {
         return Err(Error::fixed(
             "ERR WAITAOF cannot be used with replica instances. Please also note that writes to \

@@ -33,7 +33,7 @@ pub fn load(call: &mut NodeCall, args: Args) -> Outcome {
 
 pub fn restore(call: &mut NodeCall, args: Args) -> Outcome {
     let policy = match args.get(3).map(keyword).as_deref() {
-        _ if args.len() > 4 => return Err(too_many_words(args)),
+        _ if args.len() > 4 => return Err(Error::subcommand_syntax("FUNCTION", &args[1])),
         None | Some(b"APPEND") => Policy::Append,
         Some(b"REPLACE") => Policy::Replace,
         Some(b"FLUSH") => Policy::Flush,
@@ -60,7 +60,7 @@ pub fn delete(call: &mut NodeCall, args: Args) -> Outcome {
 
 pub fn flush(call: &mut NodeCall, args: Args) -> Outcome {
     if args.len() > 3 {
-        return Err(too_many_words(args));
+        return Err(Error::subcommand_syntax("FUNCTION", &args[1]));
     }
     if !super::is_flush_mode(args) {
         return Err(Error::fixed("ERR FUNCTION FLUSH only supports SYNC|ASYNC option"));
@@ -68,11 +68,6 @@ pub fn flush(call: &mut NodeCall, args: Args) -> Outcome {
     revise(call, Value::ok(), |catalog, now| {
         catalog.add(&[], Policy::Flush, now).map_err(|conflict| refusal(conflict, ""))
     })
-}
-
-fn too_many_words(args: Args) -> Error {
-    let start = "ERR unknown subcommand or wrong number of arguments for '";
-    Error::quoting(start, &args[1], "'. Try FUNCTION HELP.")
 }
 
 fn refusal(conflict: Conflict, quote: &str) -> Error {

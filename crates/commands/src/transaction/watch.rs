@@ -53,12 +53,8 @@ pub fn watch(atomic: &mut Atomic, args: Args, out: &mut Replies) -> Outcome {
     if atomic.session.transaction.is_some() {
         return Err(Error::fixed("ERR WATCH inside MULTI is not allowed"));
     }
-    let keyspace = &atomic.server.keyspace;
-    let slot = keyspace.slot_of(&args[1]);
-    if args.from(2).any(|other| keyspace.slot_of(other) != slot) {
-        return Err(Error::CROSS_SLOT);
-    }
-    atomic.enter(Needs { slot: Some(slot), ..Needs::default() })?;
+    let slot = atomic.server.shared_slot(args.from(1))?;
+    atomic.enter(Needs { slot, ..Needs::default() })?;
     if atomic.is_divided() {
         atomic.claim(&args.from(1).collect::<Vec<_>>())?;
     }
@@ -77,7 +73,7 @@ pub fn watch(atomic: &mut Atomic, args: Args, out: &mut Replies) -> Outcome {
             if !watch.has_changed.load(SeqCst)
                 && watch.observers.watch(guard, key, watch.client_id, &watch.has_changed)
             {
-                watch.keys.push((slot, key.into()));
+                watch.keys.push((guard.number(), key.into()));
                 watch.memory_bytes += 2 * key.len() + OBSERVER_BYTES;
             }
         })

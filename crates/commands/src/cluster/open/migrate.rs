@@ -13,6 +13,7 @@ use mortise_store::{ExpiryMode, Now};
 use super::order::Order;
 use super::step::{DEPOSED, Held, holds, step, with_entry};
 use super::{Exchange, Link};
+use crate::args::parse;
 use crate::call::NodeCall;
 use crate::engine::redirection;
 use crate::error::Outcome;
@@ -36,14 +37,10 @@ pub fn migrate(call: &mut NodeCall, args: Args) -> Outcome {
         return Err(Error::fixed("ERR MIGRATE cannot run in a transaction or script"));
     }
     let order = Order::parse(args, call.session.client.is_tls())?;
-    let mut slots = order.keys.iter().map(|key| call.server.keyspace.slot_of(key));
-    let Some(slot) = slots.next() else {
+    let Some(slot) = call.server.shared_slot(order.keys.iter().map(Vec::as_slice))? else {
         call.out.simple("NOKEY");
         return Ok(());
     };
-    if slots.any(|other| other != slot) {
-        return Err(Error::CROSS_SLOT);
-    }
     let (server, started, started_at_ms) = (call.server.clone(), Instant::now(), call.now.unix_ms);
     let errand =
         Errand { server, order, slot, client: call.session.client.clone(), started, started_at_ms };
@@ -78,7 +75,7 @@ impl Errand {
         let carrier = server.transfers.carrier()?;
         let (mut link, mut greeted) = carrier.dial(self.order.destination.clone()).await?;
         let id = match greeted.pop() {
-            Some(Value::Bulk(id)) => str::from_utf8(&id).ok().and_then(|id| id.parse().ok()),
+            Some(Value::Bulk(id)) => parse(&id),
             _ => None,
         };
         greeted.iter().find_map(target_error).map_or(Ok(()), Err)?;

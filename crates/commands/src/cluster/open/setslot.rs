@@ -9,7 +9,7 @@ use mortise_resp::{Args, Value};
 use mortise_slot_map::{Finding, Inquiry, NodeId, Refusal, ShardId, Topic, Topology};
 
 use super::answers::{Subject, inquire};
-use crate::args::keyword;
+use crate::args::{keyword, parse};
 use crate::call::NodeCall;
 use crate::cluster::changes::{add_one, slot};
 use crate::cluster::{Failure, LocalMap};
@@ -160,7 +160,7 @@ fn plan(map: &Topology, own: ShardId, slot: u16, action: &Action) -> Result<Opti
 
 /// The shard whose master is called `name`.
 fn shard_named(map: &Topology, name: &[u8], if_unknown: &str) -> Result<ShardId, Error> {
-    let id = str::from_utf8(name).ok().and_then(|name| name.parse::<NodeId>().ok());
+    let id = parse::<NodeId>(name);
     match map.members().find(|&(member, _)| Some(member) == id) {
         Some((id, node)) if map.is_master(id) => Ok(node.shard),
         Some(_) => Err(Error::fixed("ERR Target node is not a master")),

@@ -11,7 +11,7 @@ use crate::effects::Effects;
 use crate::engine::Scope;
 use crate::error::Outcome;
 use crate::outbox::Class;
-use crate::{Admission, Counter, Error, Gate, NOTE_COMMAND, Server};
+use crate::{Counter, Error, Gate, NOTE_COMMAND, Server};
 
 /// The kind of note in the stream that sets or clears a slot's memo.
 pub const MEMO_NOTE: &[u8] = b"SLOT-MEMO";
@@ -52,7 +52,7 @@ pub fn current_memo(server: &Server, slot: u16, opening: &Opening) -> Option<Arc
     server.keyspace.memos.get(slot).filter(|memo| memo.opened_at == opening.opened_at)
 }
 
-/// The slot's keys that must not be served, since another server may have them.
+/// Whether any of `keys` must not be served, since another server may have it.
 pub fn has_frozen<'w>(
     server: &Server,
     slot: u16,
@@ -65,7 +65,13 @@ pub fn has_frozen<'w>(
     keys.any(|key| frozen.iter().flatten().any(|frozen| frozen.contains(key)))
 }
 
-impl Held<'_, '_> {
+impl<'a, 'k> Held<'a, 'k> {
+    pub fn new(slot: &'a mut SlotGuard<'k>, scope: Scope<'a>) -> Self {
+        let (routes, gate) =
+            (scope.server.routes.load_full(), scope.server.duty.load().gate.clone());
+        Self { slot, scope, routes, gate }
+    }
+
     pub fn opening(&self) -> Option<&Opening> {
         self.routes.opening(self.slot.number())
     }
@@ -104,9 +110,7 @@ impl Held<'_, '_> {
     }
 
     pub fn notify(&mut self, key: &[u8], (class, event): (Class, &'static str)) {
-        if self.scope.effects.outbox.classes.intersects(class) {
-            self.scope.effects.outbox.add_event(self.scope.activity, event, key);
-        }
+        self.scope.effects.outbox.notify(self.scope.activity, class, event, key);
     }
 }
 
@@ -153,7 +157,7 @@ pub async fn step<R>(
     mut work: impl FnMut(&mut Held) -> Result<R, Error>,
 ) -> Result<(R, Mark), Error> {
     loop {
-        if let Some(done) = try_step(server, slot, &mut work) {
+        if let Some(done) = try_step(server, slot, &mut work).transpose() {
             server.journal.flush();
             return done;
         }
@@ -165,21 +169,20 @@ fn try_step<R>(
     server: &Server,
     number: u16,
     work: &mut impl FnMut(&mut Held) -> Result<R, Error>,
-) -> Option<Result<(R, Mark), Error>> {
-    let mut slot = server.lock_soon(number).ok()?;
+) -> Result<Option<(R, Mark)>, Error> {
+    let Ok(mut slot) = server.lock_soon(number) else { return Ok(None) };
+    if server.loading.load(Acquire) {
+        return Err(Error::LOADING);
+    }
     let (mut effects, mut activity) = (Effects::default(), Activity::default());
-    match server.admit(0) {
-        _ if server.loading.load(Acquire) => return Some(Err(Error::LOADING)),
-        Admission::Backlogged => return None,
-        Admission::Refused(error) => return Some(Err(error)),
-        admission => effects.begin(&admission),
+    if !effects.begin_write(server.admit(0))? {
+        return Ok(None);
     }
     let scope = Scope { server, now: TIMELESS, activity: &mut activity, effects: &mut effects };
-    let (routes, gate) = (server.routes.load_full(), server.duty.load().gate.clone());
-    let mut held = Held { slot: &mut slot, scope, routes, gate };
+    let mut held = Held::new(&mut slot, scope);
     held.scope.listen();
     let outcome = work(&mut held);
     held.scope.finish_alone(held.slot);
     server.clients.count(Counter::Writes, held.scope.activity.writes);
-    Some(outcome.map(|found| (found, Mark::new(server, held.gate))))
+    Ok(Some((outcome?, Mark::new(server, held.gate))))
 }

@@ -13,10 +13,10 @@ use super::migrate::{DELETED, Errand, target_error};
 use super::step::{Held, Mark, TIMELESS, step};
 use super::{Exchange, Link};
 use crate::call::NodeCall;
-use crate::engine::{Retry, Scope};
+use crate::engine::Scope;
 use crate::error::Outcome;
 use crate::outbox::Class;
-use crate::{Admission, Error, Role, Server};
+use crate::{Error, Role, Server};
 
 const FIRST_KEY: usize = 4;
 const KEY_WORDS: usize = 3;
@@ -115,15 +115,10 @@ pub fn receive(call: &mut NodeCall, args: Args) -> Outcome {
     let places = (FIRST_KEY..args.len()).step_by(KEY_WORDS);
     let entries = places.clone().map(unpack).collect::<Result<Vec<Entry>, _>>()?;
     call.locks.slot(slot)?;
-    match server.admit(args.encoded().len()) {
-        Admission::Refused(error) => return Err(error),
-        Admission::Backlogged => return Err(call.locks.give_up(Retry::Later)),
-        admission => call.effects.begin(&admission),
-    }
+    call.begin_write(args.encoded().len())?;
     let now = mortise_store::Now { unix_ms: call.now.unix_ms, ..TIMELESS };
     let scope = Scope { server, now, activity: call.activity, effects: call.effects };
-    let (routes, gate) = (server.routes.load_full(), server.duty.load().gate.clone());
-    let mut held = Held { slot: call.locks.held(slot), scope, routes, gate };
+    let mut held = Held::new(call.locks.held(slot), scope);
     let opened_at = redeem(&held, ticket).ok_or(VOID_TICKET)?;
     let mut db = held.slot.db(now, held.scope.activity);
     if &args[3] != b"REPLACE" && entries.iter().any(|entry| db.peek(entry.key()).is_some()) {
