@@ -1,6 +1,6 @@
 use crate::command::Access;
-use crate::table;
 use crate::testing::TestClient;
+use crate::{string, table};
 
 #[test]
 fn an_entry_has_ten_elements_in_the_protocol_s_own_types() {
@@ -42,7 +42,8 @@ fn the_list_is_filtered() {
          COMMAND LIST FILTERBY PATTERN => -ERR syntax error",
     );
     let strings = TestClient::new().send("COMMAND LIST FILTERBY ACLCAT String");
-    assert!(strings.starts_with("*22 ") && strings.contains(" getex "), "{strings}");
+    let count = format!("*{} ", string::COMMANDS.len());
+    assert!(strings.starts_with(&count) && strings.contains(" getex "), "{strings}");
 }
 
 #[test]
@@ -57,7 +58,11 @@ fn docs_and_help_come_from_the_usage_line() {
          *8 $4 name $7 replace $4 type $10 pure-token $5 token $7 REPLACE $5 flags *1 +optional"
     );
     let help = client.send("OBJECT HELP");
-    assert!(help.starts_with("*11 +OBJECT <subcommand>") && help.contains("+FREQ key +    "));
+    let lines = 1 + 2 * table::find(b"object").unwrap().subcommands.len();
+    assert!(
+        help.starts_with(&format!("*{lines} +OBJECT <subcommand>"))
+            && help.contains("+FREQ key +    ")
+    );
 }
 
 #[test]
