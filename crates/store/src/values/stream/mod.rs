@@ -8,6 +8,7 @@ mod id;
 mod name;
 mod node;
 mod position;
+mod relative_id;
 #[cfg(test)]
 mod tests;
 mod tree;

@@ -10,6 +10,7 @@
 use triomphe::Arc;
 
 use super::Id;
+use super::relative_id::{MAX_ID_BYTES, put_id, take_id};
 use super::word::{put, put_varint, put_word, take_word};
 use crate::compaction::Mover;
 use crate::prefetch::{CACHE_LINE_BYTES, Intent, prefetch};
@@ -24,7 +25,6 @@ const MAX_BYTES: usize = 32 * 1024 - COUNT_BYTES;
 const OWN_NAMES: u16 = 1 << 15;
 const BASE_BYTES: usize = size_of::<u128>();
 const START_BYTES: usize = size_of::<u16>();
-const MAX_VARINT_BYTES: usize = 10;
 
 /// The names and values of an entry, in pairs.
 pub trait Fields<'a>: Iterator<Item = (&'a [u8], &'a [u8])> + Clone {}
@@ -101,8 +101,7 @@ impl Node {
             .expect("room was made for it");
         *cell = u16::to_ne_bytes(if shares_names { start } else { start | OWN_NAMES });
         let free = &mut free;
-        put_varint(free, id.ms - base.ms);
-        put_varint(free, id.seq - if id.ms == base.ms { base.seq } else { 0 });
+        put_id(free, id, base);
         if !shares_names {
             put_varint(free, fields.clone().count() as u64);
         }
@@ -127,7 +126,7 @@ impl Node {
     ) -> usize {
         let names_end = self.names_end as usize;
         let each = (self.used_bytes() - names_end).div_ceil(self.added.into());
-        let spare = names_end + 3 * MAX_VARINT_BYTES;
+        let spare = names_end + MAX_ID_BYTES + 10;
         let fitting = |bytes: usize| (bytes.saturating_sub(spare) / each).min(max_entries);
         let (room, most) =
             (|entries: usize| entries * each + spare, fitting(budget_bytes.min(MAX_BYTES)));
@@ -262,8 +261,7 @@ impl Node {
     #[inline]
     fn entry_at(&self, start: u16) -> StreamEntry<'_> {
         let (base, mut words) = (self.base(), self.bytes_from(start));
-        let (later_ms, seq) = (take_varint(&mut words), take_varint(&mut words));
-        let id = Id::new(base.ms + later_ms, seq + if later_ms == 0 { base.seq } else { 0 });
+        let id = take_id(&mut words, base);
         let shared_names = (start & OWN_NAMES == 0).then(|| &self.block[BASE_BYTES..]);
         StreamEntry { id, shared_names, words }
     }
@@ -319,5 +317,5 @@ impl<'a> StreamEntry<'a> {
 /// No less than these words take, with an id or a count before them, and a start.
 #[inline]
 fn most_bytes<'a>(words: impl Iterator<Item = &'a [u8]>) -> usize {
-    words.map(|word| word.len() + 5).sum::<usize>() + 2 * MAX_VARINT_BYTES + START_BYTES
+    words.map(|word| word.len() + 5).sum::<usize>() + MAX_ID_BYTES + START_BYTES
 }
