@@ -185,6 +185,8 @@ fn requests_wait_for_a_failover_and_then_give_up() {
 fn a_listing_that_a_change_of_duty_overtakes_runs_again() {
     let mut client = TestClient::new();
     client.send("SET a 1");
+    // Or its reply would keep the session from entering the next term.
+    client.session.take_condition();
     let server = client.server.clone();
     let slot = server.keyspace.lock(key_slot(b"a"));
     std::thread::scope(|scope| {
