@@ -1,17 +1,17 @@
 #!/usr/bin/env python3
-"""Measures messages delivered per CPU-second by Mortise, Redis or Valkey servers on this machine.
+"""Thousands of messages delivered per second of server CPU time, by Mortise, Redis and Valkey.
 
-scripts/bench-pubsub.py 6379 6380 6381
+scripts/bench-pubsub.py target/release/mortise
 """
 
+import os
+import re
 import socket
-import statistics
-import sys
 import time
 from contextlib import ExitStack
 
-ROUNDS = 3
-ROUND_SECONDS = 0.5
+from bench_contest import LOAD_CPU, Cluster, Setup, Table, contest, parser_for
+
 # Subscribers, messages sent at a time, bytes in each, and whether the subscription is to a pattern.
 LOADS = [
     (100, 512, 64, False),
@@ -35,16 +35,12 @@ def skip(connection: socket.socket, count: int) -> None:
         raise SystemExit("the server closed a connection")
 
 
-def cpu_seconds(connection: socket.socket) -> float:
-    connection.sendall(encode(b"INFO", b"cpu"))
-    fields = dict(line.split(":") for line in connection.recv(4096).decode().split() if ":" in line)
-    return float(fields["used_cpu_sys"]) + float(fields["used_cpu_user"])
-
-
-def measure(port: int, count: int, pipeline: int, size: int, by_pattern: bool) -> float:
+def measure(
+    server: Cluster, seconds: float, count: int, pipeline: int, size: int, by_pattern: bool
+) -> float:
     with ExitStack() as stack:
         publisher, *subscribers = (
-            stack.enter_context(socket.create_connection(("127.0.0.1", port)))
+            stack.enter_context(socket.create_connection(("127.0.0.1", server.port)))
             for _ in range(1 + count)
         )
         channel, payload = b"bench:%d" % time.time_ns(), bytes(size)
@@ -56,20 +52,30 @@ def measure(port: int, count: int, pipeline: int, size: int, by_pattern: bool) -
         message_bytes = len(encode(*head, channel, payload))
         requests = encode(b"PUBLISH", channel, payload) * pipeline
 
-        delivered, before = 0, cpu_seconds(publisher)
-        deadline = time.monotonic() + ROUND_SECONDS
+        delivered, before = 0, server.cpu_seconds()
+        deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:
             publisher.sendall(requests)
             skip(publisher, pipeline * len(b":%d\r\n" % count))
             for subscriber in subscribers:
                 skip(subscriber, pipeline * message_bytes)
             delivered += pipeline * count
-        return delivered / (cpu_seconds(publisher) - before)
+        return delivered / (server.cpu_seconds() - before) / 1000
+
+
+def main() -> None:
+    options = parser_for(__doc__).parse_args()
+    table = Table(options.csv)
+    with contest(options, Setup()) as servers:
+        os.sched_setaffinity(0, [LOAD_CPU])
+        for load in LOADS:
+            count, pipeline, size, by_pattern = load
+            name = f"{size} B to {count}{' by a pattern' * by_pattern}, pipeline {pipeline}"
+            if re.search(options.only, name):
+                run = (options.seconds, *load)
+                rounds = [[measure(it, *run) for it in servers] for _ in range(options.rounds)]
+                table.add("pub/sub", name, pipeline, rounds)
 
 
 if __name__ == "__main__":
-    ports = [int(port) for port in sys.argv[1:]]
-    print("subscribers, pipeline, bytes, pattern:", *ports)
-    for load in LOADS:
-        rounds = [[measure(port, *load) for port in ports] for _ in range(ROUNDS)]
-        print(f"{load}:", *(f"{statistics.median(rates) / 1000:,.0f}k" for rates in zip(*rounds)))
+    main()

@@ -4,23 +4,21 @@
 scripts/bench-types.py target/release/mortise
 scripts/bench-types.py target/release/mortise list hash --sizes 1000 --seconds 0.1 --only POP
 
-Speed is pipelined commands per second of the server's CPU time, on one thread and without a log.
-Memory is the growth of `used_memory`. A ratio above 1 means that Mortise beats the better peer.
-The peers come from REDIS_BIN and VALKEY_BIN, or are installed as for the interop tests.
+Speed is thousands of pipelined commands per second of the server's CPU time, without a log.
+Memory is the growth of `used_memory`.
 """
 
 import argparse
 import itertools
 import math
+import os
 import random
 import re
-import subprocess
-import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack
 
-from bench_support import PEERS, Client, peer_command, serving, take_slots
+from bench_contest import LOAD_CPU, Cluster, Setup, Table, contest, parser_for
+from bench_support import Client
 from bench_workloads import FAMILIES, Family
 
 CONNECTIONS = 4
@@ -30,10 +28,6 @@ LEAST_ELEMENTS = 200_000
 PASS = "@@@@@@@@"
 PREPARED_CASES = 32_768
 BATCH_END = b"+PONG\r\n"
-
-
-class RefusedError(Exception):
-    pass
 
 
 def encode(commands: str) -> bytes:
@@ -87,9 +81,9 @@ class Data:
 
 
 class Server:
-    def __init__(self, process: subprocess.Popen[bytes], port: int) -> None:
-        self.control = take_slots(process, port)
-        self.sockets = [Client(port).socket for _ in range(CONNECTIONS)]
+    def __init__(self, cluster: Cluster) -> None:
+        self.control = cluster.clients[0]
+        self.sockets = [Client(cluster.port).socket for _ in range(CONNECTIONS)]
         self.passes = itertools.count(10 ** (len(PASS) - 1))
 
     def exchange(self, batches: list[bytes]) -> None:
@@ -105,7 +99,7 @@ class Server:
                 replies += received
             errors += re.findall(rb"\n-([A-Z].{,60})", replies)
         if errors:
-            raise RefusedError(errors[0].decode().strip())
+            raise SystemExit(f"a server replied {errors[0].decode().strip()}")
 
     def settled_memory(self) -> int:
         """Waits for what is freed or rehashed in the background."""
@@ -141,58 +135,35 @@ class Server:
 
 
 def measure(
-    servers: list[Server], family: Family, data: Data, options: argparse.Namespace
-) -> Iterator[tuple[float, str, list[float]]]:
-    """Yields a ratio, what was measured and each server's figure. What is refused scores 0."""
-    what = "filling"
-    try:
-        fill, elements = list(data.fill(family)), data.size * len(data.keys)
-        weights = [server.load(fill) / elements for server in servers]
-        yield min(weights[1:]) / weights[0], "bytes per element", weights
-        for case in (family.whole if data.size <= 1000 else []) + family.cases:
-            what = re.sub("[{}]", "", case)
-            if re.search(options.only, what):
-                run = (data.requests(case), options.pipeline, options.seconds, "{id}" in case)
-                rates = [server.speed(*run) * (case.count(";") + 1) / 1000 for server in servers]
-                yield rates[0] / max(rates[1:]), f"k/s {what}", rates
-    except RefusedError as error:
-        yield 0, f"{what} failed, and ended the family: {error}", []
+    servers: list[Server], name: str, data: Data, table: Table, options: argparse.Namespace
+) -> None:
+    family, group = FAMILIES[name], f"{name} of {data.size:,} x {data.element_bytes:,} B"
+    fill, elements = list(data.fill(family)), data.size * len(data.keys)
+    weights = [server.load(fill) / elements for server in servers]
+    table.add("memory", f"bytes for each element in a {group}", 0, [weights], less_is_better=True)
+    for case in (family.whole if data.size <= 1000 else []) + family.cases:
+        what, thousands = re.sub("[{}]", "", case), (case.count(";") + 1) / 1000
+        if re.search(options.only, what):
+            run = (data.requests(case), options.pipeline, options.seconds, "{id}" in case)
+            rounds = [[it.speed(*run) * thousands for it in servers] for _ in range(options.rounds)]
+            table.add(group, what, options.pipeline, rounds)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("mortise", help="the program")
+    parser = parser_for(__doc__)
     parser.add_argument("families", nargs="*", help=f"some of {', '.join(FAMILIES)}")
     parser.add_argument("--sizes", type=int, nargs="+", default=[10, 1000, 1_000_000])
     parser.add_argument("--element-bytes", type=int, default=16)
-    parser.add_argument("--seconds", type=float, default=1, help="for each case on each server")
     parser.add_argument("--pipeline", type=int, default=64)
-    parser.add_argument("--only", default="", help="a regular expression that picks cases")
-    parser.add_argument("--port", type=int, default=7900, help="the first of three")
     options = parser.parse_args()
     if unknown := set(options.families) - set(FAMILIES):
         parser.error(f"no such family: {', '.join(unknown)}")
-    commands = [[options.mortise, "serve", "--threads", "1"], *map(peer_command, PEERS)]
-    rows = []
-    with ExitStack() as stack:
-        started = []
-        for port, command in enumerate(commands, options.port):
-            directory = stack.enter_context(tempfile.TemporaryDirectory())
-            server = serving([*command, "--appendonly", "no"], port, directory)
-            started.append((stack.enter_context(server), port))
-        servers = list(itertools.starmap(Server, started))
-        print(f"{'ratio':>6}{'family':>12}{'size':>9}{'Mortise':>10}{'Redis':>10}{'Valkey':>10}")
+    table = Table(options.csv)
+    with contest(options, Setup()) as clusters:
+        os.sched_setaffinity(0, [LOAD_CPU])
+        servers = [Server(cluster) for cluster in clusters]
         for name, size in itertools.product(options.families or FAMILIES, options.sizes):
-            data = Data(size, options.element_bytes)
-            for ratio, what, figures in measure(servers, FAMILIES[name], data, options):
-                shown = "".join(f"{figure:10.2f}" for figure in figures)
-                rows.append((ratio, f"{ratio:6.2f}{name:>12}{size:9}{shown}  {what}"))
-                print(rows[-1][1], flush=True)
-    print("\nThe worst first:", *(row for _, row in sorted(rows)[:15]), sep="\n")
-    if min(rows)[0] == 0:
-        raise SystemExit("a server refused a command")
+            measure(servers, name, Data(size, options.element_bytes), table, options)
 
 
 if __name__ == "__main__":

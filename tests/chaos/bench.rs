@@ -19,7 +19,11 @@ type Casting = fn(&Lab, usize) -> (Vec<usize>, usize);
 
 #[test]
 fn time_without_writes() {
-    let cases: [(&str, Duration, Casting); 3] = [
+    let cases: [(&str, Duration, Casting); 4] = [
+        ("master", WORST_OUTAGE, |lab, leader| {
+            let shard = (leader + 1) % lab.shards;
+            (vec![lab.master(shard)], lab.replicas(shard)[0])
+        }),
         ("master and Raft leader", WORST_OUTAGE, |lab, leader| {
             let shard = (leader + 1) % lab.shards;
             (vec![lab.master(shard), leader], lab.replicas(shard)[0])

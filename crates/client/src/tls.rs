@@ -63,11 +63,7 @@ impl Tls {
         Ok(Self { config: config.into(), server_name })
     }
 
-    pub(crate) async fn secure(
-        &self,
-        host: &str,
-        stream: TcpStream,
-    ) -> io::Result<TlsStream<TcpStream>> {
+    pub async fn secure(&self, host: &str, stream: TcpStream) -> io::Result<TlsStream<TcpStream>> {
         let name = self.server_name.clone().map_or_else(|| server_name(host), Ok);
         let connector = TlsConnector::from(self.config.clone());
         connector.connect(name.map_err(io::Error::other)?, stream).await
