@@ -91,12 +91,16 @@ async fn run(mut config: Config) -> Result<(), NodeError> {
     drop((threads, keeper));
     // It may be waiting for a slot that a script never lets go of.
     moves.shutdown_background();
-    // So may the replication thread, if a script is running.
-    let patience = Duration::from_secs(if server.long_work.is_idle() { 3600 } else { 1 });
+    // So may the replication thread, if a script is running. After an error, it or the control
+    // thread may be waiting for a disk that hangs.
+    let will_end = outcome.is_ok() && server.long_work.is_idle();
+    let patience = Duration::from_secs(if will_end { 3600 } else { 1 });
     // Only from outside a runtime can one be waited for.
     let stop = || [replication, pubsub].map(|runtime| runtime.shutdown_timeout(patience));
     std::thread::scope(|scope| drop(scope.spawn(stop)));
-    cluster.stop();
+    if outcome.is_ok() {
+        cluster.stop();
+    }
     // The process is about to end. Freeing every key first would take seconds, and the directory stays
     // locked for as long as any thread may write to it.
     std::mem::forget((server.clone(), data_dir));

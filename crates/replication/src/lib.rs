@@ -8,7 +8,6 @@ mod comparison;
 mod lineage;
 mod messages;
 mod quorum;
-mod standstill;
 
 use std::time::Duration;
 
@@ -17,7 +16,6 @@ pub use comparison::Comparison;
 pub use lineage::{Lineage, Position, Reign, ReplicationId};
 pub use messages::{Ack, Answer, Order, Psync, Standing};
 pub use quorum::Quorum;
-pub use standstill::Standstill;
 
 /// A master may answer reads for this long after it sent a ping that its replicas answered.
 pub const LEASE: Duration = Duration::from_millis(400);

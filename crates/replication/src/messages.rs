@@ -47,7 +47,7 @@ pub enum Answer {
     FullSync,
     /// Ask again.
     Busy,
-    /// The master has restarted and cannot serve yet, so a replica may as well take over.
+    /// The master has yet to load its data, or its disk hangs, so a replica may as well take over.
     Loading,
     /// The asker has the most advanced stream, and may take over from the shard's `epoch`.
     Yield { epoch: u64 },

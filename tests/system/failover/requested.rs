@@ -139,3 +139,17 @@ fn node_redis_is_told_to_leave_a_former_master_and_gets_the_map_once_it_has() {
     assert_eq!(connect("node-redis").run("CLUSTER SLOTS").items().len(), 1);
     assert!(asked.elapsed() >= Duration::from_millis(2990));
 }
+
+#[test]
+fn a_replaced_master_that_cannot_store_the_map_stops() {
+    use rustix::fs::{CWD, Mode, mkfifoat};
+
+    let [mut master, replica, _witness] = master_replica_and_witness(&[]);
+    // Opening a pipe that nobody reads never ends.
+    mkfifoat(CWD, master.dir().join("cluster/node.tmp"), Mode::RWXU).unwrap();
+    heed_silence([&master]);
+    replica.ok("CLUSTER FAILOVER FORCE");
+    assert_eq!(master.process.wait().code(), Some(1));
+    assert!(master.process.output().contains("this master has been replaced"));
+    replica.ok("SET k v");
+}

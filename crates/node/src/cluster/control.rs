@@ -25,7 +25,7 @@ use super::session::Session;
 use super::stored::Stored;
 use super::users::Enforcer;
 use super::world::{Connection, World};
-use super::{admin, libraries, meeting, server, transfers};
+use super::{ClusterError, admin, libraries, meeting, server, transfers};
 use crate::config::Seed;
 
 /// Any more are hung up on, and call again.
@@ -160,15 +160,16 @@ impl Control {
         }
     }
 
-    /// Waits until Raft stops by itself, and says why.
-    pub async fn failure(&self) -> String {
+    /// Waits until Raft stops by itself, or the node is stranded.
+    pub async fn failure(&self) -> ClusterError {
         let mut sessions = self.sessions.subscribe();
         loop {
             let session = sessions.borrow_and_update().clone();
             tokio::select! {
                 biased;
                 _ = sessions.changed() => {}
-                why = session.consensus.failure() => return why,
+                why = session.consensus.failure() => return ClusterError::Raft(why),
+                () = session.stranding() => return ClusterError::Stranded,
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::stream::FuturesUnordered;
@@ -139,6 +140,12 @@ impl Session {
         let newest = decided.as_ref().map_or(self.bus.map(), |decision| decision.map.clone());
         self.adopt(newest).await.map_err(Undecided::Disk)?;
         decided
+    }
+
+    /// The leader's map, which this neither stores nor acts on.
+    pub async fn committed_map(&self) -> Option<Arc<Topology>> {
+        let deadline = Instant::now() + ANSWER_TIME;
+        Some(until(deadline, self.search(&Question::Read).boxed()).await.ok()?.map)
     }
 
     async fn search(&self, question: &Question) -> Result<Decision, Undecided> {

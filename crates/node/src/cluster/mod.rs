@@ -29,6 +29,7 @@ mod server;
 mod session;
 mod single_shard;
 mod stored;
+mod stranding;
 mod transfers;
 mod upkeep;
 mod users;
@@ -85,6 +86,8 @@ pub enum ClusterError {
     State { path: PathBuf, cause: io::Error },
     #[error("Raft has stopped, so the node stops too: {0}")]
     Raft(String),
+    #[error("this master has been replaced, and stops because its disk does not let it store that")]
+    Stranded,
     #[error("cannot start the control thread")]
     Thread(#[from] io::Error),
 }
@@ -194,13 +197,13 @@ impl Cluster {
         }
     }
 
-    /// Completes if Raft fails, as it does with its disk. A node that went on would look healthy,
-    /// and so keep a vote that it cannot use.
+    /// Completes if Raft fails, as it does with its disk, or the node is stranded. A node that went
+    /// on would look healthy, and so keep a vote that it cannot use.
     pub async fn failure(&self) -> ClusterError {
         let (control, mut watching) = (self.control.clone(), JoinSet::new());
         watching.spawn_on(async move { control.failure().await }, &self.runtime);
         match watching.join_next().await {
-            Some(Ok(why)) => ClusterError::Raft(why),
+            Some(Ok(error)) => error,
             // The control plane was told to stop.
             _ => std::future::pending().await,
         }

@@ -8,7 +8,7 @@ use mortise_consensus::Consensus;
 use mortise_gossip::Health;
 use mortise_slot_map::{NodeId, Routes, Seat, Topology};
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
 use super::bus::Bus;
@@ -29,6 +29,10 @@ pub struct Session {
     pub desk: Desk,
     /// Always what the node file holds: the node acts on nothing that a restart would take back.
     pub stored: watch::Sender<Stored>,
+    /// True from the start of a write of the node file until one has succeeded.
+    pub is_saving: watch::Sender<bool>,
+    /// Lets replication end [`Self::stranding`].
+    pub stranded: Notify,
     pub world: Arc<dyn World>,
     /// Held while the node file is written. False once it belongs to the next session.
     owns_file: tokio::sync::Mutex<bool>,
@@ -56,6 +60,8 @@ impl Session {
             detector: Detector::new(world.clone(), seat.node, seed),
             desk: Desk::default(),
             stored: watch::Sender::new(stored),
+            is_saving: watch::Sender::new(false),
+            stranded: Notify::new(),
             world,
             owns_file: true.into(),
             tasks: Mutex::default(),
@@ -161,7 +167,9 @@ impl Session {
             let mut stored = this.stored.borrow().clone();
             edit(&mut stored);
             if *owns_file && stored != *this.stored.borrow() {
+                this.is_saving.send_if_modified(|it| !std::mem::replace(it, true));
                 stored.save(&*this.world.disk()).await?;
+                this.is_saving.send_replace(false);
                 this.act_on(stored);
             }
             Ok(())

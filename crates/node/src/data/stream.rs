@@ -208,6 +208,15 @@ impl Stream {
         }
     }
 
+    /// How far the log has got with fsyncing, or with writing if it is not to fsync, while it has
+    /// more to do or keeps writers waiting.
+    pub fn unfinished_at(&self) -> Option<u64> {
+        let log = self.log();
+        let done = if log.fsync() == Fsync::No { log.written() } else { log.synced() };
+        let has_work = || done < log.appended() || log.admit(0) == persistence::Admission::Wait;
+        (log.is_on() && has_work()).then_some(done)
+    }
+
     /// As [`Journal::admit`], without regard to how far any reader of the backlog is behind.
     #[inline]
     pub fn admit_from_master(&self, bytes: usize) -> Admission {

@@ -81,14 +81,10 @@ impl Intake<'_> {
             let order = frames::receive(reader, patience).await?;
             let length = match order {
                 Order::Stream { length, .. } | Order::Snapshot { length } => length,
-                Order::Ping { sent_at, sync_through, committed } => {
+                Order::Ping { sent_at, sync_through, .. } => {
                     *replicator.promised_until.lock() = replicator.now() + LEASE_PROMISE;
                     let mut heard = self.heard.lock();
                     (heard.leased_from, heard.sync_through) = (Some(sent_at), sync_through);
-                    if heard.complete_at.is_some() {
-                        let logged = replicator.data.stream.log().committed();
-                        replicator.standstill.lock().note(sent_at, committed, logged);
-                    }
                     replicator.data.stream.progress.send_replace(());
                     0
                 }

@@ -42,7 +42,7 @@ pub struct Term {
 }
 
 impl Replicator {
-    pub(super) async fn serve_term(self: &Arc<Self>, mut post: Post) {
+    pub(super) fn begin_term(&self, post: &Post) -> Arc<Term> {
         let term = Arc::new(Term {
             gate: Arc::default(),
             quorum: Mutex::new(Quorum::new(post.epoch, post.in_sync.clone(), self.now())),
@@ -62,18 +62,21 @@ impl Replicator {
         );
         *self.term.lock() = Some(term.clone());
         tracing::info!(epoch = post.epoch, offset = self.data.stream.end(), "serving as master");
+        term
+    }
 
+    pub(super) async fn serve_term(self: &Arc<Self>, term: &Arc<Term>, mut post: Post) {
         let (mut feeds, mut feed_of) = (JoinSet::new(), BTreeMap::<NodeId, AbortHandle>::new());
         let (mut proposals, mut link_count) = (JoinSet::new(), 0);
         let mut handing_to = None;
         loop {
             while feeds.try_join_next().or_else(|| proposals.try_join_next()).is_some() {}
-            let plan = self.plan(&term);
+            let plan = self.plan(term);
             let is_quiet = plan.is_none() && proposals.is_empty();
             if let Some((epoch, in_sync)) = plan.filter(|_| proposals.is_empty()) {
                 proposals.spawn(self.clone().change_in_sync(post.clone(), epoch, in_sync));
             }
-            let heir = self.choose_heir(&term, &post).filter(|_| is_quiet);
+            let heir = self.choose_heir(term, &post).filter(|_| is_quiet);
             if heir.is_some() != std::mem::replace(&mut handing_to, heir).is_some() {
                 self.data.outlast_scripts().await;
                 self.data.set_duty(term.duty(if heir.is_some() {
@@ -87,8 +90,8 @@ impl Replicator {
                 term.apply_through.fetch_max(self.data.stream.end(), SeqCst);
                 self.data.stream.news.send_replace(());
             }
-            if let Some(heir) = heir.filter(|&heir| self.is_drained(&term, heir)) {
-                return self.hand_over(&term, &post, heir).await;
+            if let Some(heir) = heir.filter(|&heir| self.is_drained(term, heir)) {
+                return self.hand_over(term, &post, heir).await;
             }
 
             let pause = if heir.is_some() { Duration::from_millis(1) } else { TICK };
@@ -105,7 +108,7 @@ impl Replicator {
                 feed.abort();
             }
             if had_replicas == post.replicas.is_empty() {
-                self.enforce(&term);
+                self.enforce(term);
                 self.data.outlast_scripts().await;
                 self.data.set_has_replicas(!had_replicas, post.shard, post.epoch);
             }

@@ -3,6 +3,7 @@
 //! ```text
 //! succession   a master's start: compare logs, fence old proposals
 //! master       a term in office: the in-sync set, leases and handing over
+//! hung_log     a master making way, when its disk hangs
 //! feed         the master's end of one link
 //! replica      following a master, and taking over from it
 //! intake       the replica's end of the link, with `spool` for the stream during a full sync
@@ -14,6 +15,7 @@
 mod feed;
 mod followers;
 pub mod frames;
+mod hung_log;
 mod intake;
 mod master;
 mod replica;
@@ -30,7 +32,7 @@ use arc_swap::ArcSwap;
 use mortise_commands::Role;
 use mortise_commands::replication::{FailoverMode, LinkState};
 use mortise_persistence::disk::Disk;
-use mortise_replication::{Answer, LEASE_PROMISE, PING_PERIOD, Standstill};
+use mortise_replication::{Answer, LEASE_PROMISE, PING_PERIOD};
 use mortise_slot_map::Change;
 use parking_lot::Mutex;
 pub use requests::Requests;
@@ -63,7 +65,6 @@ pub struct Replicator {
     readable: AtomicBool,
     term: Mutex<Option<Arc<Term>>>,
     link_state: Mutex<LinkState>,
-    standstill: Mutex<Standstill>,
     led_until_ms: Mutex<Option<u64>>,
     followers: Followers,
     full_syncs: AtomicU64,
@@ -94,7 +95,6 @@ impl Replicator {
             readable: false.into(),
             term: Mutex::new(None),
             link_state: Mutex::default(),
-            standstill: Mutex::default(),
             led_until_ms: Mutex::new(None),
             followers: Followers::default(),
             full_syncs: 0.into(),
@@ -137,7 +137,7 @@ impl Replicator {
             if has_led && self.peers.post().is_some_and(|now| now.shard == post.shard) {
                 *self.led_until_ms.lock() = Some(self.data.machine.unix_ms());
             }
-            self.note_link_ended();
+            *self.link_state.lock() = LinkState::Connecting;
             *self.wish.lock() = None;
         }
     }
@@ -153,11 +153,6 @@ impl Replicator {
     /// Raises the shard's epoch, so that no proposal made at it can be committed later.
     async fn fence(&self, &Post { shard, epoch, ref in_sync, .. }: &Post) -> bool {
         self.peers.propose(Change::SetInSync { shard, epoch, in_sync: in_sync.clone() }).await
-    }
-
-    fn note_link_ended(&self) {
-        *self.link_state.lock() = LinkState::Connecting;
-        *self.standstill.lock() = Standstill::default();
     }
 
     fn now(&self) -> Duration {

@@ -20,9 +20,6 @@ use crate::data::CommitRule;
 const RECONNECT_PAUSE: Duration = Duration::from_millis(50);
 /// The pause after a full sync fails, which is likely to be for a reason that lasts, such as a full disk.
 const FULL_SYNC_PAUSE: Duration = Duration::from_millis(500);
-/// A master that commits nothing for this many node timeouts is replaced. A disk that is only slow
-/// can take a few.
-const STUCK_TIMEOUTS: u32 = 10;
 
 impl Replicator {
     pub(super) async fn follow(&self, post: &Post) -> Infallible {
@@ -84,7 +81,7 @@ impl Replicator {
                 Ok((Answer::Yield { epoch }, _)) => Some(epoch),
                 _ => None,
             };
-            self.note_link_ended();
+            *self.link_state.lock() = LinkState::Connecting;
             if let Some(epoch) = yielded.filter(|_| !self.retiring.load(SeqCst)) {
                 // The master serves again only after a change to the shard, and on a new link.
                 *self.promised_until.lock() = Duration::ZERO;
@@ -126,10 +123,7 @@ impl Replicator {
                     ("the master has failed", true)
                 }
                 _ if is_eligible && loading_time > self.peers.node_timeout() / 2 => {
-                    ("the master is loading its data", true)
-                }
-                _ if is_eligible && self.is_master_stuck(&post) => {
-                    ("the master commits nothing", true)
+                    ("the master is loading its data, or its disk hangs", true)
                 }
                 _ => {
                     deferring_since = None;
@@ -150,12 +144,6 @@ impl Replicator {
                 );
             }
         }
-    }
-
-    /// A master that waits for a lost replica, and has no Raft quorum to drop it, is not at fault.
-    fn is_master_stuck(&self, post: &Post) -> bool {
-        self.standstill.lock().length() > self.peers.node_timeout().saturating_mul(STUCK_TIMEOUTS)
-            && post.in_sync.iter().all(|&node| self.peers.is_healthy(node))
     }
 
     fn obstacle_to_taking_over(&self, post: &Post) -> Option<&'static str> {

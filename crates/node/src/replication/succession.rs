@@ -33,7 +33,13 @@ impl Replicator {
         let is_sure = was_promoted && self.data.is_intact();
         let post = if is_sure { self.refresh(post).await } else { self.reclaim(post).await };
         self.data.confirm_intact();
-        self.serve_term(post).await;
+        let term = self.begin_term(&post);
+        let stuck_at = tokio::select! {
+            biased;
+            () = self.serve_term(&term, post) => return,
+            offset = self.await_hung_log(&term) => offset,
+        };
+        self.make_way(stuck_at).await;
     }
 
     /// After a restart or an abandoned handover, a replica may have a longer log, and a proposal to

@@ -1,6 +1,8 @@
 //! Shards that must go on serving, or serve again soon.
 
+use mortise_commands::Role;
 use mortise_commands::cluster::ClusterControl;
+use mortise_persistence::Fsync;
 use mortise_resp::Value;
 
 use super::hazards::{PAIR, TRIO, play};
@@ -127,6 +129,74 @@ fn a_master_whose_disk_hangs_is_replaced_but_not_at_once() {
         assert!(sim.await_service(1) < 3000);
         sim.stall_disk(0, 0);
     });
+}
+
+#[test]
+fn a_master_that_writes_but_never_fsyncs_is_replaced() {
+    play(PAIR, |sim| {
+        // Or a full segment would be fsynced.
+        sim.workload.is_paused = true;
+        sim.run_for(1500);
+        sim.stall_periodic_fsync(0, 13_000);
+        assert!(sim.write_to(0) < 100);
+        assert!((9000..12_000).contains(&sim.await_service(1)));
+        sim.workload.is_paused = false;
+    });
+}
+
+#[test]
+fn a_master_whose_disk_hangs_goes_on_serving_if_no_replica_could_do_better() {
+    type Hindrance = fn(&mut Simulation);
+    let hindrances: [Hindrance; 3] = [
+        |sim| sim.stall_disk(1, FOREVER),
+        |sim| sim.all_but(&[0, 1]).into_iter().for_each(|node| sim.kill(node, FOREVER)),
+        // Time for which all are frozen is no evidence.
+        |sim| (0..sim.nodes.len()).for_each(|node| sim.freeze(node, 8000)),
+    ];
+    for hinder in hindrances {
+        play(PAIR, |sim| {
+            let term = |sim: &Simulation| sim.parts(0).unwrap().server.replication.status().id;
+            let before = term(sim);
+            sim.stall_disk(0, FOREVER);
+            sim.run_for(200);
+            hinder(sim);
+            sim.run_for(14_000);
+            assert_eq!(sim.role(0), Some(Role::Master));
+            sim.heal();
+            sim.run_for(2000);
+            assert_eq!((sim.master(0), term(sim)), (0, before));
+        });
+    }
+}
+
+#[test]
+fn a_master_that_has_made_way_resumes_if_its_disk_does_first() {
+    play(PAIR, |sim| {
+        sim.stall_disk(0, FOREVER);
+        sim.run_until("the master to make way", |sim| sim.role(0) == Some(Role::Changing));
+        sim.kill(1, FOREVER);
+        sim.stall_disk(0, 0);
+        sim.await_service(0);
+    });
+}
+
+#[test]
+fn a_master_that_waits_for_a_replica_without_a_raft_quorum_is_not_replaced() {
+    for fail in [Simulation::freeze, Simulation::stall_disk] {
+        play(TRIO, |sim| {
+            let policy = |sim: &Simulation| sim.parts(1).unwrap().data.stream.log().fsync();
+            sim.all_but(&[0, 1, 2]).into_iter().for_each(|node| sim.kill(node, FOREVER));
+            fail(sim, 2, 13_000);
+            let end = sim.now + 15_000;
+            sim.run_until("the other replica to be back", |sim| {
+                assert_eq!(policy(sim), Fsync::EverySecond, "a replica stands for master");
+                sim.now >= end
+            });
+            sim.heal();
+            sim.run_for(2000);
+            assert_eq!(sim.master(0), 0);
+        });
+    }
 }
 
 #[test]

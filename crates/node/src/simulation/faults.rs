@@ -51,6 +51,11 @@ impl Simulation {
         self.nodes[node].disk_stalled_until = self.now + time;
     }
 
+    /// Writes go on. It lasts for its time, or until the process ends.
+    pub fn stall_periodic_fsync(&mut self, node: usize, time: Millis) {
+        self.nodes[node].process.as_mut().expect("it is running").log_tick_at = self.now + time;
+    }
+
     /// Holds back what any of `from` sends to any of `to`.
     pub fn block(&mut self, from: &[usize], to: &[usize], time: Millis) {
         let mut network = self.network.lock();

@@ -129,7 +129,7 @@ pub struct Process {
     clock_rate: u64,
     /// The true time up to which it has run.
     reached: Millis,
-    log_tick_at: Millis,
+    pub log_tick_at: Millis,
 }
 
 impl Process {
