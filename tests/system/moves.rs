@@ -141,6 +141,29 @@ fn a_move_that_waits_for_a_script_can_be_cancelled() {
 }
 
 #[test]
+fn a_move_can_be_cancelled_while_a_script_has_the_slot_that_it_walks() {
+    let nodes = source_and_target(0, &["--busy-reply-threshold", "20"]);
+    let (source, target) = (&nodes[0], &nodes[1]);
+    // More than the sockets hold.
+    source.fill("{k}", 300, 100_000);
+    target.ok("CLIENT PAUSE 600000 WRITE");
+    source.start_move("7629 7629", target);
+    wait_until("the copy begins", || source.move_field("state").text() == "snapshot");
+    let mut runner = source.connect();
+    runner.send(&["EVAL", "while true do end", "1", "k"]);
+    wait_until("the script runs", || matches!(source.run("GET k"), Value::Error(_)));
+    source.ok("CLUSTER CANCELSLOTMIGRATIONS");
+    assert_eq!(source.await_move(), ["cancelled", ""]);
+
+    source.ok("SCRIPT KILL");
+    target.ok("CLIENT UNPAUSE");
+    target.await_move();
+    source.start_move("7629 7629", target);
+    assert_eq!(source.await_move(), ["success", ""]);
+    assert_eq!(target.run("CLUSTER COUNTKEYSINSLOT 7629").integer(), 300);
+}
+
+#[test]
 fn a_target_without_the_memory_refuses_and_keeps_nothing() {
     let nodes = source_and_target(0, &[]);
     nodes[0].fill("key", 3000, 10_000);

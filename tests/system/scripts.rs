@@ -154,6 +154,54 @@ fn a_script_on_a_replica_does_not_hold_up_its_master() {
 }
 
 #[test]
+fn a_script_on_a_replica_that_resumes_or_saves_does_not_hold_up_its_master() {
+    let flags = ["--busy-reply-threshold", "0", "--cluster-node-timeout", "900000"];
+    let [mut master, mut replica, _witness] = master_replica_and_witness(&flags);
+    let spin = |replica: &Node, mark: &str| {
+        let mut runner = replica.connect_readonly();
+        let script = format!("redis.log(redis.LOG_WARNING, '{mark}') while true do end");
+        runner.send(&["EVAL_RO", &script, "0"]);
+        wait_until("the script runs", || replica.process.output().contains(mark));
+        runner
+    };
+    let write_and_kill = |master: &Node, replica: &Node| {
+        (0..300).for_each(|_| master.ok("SET other 1"));
+        replica.ok("SCRIPT KILL");
+        wait_until_equal(master, replica);
+    };
+    let _runner = spin(&replica, "before-a-snapshot");
+    assert!(matches!(replica.run("BGSAVE"), Value::Simple(_)));
+    write_and_kill(&master, &replica);
+
+    // A frozen master neither drops its replica nor lets it resume.
+    master.freeze();
+    replica.restart();
+    wait_until("it follows", || replica.process.output().contains("following a master"));
+    let _runner = spin(&replica, "before-a-link");
+    master.thaw();
+    write_and_kill(&master, &replica);
+}
+
+#[test]
+fn a_script_in_the_way_of_a_full_sync_holds_only_its_slot() {
+    let [master, _replica, mut newcomer] = master_replica_and_witness(SOON_BUSY);
+    // More than the sockets hold, in a slot before the script's.
+    master.fill("{c}", 600, 100_000);
+    let sent = || master.number("total_net_repl_output_bytes");
+    let before = sent();
+    newcomer.replicate(&master);
+    wait_until("the walk begins", || sent() > before + 100_000);
+    newcomer.freeze();
+    let _runner = hang(&master, "EVAL", "while true do end");
+    newcomer.thaw();
+    wait_until("the walk reaches the script", || sent() > before + 60_000_000);
+    master.fill("{c}new", 100, 10);
+    assert_eq!(newcomer.info("master_sync_in_progress"), "1");
+    master.ok("SCRIPT KILL");
+    wait_until_equal(&master, &newcomer);
+}
+
+#[test]
 fn a_master_that_is_replaced_during_a_script_that_has_written_can_still_be_shut_down() {
     let [mut master, replica, _witness] = master_replica_and_witness(SOON_BUSY);
     let _runner = hang(&master, "EVAL", "redis.call('SET', KEYS[1], 1) while true do end");

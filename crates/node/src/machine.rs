@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+use futures_util::future::BoxFuture;
 use tokio::sync::oneshot;
 
 pub trait Machine: Send + Sync + 'static {
@@ -12,6 +13,13 @@ pub trait Machine: Send + Sync + 'static {
     fn random_id(&self) -> [u8; 20];
     /// Runs `work` where it may wait for the disk or take seconds.
     fn run_blocking(&self, work: Box<dyn FnOnce() + Send>);
+    /// Runs `task`, which uses no socket, where it may wait for a slot.
+    fn spawn_aside(&self, task: BoxFuture<'static, ()>) {
+        self.run_blocking(Box::new(|| {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
+            runtime.expect("timers need nothing from the system").block_on(task);
+        }));
+    }
 }
 
 impl dyn Machine {

@@ -8,6 +8,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed, Ordering::SeqCst};
+use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -107,7 +108,16 @@ impl<'a> Snapshot<'a> {
 
     /// Visits a few entries under a slot's lock. Returns false once every entry has been seen, after
     /// which the sink is not called again. The caller must hold no slot.
-    pub fn step(&mut self, mut visit: impl FnMut(&Entry)) -> bool {
+    pub fn step(&mut self, visit: impl FnMut(&Entry)) -> bool {
+        self.step_within(Duration::MAX, visit) != Some(false)
+    }
+
+    /// As [`Self::step`], but returns `None` if the slot stays busy for `patience`.
+    pub fn step_within(
+        &mut self,
+        patience: Duration,
+        mut visit: impl FnMut(&Entry),
+    ) -> Option<bool> {
         let next_hash = &mut self.next_hash;
         let mut finishes = |table: &mut Table, mark: bool| {
             let next = table.walk(*next_hash, STEP_ENTRIES, |entry| {
@@ -120,7 +130,7 @@ impl<'a> Snapshot<'a> {
             next.is_none()
         };
         if !self.slots.is_empty() {
-            let mut guard = self.keyspace.lock(self.slots.start).slot;
+            let mut guard = self.keyspace.lock_within(self.slots.start, patience)?.slot;
             let slot = &mut *guard;
             if slot.capture.is_none() || finishes(&mut slot.table, slot.mark) {
                 slot.capture = None;
@@ -131,14 +141,22 @@ impl<'a> Snapshot<'a> {
             if self.slots.is_empty() {
                 self.keyspace.is_captured.store(false, SeqCst);
             }
-            return true;
+            return Some(true);
         }
         self.orphan = self.orphan.take().or_else(|| self.capture.orphans.lock().pop());
-        let Some((table, mark)) = &mut self.orphan else { return false };
+        let Some((table, mark)) = &mut self.orphan else { return Some(false) };
         if finishes(table, *mark) {
             self.orphan = None;
         }
-        true
+        Some(true)
+    }
+
+    /// Gives up without waiting for a slot. No other snapshot can begin until the rest of the work
+    /// that dropping it would do, which this returns, has been run on the same keyspace.
+    pub fn abandon(mut self) -> impl FnOnce(&Keyspace) + Send + use<> {
+        let (capture, next_hash) = (self.capture.clone(), self.next_hash);
+        let slots = std::mem::take(&mut self.slots);
+        move |keyspace| drop(Snapshot { keyspace, capture, slots, orphan: None, next_hash })
     }
 }
 

@@ -25,7 +25,8 @@ impl Dataset {
     /// Applies one chunk of the stream, short of `limit`. Returns whether there is more to apply,
     /// and no script is in its way.
     pub fn apply(&self, replayer: &mut Replayer, limit: u64) -> bool {
-        let mut guard = self.applied.lock();
+        // A snapshot holds it while its cut waits for a script.
+        let Some(mut guard) = self.applied.try_lock() else { return false };
         let limit = limit.min(self.stream.end());
         let Some(applied) = guard.filter(|&applied| applied < limit) else {
             return false;

@@ -20,12 +20,15 @@ pub struct Tap {
 impl Dataset {
     /// Starts at the end of the stream, and lasts no longer than the term that `gate` belongs to.
     pub async fn tap(self: &Arc<Self>, gate: Arc<Gate>) -> Tap {
-        self.outlast_scripts().await;
-        let mut all = self.keyspace.lock_all();
-        let position = Arc::new(AtomicU64::new(self.stream.end()));
-        self.stream.edit_taps(|taps| taps.push(position.clone()));
-        self.review_readers(&mut all);
-        Tap { data: self.clone(), gate, position }
+        let data = self.clone();
+        let begin = move || {
+            let mut all = data.keyspace.lock_all();
+            let position = Arc::new(AtomicU64::new(data.stream.end()));
+            data.stream.edit_taps(|taps| taps.push(position.clone()));
+            data.review_readers(&mut all);
+            Tap { data: data.clone(), gate, position }
+        };
+        self.machine.blocking(begin).await
     }
 }
 

@@ -12,6 +12,7 @@ use mortise_commands::moving::{Job, Subject, for_each_effect, log_load};
 use mortise_persistence::rdb::PIECE_BYTES;
 use mortise_persistence::rebuild;
 use mortise_slot_map::SLOT_COUNT;
+use mortise_store::Snapshot;
 use tokio::io::WriteHalf;
 use tokio::sync::{OwnedMutexGuard, mpsc};
 use tokio::task::yield_now;
@@ -37,53 +38,60 @@ pub struct Copier<'a> {
     walking: Option<u16>,
     kept_back: Pile,
     unsent: Pile,
+    snapshot: Option<Snapshot<'a>>,
+    snapshot_turn: Option<OwnedMutexGuard<()>>,
 }
 
 impl<'a> Copier<'a> {
     pub fn new(data: &'a Dataset, job: &'a Job, tap: Tap, link: WriteHalf<Connection>) -> Self {
-        let (walking, kept_back, unsent) = Default::default();
-        Self { data, job, tap, link, cuts: vec![NOT_CUT; SLOT_COUNT], walking, kept_back, unsent }
+        let (walking, kept_back, unsent, snapshot, snapshot_turn) = Default::default();
+        let cuts = vec![NOT_CUT; SLOT_COUNT];
+        Self { data, job, tap, link, cuts, walking, kept_back, unsent, snapshot, snapshot_turn }
     }
 
-    pub async fn send_keys(&mut self, _snapshot_turn: OwnedMutexGuard<()>) -> io::Result<()> {
+    pub async fn send_keys(&mut self, snapshot_turn: OwnedMutexGuard<()>) -> io::Result<()> {
+        self.snapshot_turn = Some(snapshot_turn);
         for slot in self.job.planned.slots.iter() {
             self.walking = Some(slot);
             self.send_slot(slot).await?;
             self.walking = None;
             self.unsent.append(&mut self.kept_back);
         }
+        self.snapshot_turn = None;
         Ok(())
     }
 
     async fn send_slot(&mut self, slot: u16) -> io::Result<()> {
         let (preserved, mut parcel) = (Arc::new(Preserved::default()), Parcel::default());
-        self.outlast_script(slot).await;
-        let mut snapshot = {
-            let mut locked = self.data.keyspace.lock(slot);
-            self.cuts[usize::from(slot)] = self.data.stream.end();
-            locked.begin_snapshot(preserved.clone()).expect("snapshots take turns")
-        };
-        loop {
-            self.outlast_script(slot).await;
-            let has_more = snapshot.step(|entry| parcel.push(entry));
+        while !self.cut(slot, &preserved) {
+            sleep(TICK).await;
+        }
+        while let Some(snapshot) = &mut self.snapshot {
+            let Some(has_more) = snapshot.step_within(COMMAND_TIME, |entry| parcel.push(entry))
+            else {
+                sleep(TICK).await;
+                continue;
+            };
             preserved.move_to(&mut parcel);
+            if !has_more {
+                self.snapshot = None;
+            }
             if !has_more || parcel.is_full() {
                 self.send_parcel(slot, &mut parcel).await?;
             }
-            if !has_more {
-                return Ok(());
-            }
         }
+        Ok(())
     }
 
-    /// Call before locking `slot`, so that other moves go on meanwhile and this one can be cancelled.
-    fn outlast_script(&self, slot: u16) -> impl Future<Output = ()> + use<'a> {
-        let data = self.data;
-        async move {
-            while data.has_long_work() && data.keyspace.lock_within(slot, COMMAND_TIME).is_none() {
-                sleep(TICK).await;
-            }
-        }
+    /// Begins the slot's snapshot, unless a slow command has the slot.
+    fn cut(&mut self, slot: u16, preserved: &Arc<Preserved>) -> bool {
+        let Some(mut locked) = self.data.keyspace.lock_within(slot, COMMAND_TIME) else {
+            return false;
+        };
+        self.cuts[usize::from(slot)] = self.data.stream.end();
+        self.snapshot =
+            Some(locked.begin_snapshot(preserved.clone()).expect("snapshots take turns"));
+        true
     }
 
     async fn send_parcel(&mut self, slot: u16, parcel: &mut Parcel) -> io::Result<()> {
@@ -171,5 +179,18 @@ impl<'a> Copier<'a> {
             }
         };
         timeout(PATIENCE * 6, waiting).await?
+    }
+}
+
+impl Drop for Copier<'_> {
+    /// Ending a walk takes its slot, which a script may have.
+    fn drop(&mut self) {
+        let Some(snapshot) = self.snapshot.take() else { return };
+        let (finish, keyspace) = (snapshot.abandon(), self.data.keyspace.clone());
+        let turn = self.snapshot_turn.take();
+        self.data.machine.run_blocking(Box::new(move || {
+            finish(&keyspace);
+            drop(turn);
+        }));
     }
 }

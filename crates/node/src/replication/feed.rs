@@ -189,17 +189,18 @@ impl Feed {
         Order::Ping { sent_at, committed, sync_through }
     }
 
-    /// The snapshot has a task of its own, which finishes its walk in small steps even if the link is lost.
+    /// The snapshot has a thread of its own, as its cut and its walk wait for any script in their way.
     fn start_snapshot(self: &Arc<Self>) -> SnapshotOrders {
         let (orders, receiver) = mpsc::channel(2);
         let (feed, data) = (Arc::downgrade(self), self.replicator.data.clone());
-        tokio::spawn(async move {
+        self.replicator.data.machine.spawn_aside(Box::pin(async move {
             let _turn = data.snapshot_turn.lock().await;
-            data.outlast_scripts().await;
-            let Some(feed) = feed.upgrade().filter(|feed| !feed.term.gate.is_closed()) else {
+            if orders.is_closed() {
                 return;
-            };
-            let dump = data.dump(move |offset| _ = feed.edit_link(|link| link.sent = Some(offset)));
+            }
+            let dump = data.dump(|offset| {
+                feed.upgrade().and_then(|feed| feed.edit_link(|link| link.sent = Some(offset)));
+            });
             let (offset, lineage) = (dump.offset, dump.lineage.clone());
             let header = dump.header(data.machine.unix_ms()).with(OFFSET_AUX, offset);
             let mut outlet = Outlet { orders: Some(orders), data: &data };
@@ -217,7 +218,7 @@ impl Feed {
             }
             outlet.send_piece(file.finish().expect(VEC_TAKES_ALL)).await;
             outlet.send(Order::SnapshotEnd, Bytes::new()).await;
-        });
+        }));
         receiver
     }
 }

@@ -115,6 +115,10 @@ impl Machine for Surroundings {
             work();
         });
     }
+
+    fn spawn_aside(&self, task: BoxFuture<'static, ()>) {
+        self.runtime.spawn(task);
+    }
 }
 
 pub struct Process {
