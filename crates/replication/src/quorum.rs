@@ -12,6 +12,8 @@ use crate::{Ack, LEASE};
 
 /// A replica further behind than this would make writes wait while it caught up.
 const ADMISSION_LAG_BYTES: u64 = 8 << 20;
+/// A change that takes a replica out of the shard is given up long before this.
+const DEPARTURE_TIME: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Default)]
 struct Replica {
@@ -22,6 +24,8 @@ struct Replica {
     lease_until: Duration,
     /// When it last acknowledged something new, or had nothing new to acknowledge.
     progressed_at: Duration,
+    /// Until then, another node's proposal may take it out of the shard.
+    departing_until: Option<Duration>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -78,6 +82,13 @@ impl Quorum {
         (replica.logged, replica.intact) = (0, false);
     }
 
+    /// From now on the master's disk counts as the only one: others may be leaving too.
+    pub fn expect_departure(&mut self, node: NodeId, now: Duration) {
+        if let Some(replica) = self.replicas.get_mut(&node) {
+            replica.departing_until = Some(now + DEPARTURE_TIME);
+        }
+    }
+
     /// `end` is where the master's stream ends.
     pub fn acknowledge(&mut self, node: NodeId, ack: &Ack, end: u64, now: Duration) {
         let Some(replica) = self.replicas.get_mut(&node) else { return };
@@ -107,7 +118,8 @@ impl Quorum {
 
     /// Whether the master's own disk may be the only one that counts.
     pub fn is_alone(&self) -> bool {
-        self.in_sync.is_empty() || self.emptying
+        let is_departing = |replica: &Replica| replica.departing_until.is_some();
+        self.in_sync.is_empty() || self.emptying || self.replicas.values().any(is_departing)
     }
 
     /// The in-sync set to propose, with the epoch to propose it at, if a proposal is due.
@@ -125,6 +137,7 @@ impl Quorum {
         let pause = now.saturating_sub(std::mem::replace(&mut self.planned_at, now));
         let mut wanted = BTreeSet::new();
         for (&node, replica) in &mut self.replicas {
+            replica.departing_until.take_if(|until| *until <= now);
             if pause > patience / 4 {
                 replica.progressed_at = now.min(replica.progressed_at + pause);
             }
@@ -218,6 +231,22 @@ mod tests {
             (Some((5, [].into())), true)
         );
         assert_eq!(quorum.floor(), 0);
+    }
+
+    #[test]
+    fn the_master_fsyncs_until_a_departure_is_made_or_given_up() {
+        let mut quorum = Quorum::new(5, [A, B].into(), ms(0));
+        quorum.expect_departure(B, ms(0));
+        assert!(quorum.is_alone());
+        quorum.set_shard(6, &[A].into(), &[A].into());
+        assert!(!quorum.is_alone());
+        quorum.expect_departure(A, ms(0));
+        let is_alone = [59_900, 60_000].map(|now| {
+            ack(&mut quorum, A, 100, now);
+            plan(&mut quorum, now..=now);
+            quorum.is_alone()
+        });
+        assert_eq!(is_alone, [true, false]);
     }
 
     #[test]

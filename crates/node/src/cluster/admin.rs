@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mortise_commands::cluster::{Failure, LocalMap, Request};
+use mortise_gossip::Health;
 use mortise_slot_map::{Change, Newcomer, NodeId, Refusal, SlotSet, Topology};
 use tokio::sync::MutexGuard;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
@@ -15,7 +16,7 @@ use super::leader::{ANSWER_TIME, RETRY_PAUSE, Undecided, propose_abroad};
 use super::session::Session;
 use super::stored::{Intent, Stored};
 use super::upkeep::SLOW_RETRY;
-use super::wire::{Decision, Question};
+use super::wire::{Body, Decision, Question};
 
 /// How long a command waits for a quorum: enough for a few elections.
 pub const COMMAND_TIME: Duration = Duration::from_secs(5);
@@ -107,7 +108,28 @@ impl Turn<'_> {
     }
 
     pub async fn propose(&self, change: Change) -> Result<Decision, Undecided> {
+        if let Change::Forget { seat } | Change::Replicate { seat, .. } = change {
+            self.announce_departure(seat.node).await;
+        }
         self.control.session().decide(Question::Propose(change), self.deadline).await
+    }
+
+    /// Has the master of an in-sync replica fsync what only that replica may have made safe. A
+    /// master that does not answer is no reason to refuse, or a lost shard could not be forgotten.
+    async fn announce_departure(&self, node: NodeId) {
+        let session = self.control.session();
+        let map = session.map();
+        let Some(shard) = map.shard_of(node).filter(|it| it.in_sync.contains(&node)) else {
+            return;
+        };
+        let telling = async {
+            if shard.master == session.seat.node {
+                self.control.departures.ask(node).await;
+            } else if session.detector.health(shard.master) != Health::Failed {
+                session.bus.call(shard.master, Body::Departure(node)).await.ok();
+            }
+        };
+        timeout(self.deadline.saturating_duration_since(Instant::now()) / 2, telling).await.ok();
     }
 
     async fn add_slots(&self, slots: SlotSet, seen: &Topology) -> Result<(), Failure> {
@@ -144,6 +166,9 @@ impl Turn<'_> {
         }
         if has_keys && map.is_master(seat.node) {
             return Err(Refusal::NotEmpty.into());
+        }
+        if map.nodes().get(&seat.node).is_some_and(|own| own.shard == shard) {
+            return Ok(());
         }
         let change = Change::Replicate { seat, shard, seen_epoch: map.epoch() };
         Ok(self.propose(change).await?.outcome?)

@@ -72,6 +72,8 @@ pub struct Control {
     /// Connections on their way to slot moves.
     pub offers: Handover<Offer>,
     pub inquiries: Questions<Inquiry, Finding>,
+    /// Replicas that are about to leave this master.
+    pub departures: Questions<NodeId, ()>,
     pub library_asks: Questions<LibraryAsk, Vec<u8>>,
     tasks: Mutex<JoinSet<()>>,
 }
@@ -124,6 +126,7 @@ impl Control {
             gathering: Mutex::default(),
             gathering_changed: Notify::new(),
             inquiries: Handover::new(transfers::INQUIRIES_AT_ONCE),
+            departures: Handover::new(QUEUED_CALLERS),
             library_asks: Handover::new(libraries::QUEUED_ASKS),
             tasks: Mutex::default(),
         });

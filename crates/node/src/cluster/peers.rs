@@ -10,7 +10,7 @@ use mortise_gossip::Health;
 use mortise_replication::{Answer, Psync};
 use mortise_slot_map::{Change, NodeId, ShardId, Topology};
 use tokio::runtime::Handle;
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 use tokio::time::Instant;
 
 use super::control::Control;
@@ -148,6 +148,11 @@ impl Peers {
                 return Caller { connection, ..caller };
             }
         }
+    }
+
+    /// The next replica that is about to leave this master, and who waits for the master's fsync.
+    pub async fn next_departure(&self) -> (NodeId, oneshot::Sender<()>) {
+        self.control.departures.next().await
     }
 
     /// The next node that has asked for a link for published messages.

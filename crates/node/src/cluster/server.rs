@@ -134,6 +134,11 @@ async fn answer_letter(
         Body::Inquiry(inquiry) => {
             control.inquiries.ask(inquiry).await.map_or(Response::Busy, Response::Finding)
         }
+        Body::Departure(node) => control
+            .departures
+            .ask(node)
+            .await
+            .map_or(Response::Busy, |()| Response::Map(session.map())),
         Body::FetchMap => Response::Map(session.map()),
         Body::Ask(Question::Propose(Change::Join { .. }))
             if control.settings.bootstrap && session.map().is_lone() =>

@@ -68,6 +68,9 @@ pub enum Body {
     Map(Arc<Topology>),
     /// From one master to another, about an open slot.
     Inquiry(mortise_slot_map::Inquiry),
+    /// To a master, whose in-sync replica is about to be taken out of the shard. The answer is the
+    /// receiver's map, once it has fsynced.
+    Departure(NodeId),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! One term as master: keeping the commit rule, the lease and the in-sync set up to date.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -171,6 +172,17 @@ impl Replicator {
         let (replicas, before) = (listed(&in_sync), listed(&post.in_sync));
         if self.peers.propose(Change::SetInSync { shard: post.shard, epoch, in_sync }).await {
             tracing::info!(replicas, before, "changed the in-sync set");
+        }
+    }
+
+    /// `CLUSTER FORGET`, `RESET` and `REPLICATE` can empty the in-sync set from another node.
+    pub(super) async fn prepare_for_departures(&self, term: &Term) -> Infallible {
+        loop {
+            let (node, asker) = self.peers.next_departure().await;
+            term.quorum.lock().expect_departure(node, self.now());
+            self.enforce(term);
+            self.data.stream.sync().await;
+            asker.send(()).ok();
         }
     }
 

@@ -37,6 +37,7 @@ impl Replicator {
         let stuck_at = tokio::select! {
             biased;
             () = self.serve_term(&term, post) => return,
+            never = self.prepare_for_departures(&term) => match never {},
             offset = self.await_hung_log(&term) => offset,
         };
         self.make_way(stuck_at).await;

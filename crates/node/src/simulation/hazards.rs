@@ -118,6 +118,29 @@ fn a_master_fsyncs_before_it_drops_its_last_replica() {
 }
 
 #[test]
+fn a_master_fsyncs_before_an_operator_takes_its_last_replica_away() {
+    type Command = fn(&Simulation) -> (usize, String);
+    let commands: [Command; 3] = [
+        |sim| (0, format!("CLUSTER FORGET {}", sim.nodes[1].id)),
+        |sim| (1, format!("CLUSTER REPLICATE {}", sim.nodes[2].id)),
+        |_| (1, "CLUSTER RESET".into()),
+    ];
+    for command in commands {
+        play(PAIR, |sim| {
+            sim.await_unsynced_write();
+            sim.stall_disk(0, 300);
+            let (node, command) = command(sim);
+            sim.nodes[1].has_been_dismissed = true;
+            sim.send(node, &[&command]);
+            sim.await_no_replica_in_sync();
+            let data = &sim.parts(0).unwrap().data;
+            assert!(data.duty.load().gate.committed() <= data.stream.log().synced(), "{command}");
+            sim.cut_power(0, 0);
+        });
+    }
+}
+
+#[test]
 fn of_two_replicas_that_stand_at_one_epoch_only_one_is_promoted() {
     play(TRIO, |sim| {
         sim.isolate(&[0], FOREVER);
