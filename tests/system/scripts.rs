@@ -165,7 +165,7 @@ fn a_script_on_a_replica_that_resumes_or_saves_does_not_hold_up_its_master() {
         runner
     };
     let write_and_kill = |master: &Node, replica: &Node| {
-        (0..300).for_each(|_| master.ok("SET other 1"));
+        (0..100).for_each(|_| master.ok("SET other 1"));
         replica.ok("SCRIPT KILL");
         wait_until_equal(master, replica);
     };

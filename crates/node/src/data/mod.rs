@@ -168,15 +168,10 @@ impl Dataset {
         }
     }
 
-    /// Whether a script or transaction may hold a slot for long.
-    pub fn has_long_work(&self) -> bool {
-        self.server().is_some_and(|server| !server.long_work.is_idle())
-    }
-
     /// Call before locking every slot on a thread that leases and commits depend on. It waits, on
     /// another, for the long scripts that are running.
     pub async fn outlast_scripts(&self) {
-        if self.has_long_work() {
+        if self.server().is_some_and(|server| !server.long_work.is_idle()) {
             let keyspace = self.keyspace.clone();
             self.machine.blocking(move || drop(keyspace.lock_all())).await;
         }

@@ -22,6 +22,13 @@ impl Dataset {
         self.set_applied(&mut applied, offset);
     }
 
+    /// Lets clients read the keys. It waits for no slot, since it forbids nothing that may be running.
+    pub fn admit_readers(&self) {
+        let gate = self.duty.load().gate.clone();
+        self.duty.store(Duty { role: Role::Replica { readable: true }, gate }.into());
+        self.stream.progress.send_replace(());
+    }
+
     /// Applies one chunk of the stream, short of `limit`. Returns whether there is more to apply,
     /// and no script is in its way.
     pub fn apply(&self, replayer: &mut Replayer, limit: u64) -> bool {

@@ -171,10 +171,8 @@ impl Intake<'_> {
         while data.apply(replayer, committed) {
             yield_now().await;
         }
-        // Showing it locks every slot, and the next ping comes back here.
-        let can_show = data.applied() <= committed && !data.has_long_work();
-        if can_show && !replicator.readable.swap(true, SeqCst) {
-            replicator.show_readable();
+        if data.applied() <= committed && !replicator.readable.swap(true, SeqCst) {
+            data.admit_readers();
         }
     }
 

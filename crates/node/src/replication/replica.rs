@@ -35,7 +35,7 @@ impl Replicator {
         }
     }
 
-    pub(super) fn show_readable(&self) {
+    fn show_readable(&self) {
         self.data.set_duty(Duty::ungated(Role::Replica { readable: self.readable.load(SeqCst) }));
     }
 
