@@ -26,7 +26,11 @@ impl Replicator {
             tokio::select! {
                 biased;
                 () = self.await_log_progress(offset) => {}
-                () = self.await_better_replica(term) => return offset,
+                () = self.await_better_replica(term) => {}
+            }
+            // It may have moved since it was last checked.
+            if self.data.stream.unfinished_at() == Some(offset) {
+                return offset;
             }
         }
     }
