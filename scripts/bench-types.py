@@ -27,6 +27,7 @@ LEAST_ELEMENTS = 200_000
 # Requests are prepared once and sent in passes. This becomes the pass's number.
 PASS = "@@@@@@@@"
 PREPARED_CASES = 32_768
+GROWING_CASES = 200_000
 BATCH_END = b"+PONG\r\n"
 
 
@@ -117,12 +118,14 @@ class Server:
             self.exchange([b"".join(requests[start : start + 50])])
         return self.settled_memory() - empty
 
-    def speed(self, requests: list[bytes], pipeline: int, seconds: float, ordered: bool) -> float:
+    def speed(
+        self, requests: list[bytes], pipeline: int, seconds: float, ordered: bool, most: float
+    ) -> float:
         """Requests per CPU-second. Slow ones go in shorter pipelines, to end on time."""
         number, at = str(next(self.passes)).encode(), 0
         depth, done, cpu, end = 1, 0, self.control.cpu_seconds(), time.monotonic() + seconds
         connections = 1 if ordered else CONNECTIONS
-        while (began := time.monotonic()) < end:
+        while (began := time.monotonic()) < end and done < most:
             count = depth * connections
             if at + count > len(requests):
                 number, at = str(next(self.passes)).encode(), 0
@@ -141,10 +144,13 @@ def measure(
     fill, elements = list(data.fill(family)), data.size * len(data.keys)
     weights = [server.load(fill) / elements for server in servers]
     table.add("memory", f"bytes for each element in a {group}", 0, [weights], less_is_better=True)
-    for case in (family.whole if data.size <= 1000 else []) + family.cases:
+    for case in (family.whole if data.size <= 1000 else []) + [*family.cases, *family.growing]:
         what, thousands = re.sub("[{}]", "", case), (case.count(";") + 1) / 1000
         if re.search(options.only, what):
-            run = (data.requests(case), options.pipeline, options.seconds, "{id}" in case)
+            seconds, most = options.seconds, math.inf
+            if case in family.growing:
+                seconds, most = math.inf, GROWING_CASES
+            run = (data.requests(case), options.pipeline, seconds, "{id}" in case, most)
             rounds = [[it.speed(*run) * thousands for it in servers] for _ in range(options.rounds)]
             table.add(group, what, options.pipeline, rounds)
 

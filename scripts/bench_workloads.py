@@ -5,7 +5,7 @@
 {size}         elements in a value   {id}            a stream id above all before it
 {place}        where {member} lies   {number}        any number
 
-Each case leaves a value about as large as it found it.
+A case leaves a value about as large as it found it, unless it is listed as growing.
 """
 
 from dataclasses import dataclass
@@ -19,6 +19,8 @@ class Family:
     # These take time in proportion to the value, and are left out above 1,000 elements.
     whole: list[str]
     after_fill: str = ""
+    # These grow their values, so each server runs them equally often rather than equally long.
+    growing: tuple[str, ...] = ()
 
 
 FAMILIES = {
@@ -156,10 +158,9 @@ FAMILIES = {
             "PFCOUNT {key}",
             "PFCOUNT {key} {other}",
             "PFMERGE {{t}}to {key} {other}",
-            # The exception: this one grows its values.
-            "PFADD {key} {new}",
         ],
         [],
+        growing=("PFADD {key} {new}",),
     ),
     "geo": Family(
         ("GEOADD {key}", "{place} {member}"),

@@ -155,7 +155,7 @@ impl Executor {
     ) -> Progress {
         let Self { batch, steps, activity, effects, lookahead, evictor } = self;
         let restriction = restriction(server);
-        let mut has_script = false;
+        let mut cuts_windows = false;
         steps.clear();
         let len = cleared.unwrap_or_else(|error| {
             steps.push(Step::Refused(error));
@@ -166,11 +166,11 @@ impl Executor {
                 // Pushed on its own, the common case is built in place.
                 Step::Slot(step) => {
                     server.keyspace.prefetch_slot(step.slot);
+                    cuts_windows |= step.flags.contains(Flags::ALONE);
                     steps.push(Step::Slot(step));
                 }
                 other => {
-                    has_script |=
-                        matches!(other, Step::Atomic(command, _) if !command.keys.is_empty());
+                    cuts_windows |= matches!(other, Step::Atomic(..));
                     steps.push(other);
                 }
             }
@@ -181,7 +181,7 @@ impl Executor {
         if server.keyspace.is_one_slot() && !single_shard::welcomes(server, session, steps) {
             return Progress { consumed: 0, status: Status::Closing };
         }
-        if has_script && steps.len() > 1 {
+        if cuts_windows && steps.len() > 1 {
             lookahead.prefetch_batch(&server.keyspace, steps, batch, input);
         }
         Run::new(server, session, (batch, input), (activity, effects, evictor), now_ms)

@@ -26,7 +26,7 @@ impl Lookahead {
         }
     }
 
-    /// Scripts cut a batch's windows short, so a batch that has them is prefetched whole.
+    /// For a batch whose windows are cut short, by scripts, transactions or commands that run alone.
     #[inline(never)]
     pub(super) fn prefetch_batch(
         &mut self,
@@ -38,7 +38,8 @@ impl Lookahead {
         for (index, step) in steps.iter().enumerate() {
             let key = match step {
                 Step::Slot(step) => Some((step.slot, step.hash)),
-                _ => likely_key(keyspace, batch.args(index, input)),
+                Step::Atomic(..) => likely_key(keyspace, batch.args(index, input)),
+                _ => None,
             };
             self.keys.extend(key.filter(|key| self.keys.last() != Some(key)));
         }

@@ -14,6 +14,8 @@ use crate::command::Flags;
 
 /// Requests that add up to more than this do not share a window, so slots are held only briefly.
 const MAX_WINDOW_BYTES: usize = 64 * 1024;
+/// The lines of more keys than this would push each other out of the nearest cache.
+const MAX_MORE_KEYS: usize = 128;
 
 #[derive(Clone, Copy)]
 pub struct Member<'a> {
@@ -28,6 +30,8 @@ pub struct Window<'a> {
     pub guards: ArrayVec<SlotGuard<'a>, BATCH_REQUESTS>,
     pub members: ArrayVec<Member<'a>, BATCH_REQUESTS>,
     pub request_bytes: usize,
+    /// Some member may have more keys than its first.
+    pub has_more_keys: bool,
 }
 
 impl<'a> Window<'a> {
@@ -54,10 +58,30 @@ impl<'a> Window<'a> {
             let intent =
                 if step.flags.contains(Flags::WRITE) { Intent::Write } else { Intent::Read };
             *likely = self.guards[*guard].prefetch_entry(step.hash, intent);
+            self.has_more_keys |= step.command.only_key == 0;
         }
     }
 
-    /// Prefetches inside large values. `words` gives a member's request, by its place in the window.
+    /// `words` gives a member's request, by its place in the window.
+    #[inline(never)]
+    pub fn prefetch_more_keys<'w>(&self, keyspace: &Keyspace, words: impl Fn(usize) -> Args<'w>) {
+        let mut hashes = ArrayVec::<_, MAX_MORE_KEYS>::new();
+        for (index, &Member { step, guard, .. }) in self.members.iter().enumerate() {
+            let (args, slot) = (words(index), &self.guards[guard]);
+            if step.command.only_key == 0 && args.len() > 2 {
+                for key in step.command.keys_of(args).skip(1).take(hashes.remaining_capacity()) {
+                    let hash = keyspace.hash(key);
+                    slot.prefetch_cells(hash);
+                    hashes.push((slot, hash));
+                }
+            }
+        }
+        for (slot, hash) in hashes {
+            slot.prefetch_entry(hash, Intent::Read);
+        }
+    }
+
+    /// Prefetches inside large values.
     #[inline(never)]
     pub fn follow_trails<'w>(&self, words: impl Fn(usize) -> Args<'w>) {
         let (mut trails, mut previous) = (ArrayVec::<Trail, BATCH_REQUESTS>::new(), None);

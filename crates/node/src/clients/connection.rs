@@ -358,7 +358,8 @@ impl Connection {
             .store(self.input.bytes().len() + self.session.held_bytes() + blocked_bytes, Relaxed);
         let stalled_bytes = if self.socket.is_full() { STALLED_BYTES } else { 0 };
         client.output_bytes.store(self.output.replies.len() + stalled_bytes, Relaxed);
-        let verdict = shared.memory.account(&mut self.memory, client, config);
+        let verdict =
+            shared.memory.account(&mut self.memory, client, self.input.reserved_bytes(), config);
         verdict.map_err(|limit| self.refuse(limit, shared)).is_err()
     }
 

@@ -36,21 +36,24 @@ pub struct Share {
 
 impl ClientMemory {
     /// Records what `client` holds. If it must be closed, names the limit that it passed. If the
-    /// total is too high, clients that hold more are closed first.
+    /// total is too high, clients that hold more are closed first. Room that is `reserved` for
+    /// input counts only towards the total.
     #[inline]
     pub fn account(
         &self,
         share: &mut Share,
         client: &Arc<Client>,
+        reserved: usize,
         config: &Config,
     ) -> Result<(), &'static str> {
         let input_bytes = client.input_bytes.load(Relaxed);
-        let bytes = (input_bytes + client.output_bytes.load(Relaxed)) / UNIT_BYTES * UNIT_BYTES;
-        if bytes == share.bytes {
-            return Ok(());
-        }
         if input_bytes > config.client_query_buffer_limit {
             return Err("client-query-buffer-limit");
+        }
+        let bytes = input_bytes + reserved + client.output_bytes.load(Relaxed);
+        let bytes = bytes / UNIT_BYTES * UNIT_BYTES;
+        if bytes == share.bytes {
+            return Ok(());
         }
         self.0.lock().record(share, client, bytes, config.maxmemory_clients)
     }
@@ -128,7 +131,7 @@ mod tests {
         for _ in 0..5000 {
             let (client, share) = rng.choice(&mut open).unwrap();
             client.output_bytes.store(rng.usize(LARGE_BYTES..LIMIT), Relaxed);
-            if memory.account(share, client, &config).is_err() {
+            if memory.account(share, client, 0, &config).is_err() {
                 memory.release(share, client);
                 (*client, *share) = connect();
             }
