@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Tests Mortise against real servers, tools and client libraries, installing them on first use.
-# It needs micromamba, Python 3, Go, Node.js with npm, a JDK with Maven, and promtool or
-# apt-get. Arguments go to the test runner:
+# It needs micromamba, Python 3, Go, Node.js with npm, a JDK with Maven, ip, unshare, openssl,
+# and promtool or apt-get. Arguments go to the test runner:
 #
 #   scripts/interop.sh                   everything
 #   scripts/interop.sh --skip drivers::  all but the failovers under clients; no Go, Node.js or Java

@@ -72,6 +72,8 @@ bitflags! {
         const SCALES = 1 << 25;
         /// It starts a change to the cluster, whose outcome a script could not wait for.
         const CHANGES_CLUSTER = 1 << 26;
+        /// It tells of keys, though Redis does not call it `READONLY`.
+        const SHOWS_KEYS = 1 << 27;
     }
 
     /// ACL categories. `COMMAND` lists them by these names, in this order.
@@ -104,6 +106,8 @@ bitflags! {
 impl Flags {
     /// Those that clients are shown.
     pub const SHOWN: Self = Self::from_bits_retain(Self::ALONE.bits() - 1);
+    /// A command with either of these reads keys and changes none.
+    pub const READS_KEYS: Self = Self::READONLY.union(Self::SHOWS_KEYS);
 }
 
 impl Categories {

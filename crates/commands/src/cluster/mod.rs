@@ -50,7 +50,7 @@ const SUBCOMMANDS: &[Command] = &[
     admin("cluster|cancelslotmigrations", 2, moves::cancel)
         .docs("", "Rolls back the slot moves that this node takes part in."),
     Command::node("cluster|countkeysinslot", 3, slot_keys::count)
-        .flags(&[Flags::STALE])
+        .flags(&[Flags::STALE, Flags::SHOWS_KEYS])
         .docs("slot", "Counts this node's keys in a slot."),
     change("cluster|delslots", -3, changes::remove_slots)
         .docs("slot ...", "Gives up slots of this node."),
@@ -63,7 +63,7 @@ const SUBCOMMANDS: &[Command] = &[
     change("cluster|forget", 3, changes::forget)
         .docs("node-id", "Removes another node from the cluster, and frees its slots."),
     Command::node("cluster|getkeysinslot", 4, slot_keys::list)
-        .flags(&[Flags::STALE, Flags::ANY_SLOT])
+        .flags(&[Flags::STALE, Flags::SHOWS_KEYS, Flags::ANY_SLOT])
         .tips(&[Tip::Nondeterministic])
         .docs("slot count", "Lists some of this node's keys in a slot."),
     admin("cluster|getslotmigrations", 2, moves::list)

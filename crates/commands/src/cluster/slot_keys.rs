@@ -24,7 +24,6 @@ pub fn key_slot(call: &mut NodeCall, args: Args) -> Outcome {
 pub fn count(call: &mut NodeCall, args: Args) -> Outcome {
     let slot = slot_number(integer(&args[2])?).ok_or(Error::fixed("ERR Invalid slot"))?;
     call.out.integer(call.server.keyspace.key_count_in(slot) as i64);
-    call.session.depend_on(call.server.journal.end());
     Ok(())
 }
 
@@ -42,6 +41,5 @@ pub fn list(call: &mut NodeCall, args: Args) -> Outcome {
     }
     keys.truncate(most);
     call.out.value(&Value::Array(keys));
-    call.session.depend_on(call.server.journal.end());
     Ok(())
 }

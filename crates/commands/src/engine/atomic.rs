@@ -342,7 +342,7 @@ impl<'a> Atomic<'a> {
             self.clear_write()?;
         }
         let deferred = self.run_node(handler, args, out);
-        if command.flags.intersects(Flags::READONLY | Flags::WRITE) {
+        if command.flags.intersects(Flags::READS_KEYS | Flags::WRITE) {
             self.session.depend_on(self.server.journal.end());
         }
         let Some(mut reply) = deferred? else { return Ok(()) };

@@ -457,7 +457,7 @@ impl<'a> Run<'a> {
     fn run_node(&mut self, command: &'static Command, handler: NodeHandler, out: &mut Replies) {
         let (server, args) = (self.server, self.batch.args(self.done, self.input));
         let duty = server.duty.load_full();
-        let uses_keys = command.flags.intersects(Flags::READONLY | Flags::WRITE);
+        let uses_keys = command.flags.intersects(Flags::READS_KEYS | Flags::WRITE);
         if !self.session.serve_under(&duty.gate) {
             return self.interrupted = true;
         }
@@ -479,7 +479,7 @@ impl<'a> Run<'a> {
         *self.session.client.last_command.lock() = Some(command);
         let mut deferred = None;
         // A read that the end of its term overtakes is run again, so its reply is kept aside.
-        let mut kept = command.flags.contains(Flags::READONLY).then(|| out.aside());
+        let mut kept = command.flags.intersects(Flags::READS_KEYS).then(|| out.aside());
         let outcome = self.run_atomic(command, |atomic| {
             if command.flags.contains(Flags::WRITE) {
                 atomic.start_meter();

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::time::Duration;
 
+use mortise_gossip::Health;
 use mortise_slot_map::NodeId;
 use tokio::task::JoinSet;
 
@@ -66,11 +67,17 @@ impl Peers {
         self.control.settings.disk_patience()
     }
 
-    /// The in-sync replicas of this node's shard as Raft has them, or none if it has no quorum.
+    /// The in-sync replicas of this node's shard as Raft has them, or none unless it has a quorum
+    /// without this node. A read needs no disk, so its success alone does not show that.
     pub async fn committed_in_sync(&self) -> BTreeSet<NodeId> {
         let session = self.control.session();
         let reading = self.runtime.spawn(async move {
-            Some(session.committed_map().await?.shard_of(session.seat.node)?.in_sync.clone())
+            let (map, me) = (session.committed_map().await?, session.seat.node);
+            let voters = &map.council().voters;
+            let can_vote =
+                |&&it: &&NodeId| it != me && session.detector.health(it) == Health::Healthy;
+            let has_quorum = voters.iter().filter(can_vote).count() > voters.len() / 2;
+            map.shard_of(me).filter(|_| has_quorum).map(|shard| shard.in_sync.clone())
         });
         reading.await.ok().flatten().unwrap_or_default()
     }

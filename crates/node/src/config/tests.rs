@@ -3,6 +3,8 @@ use std::time::Duration;
 
 use super::*;
 
+const MANUAL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/configuration.md");
+
 fn pairs(settings: &[(&str, &str)]) -> Vec<(String, String)> {
     settings.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect()
 }
@@ -180,9 +182,8 @@ fn the_manual_lists_every_setting() {
         let live = if *change == Change::AnyTime { "yes" } else { "no" };
         table += &format!("| `{name}` | `{default}` | {} | {live} | {help} |\n", allowed());
     }
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/configuration.md");
-    let manual = fs::read_to_string(path).unwrap() + "\n";
-    assert!(manual.contains(&format!("{table}\n")), "the table in {path} should read:\n{table}");
+    let manual = fs::read_to_string(MANUAL).unwrap() + "\n";
+    assert!(manual.contains(&format!("{table}\n")), "the table in {MANUAL} should read:\n{table}");
 }
 
 #[test]
@@ -191,7 +192,7 @@ fn settings_without_effect_are_checked_stored_and_listed() {
     config.reconfigure(&pairs(&[("zset-max-ziplist-value", "1kb")])).unwrap();
     config.reconfigure(&pairs(&[("zset-max-listpack-value", "-1")])).unwrap_err();
     assert!(config.settings().contains(&("zset-max-listpack-value", "1024".into())));
-    let manual = include_str!("../../../../docs/configuration.md");
+    let manual = fs::read_to_string(MANUAL).unwrap();
     for Setting { name, .. } in INERT_SETTINGS {
         assert!(manual.contains(&format!("`{name}`")), "{name}");
     }

@@ -194,10 +194,11 @@ impl Feed {
         let (orders, receiver) = mpsc::channel(2);
         let (feed, data) = (Arc::downgrade(self), self.replicator.data.clone());
         self.replicator.data.machine.spawn_aside(Box::pin(async move {
-            let _turn = data.snapshot_turn.lock().await;
-            if orders.is_closed() {
-                return;
-            }
+            let _turn = tokio::select! {
+                biased;
+                () = orders.closed() => return,
+                turn = data.snapshot_turn.lock() => turn,
+            };
             let dump = data.dump(|offset| {
                 feed.upgrade().and_then(|feed| feed.edit_link(|link| link.sent = Some(offset)));
             });

@@ -25,7 +25,7 @@ impl Replicator {
             let Some(offset) = self.data.stream.unfinished_at() else { continue };
             tokio::select! {
                 biased;
-                () = self.await_log_progress(offset) => {}
+                () = self.await_log_progress(offset) => continue,
                 () = self.await_better_replica(term) => {}
             }
             // It may have moved since it was last checked.
@@ -61,8 +61,10 @@ impl Replicator {
     }
 
     /// Returns if the log gets past `offset` before a replica has taken over.
-    pub(super) async fn make_way(&self, offset: u64) {
+    pub(super) async fn make_way(&self, term: &Term, offset: u64) {
         tracing::error!(offset, "the log's disk hangs, so this master makes way for a replica");
+        // Nothing watches the lease from here on, and a script may delay standing down.
+        self.set_stalled(term, true);
         let standing_down = async {
             self.data.outlast_scripts().await;
             self.data.stand_down(Role::Changing);

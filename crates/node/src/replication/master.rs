@@ -142,13 +142,16 @@ impl Replicator {
             ReplicationAck::Async => (u64::MAX, Duration::MAX),
         };
         term.gate.set_lease(lease_until);
-        let is_stalled = self.now() >= lease_until;
+        self.set_stalled(term, self.now() >= lease_until);
+        let (gate, is_alone) = (Some(term.gate.clone()), quorum.is_alone());
+        self.data.stream.set_rule(CommitRule { gate, replica_floor, is_alone });
+    }
+
+    pub(super) fn set_stalled(&self, term: &Term, is_stalled: bool) {
         if !term.gate.set_stalled(is_stalled) && is_stalled {
             // Another master may soon take writes that clients of this one would never hear of.
             self.data.hub.tracker.flush(None);
         }
-        let (gate, is_alone) = (Some(term.gate.clone()), quorum.is_alone());
-        self.data.stream.set_rule(CommitRule { gate, replica_floor, is_alone });
     }
 
     fn plan(&self, term: &Term) -> Option<(u64, BTreeSet<NodeId>)> {

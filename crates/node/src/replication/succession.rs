@@ -40,7 +40,7 @@ impl Replicator {
             never = self.prepare_for_departures(&term) => match never {},
             offset = self.await_hung_log(&term) => offset,
         };
-        self.make_way(stuck_at).await;
+        self.make_way(&term, stuck_at).await;
     }
 
     /// After a restart or an abandoned handover, a replica may have a longer log, and a proposal to

@@ -147,14 +147,16 @@ fn a_master_that_writes_but_never_fsyncs_is_replaced() {
 #[test]
 fn a_master_whose_disk_hangs_goes_on_serving_if_no_replica_could_do_better() {
     type Hindrance = fn(&mut Simulation);
-    let hindrances: [Hindrance; 3] = [
-        |sim| sim.stall_disk(1, FOREVER),
-        |sim| sim.all_but(&[0, 1]).into_iter().for_each(|node| sim.kill(node, FOREVER)),
+    let hindrances: [(Plan, Hindrance); 4] = [
+        (PAIR, |sim| sim.stall_disk(1, FOREVER)),
+        (PAIR, |sim| sim.all_but(&[0, 1]).into_iter().for_each(|node| sim.kill(node, FOREVER))),
         // Time for which all are frozen is no evidence.
-        |sim| (0..sim.nodes.len()).for_each(|node| sim.freeze(node, 8000)),
+        (PAIR, |sim| (0..sim.nodes.len()).for_each(|node| sim.freeze(node, 8000))),
+        // The master is the only voter.
+        (Plan { bystanders: 0, ..PAIR }, |_| {}),
     ];
-    for hinder in hindrances {
-        play(PAIR, |sim| {
+    for (plan, hinder) in hindrances {
+        play(plan, |sim| {
             let term = |sim: &Simulation| sim.parts(0).unwrap().server.replication.status().id;
             let before = term(sim);
             sim.stall_disk(0, FOREVER);

@@ -12,7 +12,7 @@ use std::path::Path;
 
 pub use named::FileReader;
 pub(crate) use named::{Dir, File};
-pub use private::create_private_dir;
+pub use private::{create_durably, create_private_dir};
 pub use real::RealDisk;
 #[cfg(feature = "sim")]
 pub use sim::SimDisk;

@@ -30,7 +30,7 @@ pub fn create_private_dir(dir: &Path, is_own: fn(&str) -> bool) -> io::Result<Op
 }
 
 /// A new directory survives a loss of power only once its parent is synced.
-fn create_durably(dir: &Path) -> io::Result<()> {
+pub fn create_durably(dir: &Path) -> io::Result<()> {
     let dir = path::absolute(dir)?;
     let missing = dir.ancestors().take_while(|level| !level.exists()).count();
     DirBuilder::new().recursive(true).mode(0o700).create(&dir)?;

@@ -1,14 +1,15 @@
 //! Takes a snapshot of every master, and makes sure that each slot is in exactly one.
 
 use std::cell::Cell;
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::Write;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
+use mortise_persistence::disk::create_durably;
 use mortise_slot_map::SlotSet;
 use sha2::{Digest, Sha256};
 use tokio::time::sleep;
@@ -25,7 +26,7 @@ const ATTEMPT_PAUSE: Duration = Duration::from_secs(1);
 pub async fn back_up(cluster: &Endpoint, dir: &Path, progress: &dyn Progress) -> Result<()> {
     let mut layout = Layout::of_mortise(cluster).await?;
     let prepare = || {
-        DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
+        create_durably(dir)?;
         ensure!(fs::read_dir(dir)?.next().is_none(), "it is not empty");
         let lock = File::open(dir)?;
         lock.try_lock().ok().context("it is in use")?;
