@@ -148,7 +148,8 @@ fn random_commands_leave_the_same_data_on_real_followers() {
         for _ in 0..ROUND_BATCHES {
             let mut requests = batch(&weighted, &mut rng);
             // A Bloom filter ends the link.
-            requests.retain(|it| !it.words.iter().any(|word| word.starts_with(b"BF.")));
+            let is_filter = |word: &Vec<u8>| word.starts_with(b"{t}filter");
+            requests.retain(|it| !it.words.iter().any(is_filter));
             requests.iter().for_each(|request| client.send(&request.words));
             requests.iter().for_each(|_| drop(client.reply_bytes()));
         }

@@ -23,6 +23,8 @@ use crate::replication::{Replicator, TICK};
 /// A follower gives up on a master that is silent for a minute, and likewise.
 const PATIENCE: Duration = Duration::from_secs(60);
 const NEWLINE_PERIOD: Duration = Duration::from_secs(1);
+/// A follower that is refused asks again at once, and each attempt costs a snapshot.
+const REFUSAL_DELAY: Duration = Duration::from_millis(900);
 const PING_PERIOD: Duration = Duration::from_secs(10);
 const PING: &[u8] = b"*1\r\n$4\r\nPING\r\n";
 /// How often a link that has nothing to do checks that it should go on.
@@ -49,12 +51,15 @@ pub(super) async fn run(
     let preparing = async {
         let duty = replicator.duty_to_follower(follower.introduction).await?;
         let mut link = Link { replicator, follower, pieces: pieces.clone(), duty, tap: None };
-        let snapshot = link.make_snapshot().await.map_err(|error| {
-            tracing::warn!(follower = %client.address, %error, "cannot sync a follower");
-            let code = if error.kind() == PASSING { "NOMASTERLINK" } else { "ERR" };
-            Error::new(format!("{code} cannot sync: {error}"))
-        })?;
-        Ok::<_, Error>((link, snapshot))
+        let error = match link.make_snapshot().await {
+            Ok(snapshot) => return Ok((link, snapshot)),
+            Err(error) => error,
+        };
+        drop(link);
+        tracing::warn!(follower = %client.address, %error, "cannot sync a follower");
+        sleep(REFUSAL_DELAY).await;
+        let code = if error.kind() == PASSING { "NOMASTERLINK" } else { "ERR" };
+        Err(Error::new(format!("{code} cannot sync: {error}")))
     };
     let prepared = tokio::select! {
         prepared = preparing => prepared,
