@@ -67,7 +67,7 @@ final class Driver {
       Thread.sleep(PAUSE_MS);
       return step.call();
     } catch (Exception error) {
-      say("error " + error);
+      say("error " + error + (error.getCause() == null ? "" : ", from " + error.getCause()));
       return false;
     }
   }
