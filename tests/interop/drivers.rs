@@ -60,19 +60,14 @@ fn tags(user: usize) -> [String; 2] {
     })
 }
 
-fn chosen() -> Vec<&'static str> {
-    let names = env::var("MORTISE_DRIVERS").unwrap_or(SUBJECTS.join(","));
-    let find =
-        |name| SUBJECTS.into_iter().find(|&subject| subject == name).expect("no such driver");
-    names.split(',').map(find).collect()
-}
-
 impl Trial {
-    fn start(subjects: &[&'static str]) -> Self {
+    fn start() -> Self {
         let (began, nodes) = (Instant::now(), Cluster::replicated(3, 1, &FLAGS).nodes);
-        let start = |(user, &subject)| {
+        let chosen = env::var("MORTISE_DRIVERS").unwrap_or(SUBJECTS.join(","));
+        let start = |(user, name)| {
+            let subject = SUBJECTS.into_iter().find(|&subject| subject == name);
             // The client is told only of the third master, and works on the shards of the other two.
-            let driver = Driver::start(subject, &nodes[2..3], &tags(user));
+            let driver = Driver::start(subject.expect("no such driver"), &nodes[2..3], &tags(user));
             // Every driver checks its features on these keys.
             for key in (0..30).map(|n| format!("key:{n}")).chain(["{t}a".into(), "{t}b".into()]) {
                 assert!(
@@ -83,7 +78,7 @@ impl Trial {
             }
             driver
         };
-        let drivers = subjects.iter().enumerate().map(start).collect();
+        let drivers = chosen.split(',').enumerate().map(start).collect();
         let mut trial = Self { drivers, nodes, began, complaints: Vec::new() };
         trial.each(|driver| {
             driver.wait("every lock to change hands", Report::every_lock_changed_hands)
@@ -179,8 +174,8 @@ impl Trial {
     }
 
     /// Runs `phases`, and judges what the clients saw.
-    fn hold(subjects: &[&'static str], phases: &[fn(&mut Self)]) {
-        let mut trial = Self::start(subjects);
+    fn hold(phases: &[fn(&mut Self)]) {
+        let mut trial = Self::start();
         trial.conclude("start", &[]);
         phases.iter().for_each(|phase| phase(&mut trial));
         trial.assert_nothing_is_lost();
@@ -192,17 +187,12 @@ impl Trial {
 
 #[test]
 fn cluster_clients_through_failovers() {
-    Trial::hold(&chosen(), &[Trial::fail_over, Trial::kill_a_master]);
+    Trial::hold(&[Trial::fail_over, Trial::kill_a_master]);
 }
 
 #[test]
 fn cluster_clients_through_resharding_and_restarts() {
-    Trial::hold(&chosen(), &[Trial::grow_and_shrink, Trial::restart_every_node]);
-}
-
-#[test]
-fn redisson_with_default_options_through_resharding() {
-    Trial::hold(&["redisson-defaults"], &[Trial::grow_and_shrink]);
+    Trial::hold(&[Trial::grow_and_shrink, Trial::restart_every_node]);
 }
 
 #[test]

@@ -46,24 +46,6 @@ fn shard_subscribers_are_told_when_the_slot_leaves() {
 }
 
 #[test]
-fn a_shard_serves_subscribers_for_a_while_after_their_slot_has_moved() {
-    let Cluster { nodes } = Cluster::start(3, &[]);
-    let channel = shard_tag(0, 3);
-    let (slot, subscribe) = (key_slot(channel.as_bytes()), format!("SSUBSCRIBE {channel}"));
-    let mut subscribers = vec![subscriber(&nodes[0], &subscribe)];
-    for (source, target) in [(&nodes[0], &nodes[1]), (&nodes[1], &nodes[2])] {
-        source.start_move(&format!("{slot} {slot}"), target);
-        assert_eq!(source.await_move()[0], "success");
-        subscribers.push(subscriber(source, &subscribe));
-        assert_eq!(target.run(&format!("SPUBLISH {channel} onward")).integer(), 0);
-        subscribers.iter_mut().for_each(|one| expect(one, &format!("smessage {channel} onward")));
-    }
-
-    subscribers.iter_mut().for_each(|one| expect(one, &format!("sunsubscribe {channel} 0")));
-    assert_eq!(nodes[0].run(&subscribe).error(), format!("MOVED {slot} {}", nodes[2].address()));
-}
-
-#[test]
 fn a_replica_announces_the_writes_that_it_applies() {
     let Cluster { nodes } = Cluster::replicated(1, 1, &["--notify-keyspace-events", "KA"]);
     let line = "SUBSCRIBE __keyspace@0__:k";

@@ -3,14 +3,12 @@
 //! Lock order: slots, the subscriptions, an inbox.
 
 use std::collections::BTreeMap;
-use std::mem;
 use std::num::NonZero;
 use std::ops::{Bound, Range};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use mortise_slot_map::{Route, Routes, SlotSet};
 use parking_lot::{RwLock, RwLockReadGuard};
 
 use super::events::{EVENT_CHANNEL_PREFIX, EventFilter};
@@ -69,8 +67,6 @@ impl Subscriptions {
 #[derive(Default)]
 pub struct Hub {
     subscriptions: RwLock<Subscriptions>,
-    /// It has the shard's own too, so that a slot is here already when the routes lose it.
-    served_slots: RwLock<SlotSet>,
     pub events: EventFilter,
     pub tracker: Tracker,
     /// 0 for none.
@@ -95,29 +91,12 @@ impl Hub {
 
     /// Call after routes have taken a slot from this node's shard.
     pub fn note_lost_slots(&self) {
-        self.review_shard_subscribers();
-        self.tracker.flush(None);
-    }
-
-    /// Sets the slots whose shard messages reach this node, whichever shard has them.
-    pub fn serve_slots(&self, slots: SlotSet) {
-        let earlier = mem::replace(&mut *self.served_slots.write(), slots.clone());
-        if !earlier.without(&slots).is_empty() {
-            self.review_shard_subscribers();
-        }
-    }
-
-    /// Whether a client may subscribe to the slot's shard channels here.
-    pub(super) fn serves(&self, slot: u16, routes: &Routes) -> bool {
-        routes.is_in_my_shard(slot)
-            || *routes.route(slot) != Route::Unassigned && self.served_slots.read().contains(slot)
-    }
-
-    fn review_shard_subscribers(&self) {
         let subscriptions = self.subscriptions();
         let subscribers: BTreeMap<_, _> =
             subscriptions.of(Topic::ShardChannel).values().flatten().collect();
         subscribers.values().for_each(|client| client.inbox.post(Push::SlotsLost));
+        drop(subscriptions);
+        self.tracker.flush(None);
     }
 
     /// A subscriber with more unsent bytes than this is disconnected.

@@ -235,8 +235,7 @@ impl Session {
 
     fn leave_lost_slots(&mut self, server: &Server) {
         let (routes, topic) = (server.routes.load(), Topic::ShardChannel);
-        let is_lost =
-            |channel: &&Name| !server.hub.serves(server.keyspace.slot_of(channel), &routes);
+        let is_lost = |channel: &&Name| !routes.is_in_my_shard(server.keyspace.slot_of(channel));
         let lost: Vec<_> = self.listener.names(topic).iter().filter(is_lost).cloned().collect();
         for channel in lost {
             let confirmation = self.end_subscription(&server.hub, topic, Some(channel));

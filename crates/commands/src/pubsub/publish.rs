@@ -3,17 +3,14 @@
 use mortise_resp::Args;
 
 use super::Reach;
+use super::subscribe::shard_slot;
 use crate::call::NodeCall;
-use crate::engine::redirection;
 use crate::error::Outcome;
 use crate::{Error, sentinel};
 
 pub fn publish(call: &mut NodeCall, args: Args, reach: Reach) -> Outcome {
     if reach == Reach::Shard {
-        let (slot, routes) = (call.server.keyspace.slot_of(&args[1]), call.server.routes.load());
-        if !routes.is_in_my_shard(slot) {
-            return Err(redirection(slot, &routes, &call.session.client));
-        }
+        shard_slot(call, args.from(1).take(1))?;
     } else if sentinel::is_reserved(call.server, &args[1]) {
         return Err(Error::fixed("ERR Only the node itself publishes Sentinel's events"));
     }

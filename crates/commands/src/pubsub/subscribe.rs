@@ -10,14 +10,24 @@ use crate::call::NodeCall;
 use crate::engine::redirection;
 use crate::error::Outcome;
 
+/// The slot that `channels` share, if there are any. Any node of its shard serves them.
+pub(super) fn shard_slot<'a>(
+    call: &NodeCall,
+    channels: impl Iterator<Item = &'a [u8]>,
+) -> Result<Option<u16>, Error> {
+    let Some(slot) = call.server.shared_slot(channels)? else { return Ok(None) };
+    let routes = call.server.routes.load();
+    if routes.is_in_my_shard(slot) {
+        Ok(Some(slot))
+    } else {
+        Err(redirection(slot, &routes, &call.session.client))
+    }
+}
+
 pub fn subscribe(call: &mut NodeCall, args: Args, topic: Topic) -> Outcome {
     let mut slot = None;
     if topic == Topic::ShardChannel {
-        slot = call.server.shared_slot(args.from(1))?;
-        let routes = call.server.routes.load();
-        if let Some(slot) = slot.filter(|&slot| !call.server.hub.serves(slot, &routes)) {
-            return Err(redirection(slot, &routes, &call.session.client));
-        }
+        slot = shard_slot(call, args.from(1))?;
         if call.locks.is_nested {
             return Err(Error::fixed("ERR SSUBSCRIBE isn't allowed for a DENY BLOCKING client"));
         }
@@ -28,7 +38,7 @@ pub fn subscribe(call: &mut NodeCall, args: Args, topic: Topic) -> Outcome {
         call.server.hub.join(topic, &name, &call.session.client);
     }
     // It may have gone too early for the hub to tell this subscriber.
-    if slot.is_some_and(|slot| !call.server.hub.serves(slot, &call.server.routes.load())) {
+    if slot.is_some_and(|slot| !call.server.routes.load().is_in_my_shard(slot)) {
         call.session.client.inbox.post(Push::SlotsLost);
     }
     Ok(())

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use mortise_slot_map::{Route, Routes, SlotSet, key_slot};
+use mortise_slot_map::{Route, Routes, key_slot};
 use parking_lot::Mutex;
 
 use super::*;
@@ -111,22 +111,6 @@ fn a_shard_channel_follows_its_slot() {
         SSUBSCRIBE a => -MOVED 15495 h:1
         PUBSUB SHARDCHANNELS => *1 $1 b",
     );
-}
-
-#[test]
-fn a_slot_that_is_still_served_keeps_its_subscribers_and_takes_new_ones() {
-    let (mut listener, mut other) = pair();
-    let server = other.server.clone();
-    server.hub.serve_slots(SlotSet::all());
-    listener.send("SSUBSCRIBE a");
-    server.routes.store(Routes::from_fn(|_| Route::Moved("h:1".into())).into());
-    server.hub.note_lost_slots();
-    listener.check("SSUBSCRIBE b => *3 $10 ssubscribe $1 b :2");
-    other.check("SPUBLISH a m => -MOVED 15495 h:1");
-
-    server.hub.serve_slots(SlotSet::default());
-    assert_eq!(listener.receive(), "*3 $12 sunsubscribe $1 a :1 *3 $12 sunsubscribe $1 b :0");
-    other.check("SSUBSCRIBE a => -MOVED 15495 h:1");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use mortise_gossip::Health;
 use mortise_replication::{Answer, Psync};
-use mortise_slot_map::{Change, NodeId, ShardId, Topology};
+use mortise_slot_map::{Change, NodeId, ShardId};
 use tokio::runtime::Handle;
 use tokio::sync::{oneshot, watch};
 use tokio::time::Instant;
@@ -101,12 +101,6 @@ impl Peers {
         let own_shard = map.nodes().get(&me).map(|node| node.shard);
         let others = map.members().filter(|&(id, _)| id != me);
         others.map(|(id, node)| (id, Some(node.shard) == own_shard)).collect()
-    }
-
-    /// This node, and the map as it knows it.
-    pub fn own_map(&self) -> (NodeId, Arc<Topology>) {
-        let session = self.control.session();
-        (session.seat.node, session.map())
     }
 
     /// Signals after [`Self::others`] or the routes have changed.

@@ -5,13 +5,11 @@
 //! outbound     waits for each message's commit, and adds it to the queue of each link
 //! link         the sending end of one link, opened when there is something to send
 //! inbound      the receiving ends
-//! lingering    who else hears shard messages for a while after a slot has moved
 //! ```
 //!
 //! A link runs one way and nothing is sent twice, so a message arrives in order or not at all.
 
 mod inbound;
-mod lingering;
 mod link;
 mod load;
 mod outbound;
@@ -24,12 +22,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use mortise_commands::pubsub::{Condition, Courier, Reach};
 use mortise_commands::{Server, Wait};
-use mortise_slot_map::NodeId;
-use parking_lot::Mutex;
 use tokio::sync::mpsc;
-use tokio::time::{Instant, timeout_at};
 
-use self::lingering::Lingering;
 use self::load::{Load, Pressure, Share};
 use crate::cluster::Peers;
 
@@ -46,7 +40,6 @@ struct Shipment {
 pub struct Dispatcher {
     peers: Peers,
     has_peers: AtomicBool,
-    lingering: Mutex<Lingering>,
     pressure: Arc<Pressure>,
     load: Arc<Load>,
     shipments: mpsc::UnboundedSender<Shipment>,
@@ -57,9 +50,7 @@ impl Dispatcher {
     pub fn new(peers: Peers) -> Self {
         let (pressure, (shipments, queue)) = (Arc::default(), mpsc::unbounded_channel());
         let (has_peers, load) = (!peers.others().is_empty(), Load::new(&pressure));
-        let (has_peers, queue) = (has_peers.into(), queue.into());
-        let lingering = Lingering::new(peers.own_map()).into();
-        Self { peers, has_peers, lingering, pressure, load, shipments, queue }
+        Self { peers, has_peers: has_peers.into(), pressure, load, shipments, queue: queue.into() }
     }
 
     /// Runs for the life of the node.
@@ -75,31 +66,13 @@ impl Dispatcher {
         let (mut changes, mut known) = (self.peers.map_changes(), server.routes.load_full());
         loop {
             self.has_peers.store(!self.peers.others().is_empty(), SeqCst);
-            let (routes, now) = (server.routes.load_full(), Instant::now());
-            let expiry = {
-                let mut lingering = self.lingering.lock();
-                lingering.follow(self.peers.own_map(), now);
-                server.hub.serve_slots(lingering.served(now));
-                lingering.next_expiry(now)
-            };
+            changes.changed().await.expect("the control plane holds the sender");
+            let routes = server.routes.load_full();
             if !routes.keeps_shard_of(&known) {
                 server.hub.note_lost_slots();
             }
             known = routes;
-            let changed = match expiry {
-                Some(expiry) => timeout_at(expiry, changes.changed()).await.unwrap_or(Ok(())),
-                None => changes.changed().await,
-            };
-            changed.expect("the control plane holds the sender");
         }
-    }
-
-    /// The nodes of other shards that must be sent this shard's messages.
-    fn former_owners(&self) -> Vec<NodeId> {
-        let mut lingering = self.lingering.lock();
-        // A message can come before the signal that its slot has.
-        lingering.follow(self.peers.own_map(), Instant::now());
-        lingering.former_owners()
     }
 }
 

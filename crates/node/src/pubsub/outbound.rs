@@ -33,10 +33,8 @@ pub async fn run(dispatcher: &Dispatcher) -> Infallible {
             };
             links = peers.others().into_iter().map(keep_or_open).collect();
         }
-        let is_for_all = shipment.reach == Reach::Cluster;
-        let former_owners = if is_for_all { Vec::new() } else { dispatcher.former_owners() };
-        for (node, (link, is_in_shard)) in &links {
-            if is_for_all || *is_in_shard || former_owners.contains(node) {
+        for (link, is_in_shard) in links.values() {
+            if *is_in_shard || shipment.reach == Reach::Cluster {
                 link.send(&shipment.messages);
             }
         }

@@ -11,15 +11,9 @@ import org.redisson.config.Config;
 
 /** The tasks on the keys of one hash tag. */
 record RedissonDriver(RedissonClient client, String tag, Driver.Step write) {
-  static void start(int port, List<String> tags, boolean hasDefaults)
-      throws InterruptedException {
+  static void start(int port, List<String> tags) throws InterruptedException {
     var config = new Config();
     config.useClusterServers().addNodeAddress("redis://" + Driver.HOST + ":" + port);
-    // docs/clients.md says why a change of master needs these.
-    if (!hasDefaults) {
-      config.useClusterServers().setRetryAttempts(12);
-      config.setCheckLockSyncedSlaves(false);
-    }
     var client = Redisson.create(config);
     for (String tag : tags) {
       var write = Driver.writing(tag, key -> client.getBucket(key).set("value"));
