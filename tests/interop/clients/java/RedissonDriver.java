@@ -8,12 +8,21 @@ import org.redisson.api.RLock;
 import org.redisson.api.RateType;
 import org.redisson.api.RedissonClient;
 import org.redisson.config.Config;
+import org.redisson.config.ShardedSubscriptionMode;
 
 /** The tasks on the keys of one hash tag. */
 record RedissonDriver(RedissonClient client, String tag, Driver.Step write) {
   static void start(int port, List<String> tags) throws InterruptedException {
     var config = new Config();
-    config.useClusterServers().addNodeAddress("redis://" + Driver.HOST + ":" + port);
+    // docs/clients.md says which of Redisson's faults each setting avoids.
+    config.setUseScriptCache(false).setNettyThreads(1);
+    config.setCommandMapper(name -> name.equals("WAIT") ? "NO_WAIT" : name);
+    config
+        .useClusterServers()
+        .addNodeAddress("redis://" + Driver.HOST + ":" + port)
+        .setShardedSubscriptionMode(ShardedSubscriptionMode.OFF)
+        .setScanInterval(1000)
+        .setRetryAttempts(12);
     var client = Redisson.create(config);
     for (String tag : tags) {
       var write = Driver.writing(tag, key -> client.getBucket(key).set("value"));
