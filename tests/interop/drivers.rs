@@ -61,11 +61,13 @@ fn tags(user: usize) -> [String; 2] {
 }
 
 impl Trial {
-    fn start() -> Self {
+    /// `redisson` names the driver to run for that library.
+    fn start(redisson: &'static str) -> Self {
         let (began, nodes) = (Instant::now(), Cluster::replicated(3, 1, &FLAGS).nodes);
         let chosen = env::var("MORTISE_DRIVERS").unwrap_or(SUBJECTS.join(","));
         let start = |(user, name)| {
             let subject = SUBJECTS.into_iter().find(|&subject| subject == name);
+            let subject = subject.map(|it| if it == "redisson" { redisson } else { it });
             // The client is told only of the third master, and works on the shards of the other two.
             let driver = Driver::start(subject.expect("no such driver"), &nodes[2..3], &tags(user));
             // Every driver checks its features on these keys.
@@ -174,8 +176,8 @@ impl Trial {
     }
 
     /// Runs `phases`, and judges what the clients saw.
-    fn hold(phases: &[fn(&mut Self)]) {
-        let mut trial = Self::start();
+    fn hold(redisson: &'static str, phases: &[fn(&mut Self)]) {
+        let mut trial = Self::start(redisson);
         trial.conclude("start", &[]);
         phases.iter().for_each(|phase| phase(&mut trial));
         trial.assert_nothing_is_lost();
@@ -187,12 +189,12 @@ impl Trial {
 
 #[test]
 fn cluster_clients_through_failovers() {
-    Trial::hold(&[Trial::fail_over, Trial::kill_a_master]);
+    Trial::hold("redisson", &[Trial::fail_over, Trial::kill_a_master]);
 }
 
 #[test]
 fn cluster_clients_through_resharding_and_restarts() {
-    Trial::hold(&[Trial::grow_and_shrink, Trial::restart_every_node]);
+    Trial::hold("redisson-tuned", &[Trial::grow_and_shrink, Trial::restart_every_node]);
 }
 
 #[test]

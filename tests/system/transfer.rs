@@ -229,9 +229,13 @@ fn a_backup_is_never_taken_from_a_replica() {
 fn a_backup_tries_again_when_a_master_cannot_commit() {
     let (mut nodes, dir) = (master_replica_and_witness(&[]), TempDir::new().unwrap());
     // One of three voters can neither drop its replica nor go on without it.
-    nodes[1..].iter_mut().for_each(Node::freeze);
-    heed_silence([&nodes[0]]);
-    wait_until("the master has lost its lease", || nodes[0].run("GET other") != Value::Null);
+    let [master, replica, witness] = &mut nodes;
+    witness.freeze();
+    let mut writer = master.connect();
+    while !leave_uncommitted(master, replica, || writer.send(&["SET", "key", "value"])) {
+        writer.reply();
+    }
+    heed_silence([&*master]);
     let mut backup = Process::spawn(transfer("backup", &nodes[0]).arg(dir.path()));
     backup.wait_until("the next attempt", |backup| {
         let output = backup.output();

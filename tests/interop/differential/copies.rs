@@ -148,7 +148,7 @@ fn random_commands_leave_the_same_data_on_real_followers() {
         for _ in 0..ROUND_BATCHES {
             let mut requests = batch(&weighted, &mut rng);
             // A Bloom filter ends the link.
-            let is_filter = |word: &Vec<u8>| word.starts_with(b"{t}filter");
+            let is_filter = |word: &Vec<u8>| word.to_ascii_uppercase().starts_with(b"BF.");
             requests.retain(|it| !it.words.iter().any(is_filter));
             requests.iter().for_each(|request| client.send(&request.words));
             requests.iter().for_each(|_| drop(client.reply_bytes()));

@@ -37,7 +37,8 @@ final class Driver {
       switch (arguments[0]) {
         case "jedis" -> JedisDriver.start(port, tags);
         case "lettuce" -> LettuceDriver.start(port, tags);
-        case "redisson" -> RedissonDriver.start(port, tags);
+        case "redisson" -> RedissonDriver.start(port, tags, false);
+        case "redisson-tuned" -> RedissonDriver.start(port, tags, true);
         case "sentinel-lettuce" -> SentinelDriver.startLettuce(port, tags, false);
         case "sentinel-lettuce-replicas" -> SentinelDriver.startLettuce(port, tags, true);
         case "sentinel-redisson" -> SentinelDriver.startRedisson(port, tags);

@@ -12,17 +12,16 @@ import org.redisson.config.ShardedSubscriptionMode;
 
 /** The tasks on the keys of one hash tag. */
 record RedissonDriver(RedissonClient client, String tag, Driver.Step write) {
-  static void start(int port, List<String> tags) throws InterruptedException {
+  static void start(int port, List<String> tags, boolean isTuned) throws InterruptedException {
     var config = new Config();
+    var servers = config.useClusterServers().addNodeAddress("redis://" + Driver.HOST + ":" + port);
     // docs/clients.md says which of Redisson's faults each setting avoids.
-    config.setUseScriptCache(false).setNettyThreads(1);
-    config.setCommandMapper(name -> name.equals("WAIT") ? "NO_WAIT" : name);
-    config
-        .useClusterServers()
-        .addNodeAddress("redis://" + Driver.HOST + ":" + port)
-        .setShardedSubscriptionMode(ShardedSubscriptionMode.OFF)
-        .setScanInterval(1000)
-        .setRetryAttempts(12);
+    if (isTuned) {
+      config.setUseScriptCache(false).setNettyThreads(1);
+      config.setCommandMapper(name -> name.equals("WAIT") ? "NO_WAIT" : name);
+      servers.setShardedSubscriptionMode(ShardedSubscriptionMode.OFF);
+      servers.setScanInterval(1000).setRetryAttempts(12);
+    }
     var client = Redisson.create(config);
     for (String tag : tags) {
       var write = Driver.writing(tag, key -> client.getBucket(key).set("value"));
