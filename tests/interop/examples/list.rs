@@ -8,7 +8,7 @@ pub const NOT_RUN: &[(&str, &str)] = &[
     ("db{1..6}.example.com", "It needs six hosts."),
     ("systemctl ", "It needs systemd."),
     ("docker compose ", "It needs Docker."),
-    ("scripts/bench-", "A benchmark needs a release build and an idle machine."),
+    ("scripts/bench", "A benchmark needs a release build and an idle machine."),
     ("cargo simulate ", "It is a test itself."),
     ("--test simulation ", "It is a test itself."),
     ("The cluster is healthy.", "It is a sample, whose ids and voters are random."),
