@@ -17,11 +17,11 @@ fn source_and_target(replicas: usize, flags: &[&str]) -> Vec<Node> {
     nodes
 }
 
-/// Counts the keys that it holds, whether or not it serves them.
+/// Counts the keys that it holds, whether or not it serves them or they are committed.
 fn stored_keys(node: &Node) -> i64 {
-    let mut client = node.connect();
-    (0..16384).for_each(|slot| client.send(&["CLUSTER", "COUNTKEYSINSLOT", &slot.to_string()]));
-    (0..16384).map(|_| client.reply().integer()).sum()
+    let info = node.run("INFO keyspace").text();
+    let count = info.split_once("db0:keys=").and_then(|(_, rest)| rest.split_once(','));
+    count.map_or(0, |(count, _)| count.parse().unwrap())
 }
 
 /// Raises two counters together until told to stop, through redirects alone. Returns how often.
