@@ -9,6 +9,7 @@ pub const NOT_RUN: &[(&str, &str)] = &[
     ("systemctl ", "It needs systemd."),
     ("docker compose ", "It needs Docker."),
     ("scripts/bench", "A benchmark needs a release build and an idle machine."),
+    ("config.setUseScriptCache", "It is a fragment. RedissonDriver.java has the same settings."),
     ("cargo simulate ", "It is a test itself."),
     ("--test simulation ", "It is a test itself."),
     ("The cluster is healthy.", "It is a sample, whose ids and voters are random."),
