@@ -27,6 +27,8 @@ LEAST_ELEMENTS = 200_000
 # Requests are prepared once and sent in passes. This becomes the pass's number.
 PASS = "@@@@@@@@"
 PREPARED_CASES = 32_768
+# `used_memory` moves by some hundreds of kilobytes by itself.
+LEAST_WEIGHED_BYTES = 2 << 20
 GROWING_CASES = 200_000
 BATCH_END = b"+PONG\r\n"
 
@@ -143,7 +145,12 @@ def measure(
     family, group = FAMILIES[name], f"{name} of {data.size:,} x {data.element_bytes:,} B"
     fill, elements = list(data.fill(family)), data.size * len(data.keys)
     weights = [server.load(fill) / elements for server in servers]
-    table.add("memory", f"bytes for each element in a {group}", 0, [weights], less_is_better=True)
+    if max(weights) * elements < LEAST_WEIGHED_BYTES:
+        print(f"A {group} is too small to weigh.")
+    else:
+        table.add(
+            "memory", f"bytes for each element in a {group}", 0, [weights], less_is_better=True
+        )
     for case in (family.whole if data.size <= 1000 else []) + [*family.cases, *family.growing]:
         what, thousands = re.sub("[{}]", "", case), (case.count(";") + 1) / 1000
         if re.search(options.only, what):

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Measures the figures in docs/ beside Redis, Valkey and etcd. The machine should be idle.
 #
-#   scripts/bench.sh                     every part, in about an hour
+#   scripts/bench.sh                     every part
 #   scripts/bench.sh sweep latency plots only these
 #
 # Each part's output stays in target/bench, and `plots` draws what is there into docs/images.
