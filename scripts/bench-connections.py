@@ -2,13 +2,19 @@
 """Resident memory for each idle connection, beside Redis and Valkey. Fails if either needs less."""
 
 import argparse
-import resource
 import socket
 import tempfile
 import time
-from pathlib import Path
 
-from bench_support import PEERS, peer_command, serving, take_slots, wait_until
+from bench_support import (
+    PEERS,
+    allow_most_files,
+    peer_command,
+    resident_bytes,
+    serving,
+    take_slots,
+    wait_until,
+)
 
 # The peers shrink an idle client's buffers, and every allocator returns pages, only after a while.
 SETTLING_SECONDS = 15
@@ -16,7 +22,7 @@ SETTLING_SECONDS = 15
 
 def settled_bytes(pid: int) -> int:
     time.sleep(SETTLING_SECONDS)
-    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * resource.getpagesize()
+    return resident_bytes(pid)
 
 
 def ask_all(clients: list[socket.socket], request: bytes, reply_start: bytes) -> None:
@@ -52,8 +58,7 @@ def main() -> None:
     parser.add_argument("--connections", type=int, default=10_000)
     parser.add_argument("--port", type=int, default=7970)
     options = parser.parse_args()
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    allow_most_files()
     commands = {"mortise": [options.mortise, "serve"]}
     commands |= {name: peer_command(name) for name in PEERS}
     costs = {}

@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from bench_support import PEERS, Client, peer_command, serving, take_slots
+from bench_support import PEERS, Client, parser_with, peer_command, serving, take_slots
 
 MB = 1 << 20
 PIPELINE = 200
@@ -200,9 +200,7 @@ def expire(server: Server, options: argparse.Namespace) -> str:
 
 def main() -> None:
     cases = {"shift": shift, "delete": delete, "expire": expire}
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = parser_with(__doc__)
     parser.add_argument("mortise", help="the binary")
     parser.add_argument("cases", nargs="*", help=f"traces, {', '.join(cases)}; by default all")
     parser.add_argument("--servers", nargs="+", default=["mortise", *PEERS])

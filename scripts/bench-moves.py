@@ -18,7 +18,7 @@ from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
 
-from bench_support import Client, peer_command, serving, wait_until
+from bench_support import Client, parser_with, peer_command, serving, wait_until
 
 MOVED_SLOTS = 4096
 BATCH = 100
@@ -153,9 +153,7 @@ def huge_key(pair: Pair, options: argparse.Namespace) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = parser_with(__doc__)
     parser.add_argument("mortise", type=Path)
     parser.add_argument("--keys", type=int, default=500_000)
     parser.add_argument("--bytes", type=int, default=32, help="of each value")

@@ -8,7 +8,6 @@ scripts/bench-persistence.py always redis-server --cluster-enabled yes
 
 import argparse
 import csv
-import os
 import random
 import string
 import subprocess
@@ -16,9 +15,8 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from pathlib import Path
 
-from bench_support import Client, running, serving, take_slots
+from bench_support import Client, parser_with, resident_bytes, running, serving, take_slots
 
 # Random, so that the peers' compression does not shrink their snapshots.
 VALUE = "".join(random.Random(1).choices(string.ascii_letters + string.digits, k=100))
@@ -50,7 +48,7 @@ class Bench:
             sent = time.perf_counter()
             client.expect("SET {a}probe 1", "+OK")
             delays.append((time.perf_counter() - sent) * 1000)
-            peak = max(peak, int(Path(f"/proc/{pid}/statm").read_text().split()[1]))
+            peak = max(peak, resident_bytes(pid))
             time.sleep(0.001)
         seconds = time.monotonic() - began
         delays.sort()
@@ -59,7 +57,7 @@ class Bench:
             f"{what}: {seconds:.1f} s, {(commands() - before) / seconds / 1000:.0f}k writes/s, "
             f"reply p50 {median:.1f}, p99 {p99:.1f}, p99.9 {p999:.1f}, worst {delays[-1]:.1f} ms"
         )
-        return peak * os.sysconf("SC_PAGE_SIZE")
+        return peak
 
     def snapshot(self) -> None:
         keys, flags = self.options.keys, ("--appendonly", self.options.appendonly)
@@ -101,9 +99,7 @@ class Bench:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = parser_with(__doc__)
     parser.add_argument("--keys", type=int, default=10_000_000, help="a multiple of 5,000")
     parser.add_argument("--one-slot", action="store_true", help="give every key one hash tag")
     parser.add_argument("--appendonly", choices=["yes", "no"], default="no")

@@ -4,13 +4,13 @@
 scripts/bench-plot.py target/bench docs/images
 """
 
-import argparse
 import csv
 import statistics
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
+from bench_support import parser_with
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -90,9 +90,7 @@ def sum_up(what: str, rows: list[Row]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = parser_with(__doc__)
     parser.add_argument("results", type=Path)
     parser.add_argument("images", type=Path)
     options = parser.parse_args()

@@ -5,7 +5,6 @@ import csv
 import itertools
 import json
 import os
-import resource
 import shlex
 import statistics
 import subprocess
@@ -15,7 +14,16 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench_support import PEERS, Client, peer_command, serving, wait_until
+from bench_support import (
+    PEERS,
+    Client,
+    allow_most_files,
+    parser_with,
+    peer_command,
+    resident_bytes,
+    serving,
+    wait_until,
+)
 
 SERVERS = ["mortise", *PEERS]
 SERVER_CPU, LOAD_CPU = sorted(os.sched_getaffinity(0))[:2]
@@ -28,9 +36,7 @@ def pinned(cpu: int, command: Sequence[object]) -> list[str]:
 
 
 def parser_for(description: str | None) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = parser_with(description)
     parser.add_argument("mortise", type=Path, help="the program; mortise-load must be beside it")
     parser.add_argument("--only", default="", help="a regular expression that picks loads")
     parser.add_argument("--rounds", type=int, default=3)
@@ -81,8 +87,7 @@ class Cluster:
         return sum(client.cpu_seconds() for client in self.clients)
 
     def resident_bytes(self) -> int:
-        pages = Path(f"/proc/{self.processes[self.port].pid}/statm").read_text().split()[1]
-        return int(pages) * resource.getpagesize()
+        return resident_bytes(self.processes[self.port].pid)
 
     def run(self, commands: str, **flags: object) -> dict[str, float]:
         """Returns the generator's report, with the CPU time of every node under "cpu"."""
@@ -115,8 +120,7 @@ def make_certificate(directory: str) -> tuple[str, str]:
 @contextmanager
 def contest(options: argparse.Namespace, setup: Setup) -> Iterator[list[Cluster]]:
     """One cluster for each of SERVERS. All of their nodes share one CPU."""
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    allow_most_files()
     peer_flags = ["--repl-diskless-sync-delay", "0", *setup.peer_flags.split()]
     programs = [[options.mortise, "serve", "--bootstrap", "no"]]
     programs += [[*peer_command(name), *peer_flags] for name in PEERS]

@@ -1,6 +1,8 @@
 """What the benchmarks share: a server's process, and a client for it."""
 
+import argparse
 import os
+import resource
 import socket
 import subprocess
 import time
@@ -10,6 +12,22 @@ from pathlib import Path
 
 PEERS = {"redis": "8.8.0", "valkey": "9.1.0"}
 PATIENCE_SECONDS = 300
+
+
+def parser_with(description: str | None) -> argparse.ArgumentParser:
+    """Its help keeps the lines of `description` as they are."""
+    return argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+
+
+def resident_bytes(pid: int) -> int:
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * resource.getpagesize()
+
+
+def allow_most_files() -> None:
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 @contextmanager

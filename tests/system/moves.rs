@@ -122,18 +122,24 @@ fn a_source_that_cannot_learn_the_end_of_its_hand_over_invalidates_caches() {
     assert_eq!(client.reply(), Value::Push(vec![Value::bulk("invalidate"), Value::Null]));
 }
 
+/// Pauses `target`, so that the move stays in its copy, and returns the connection of an endless script on `k`.
+fn start_script_during_copy(source: &Node, ranges: &str, target: &Node) -> Connection {
+    target.ok("CLIENT PAUSE 600000 WRITE");
+    source.start_move(ranges, target);
+    wait_until("the copy begins", || source.move_field("state").text() == "snapshot");
+    let mut runner = source.connect();
+    runner.send(&["EVAL", "while true do end", "1", "k"]);
+    wait_until("the script runs", || matches!(source.run("GET k"), Value::Error(_)));
+    runner
+}
+
 #[test]
 fn a_move_that_waits_for_a_script_can_be_cancelled() {
     let nodes = source_and_target(0, &["--busy-reply-threshold", "20"]);
     let (source, target) = (&nodes[0], &nodes[1]);
     // More than the sockets hold, in a slot before the script's.
     source.fill("{c}", 300, 100_000);
-    target.ok("CLIENT PAUSE 600000 WRITE");
-    source.start_move("7000 8000", target);
-    wait_until("the copy begins", || source.move_field("state").text() == "snapshot");
-    let mut runner = source.connect();
-    runner.send(&["EVAL", "while true do end", "1", "k"]);
-    wait_until("the script runs", || matches!(source.run("GET k"), Value::Error(_)));
+    let _runner = start_script_during_copy(source, "7000 8000", target);
     target.ok("CLIENT UNPAUSE");
     wait_until("the first slot is sent", || source.move_field("keys_sent").integer() == 300);
     source.ok("CLUSTER CANCELSLOTMIGRATIONS");
@@ -146,12 +152,7 @@ fn a_move_can_be_cancelled_while_a_script_has_the_slot_that_it_walks() {
     let (source, target) = (&nodes[0], &nodes[1]);
     // More than the sockets hold.
     source.fill("{k}", 300, 100_000);
-    target.ok("CLIENT PAUSE 600000 WRITE");
-    source.start_move("7629 7629", target);
-    wait_until("the copy begins", || source.move_field("state").text() == "snapshot");
-    let mut runner = source.connect();
-    runner.send(&["EVAL", "while true do end", "1", "k"]);
-    wait_until("the script runs", || matches!(source.run("GET k"), Value::Error(_)));
+    let _runner = start_script_during_copy(source, "7629 7629", target);
     source.ok("CLUSTER CANCELSLOTMIGRATIONS");
     assert_eq!(source.await_move(), ["cancelled", ""]);
 
