@@ -72,6 +72,7 @@ fn writes_go_on_through_moves_with_nothing_but_redirects() {
         let (nodes, stop) = (source_and_target(0, &["--appendonly", log]), AtomicBool::new(false));
         nodes[0].fill("{c}", 20_000, 10);
         let count = thread::scope(|scope| {
+            let stopper = StopOnDrop(&stop);
             let writer = scope.spawn(|| count_up(&nodes[0], &stop));
             let ends: Vec<_> = ([0, 1, 0, 1].into_iter())
                 .map(|from| {
@@ -79,7 +80,7 @@ fn writes_go_on_through_moves_with_nothing_but_redirects() {
                     nodes[from].await_move()
                 })
                 .collect();
-            stop.store(true, SeqCst);
+            drop(stopper);
             assert_eq!(ends, vec![["success", ""]; 4]);
             writer.join().unwrap()
         });

@@ -57,8 +57,9 @@ fn wait_counts_the_heir_for_the_last_writes_before_a_handover() {
     tolerate_silence([&master, &replica, &witness]);
     for (old, new) in [(&master, &replica), (&replica, &master)].repeat(3) {
         let write_until_moved = || {
-            let mut writer = old.connect();
+            let (mut writer, deadline) = (old.connect(), Instant::now() + PATIENCE);
             loop {
+                assert!(Instant::now() < deadline, "the writer was never redirected");
                 writer.send_bytes(b"INCR n\r\nWAIT 1 0\r\n");
                 match [writer.reply(), writer.reply()] {
                     [Value::Error(error), _] => break assert!(error.starts_with("MOVED ")),

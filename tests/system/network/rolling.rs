@@ -23,14 +23,6 @@ fn count(key: &str, mut at: SocketAddr, done: &AtomicI64, stop: &AtomicBool) {
     }
 }
 
-struct StopOnDrop<'a>(&'a AtomicBool);
-
-impl Drop for StopOnDrop<'_> {
-    fn drop(&mut self) {
-        self.0.store(true, SeqCst);
-    }
-}
-
 #[test]
 fn two_rolling_restarts_change_the_secret_and_show_clients_no_error() {
     const NEW: &str = "the secret that takes its place";

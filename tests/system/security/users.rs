@@ -130,10 +130,13 @@ fn locks_are_listed_and_granted_only_to_those_who_may_have_them() {
     node.run("LOCK.ACQUIRE theirs admin 60000").integer();
     let (mut client, mut cursor, mut names) =
         (signed_in(&node, "u pw"), "0".to_owned(), Vec::new());
-    while names.is_empty() || cursor != "0" {
+    loop {
         let page = client.run(&format!("LOCK.SCAN {cursor}"));
         names.extend(page.items()[1].items().iter().map(Reply::text));
         cursor = page.items()[0].text();
+        if cursor == "0" {
+            break;
+        }
     }
     assert_eq!(names, ["mine"]);
 

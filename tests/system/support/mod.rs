@@ -13,6 +13,7 @@ mod streams;
 mod transfer;
 
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -34,6 +35,15 @@ pub use transfer::{expect_same_data, run_at_owner, transfer, write_sample};
 
 /// How long anything may take. Only a failing test waits it out, so it suits a loaded machine.
 pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Raises a flag when dropped, so that a failing test does not wait for ever on its scoped threads.
+pub struct StopOnDrop<'a>(pub &'a AtomicBool);
+
+impl Drop for StopOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, SeqCst);
+    }
+}
 
 /// The root of the repository.
 pub fn repository() -> &'static Path {
