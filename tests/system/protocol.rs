@@ -42,6 +42,12 @@ fn client_count(observer: &mut Connection) -> usize {
     observer.run("INFO clients").field("connected_clients").parse().unwrap()
 }
 
+/// A node closes earlier connections, such as the one that saw it start, in its own time.
+#[track_caller]
+fn wait_until_alone(observer: &mut Connection) {
+    wait_until("earlier clients are gone", || client_count(observer) == 1);
+}
+
 /// Counts memory that is allocated, whether or not it has been touched.
 fn used_memory(observer: &mut Connection) -> usize {
     observer.run("INFO memory").field("used_memory").parse().unwrap()

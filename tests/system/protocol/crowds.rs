@@ -25,6 +25,7 @@ fn with_crowd(flags: &[&str], test: impl FnOnce(&Node, &mut Connection)) {
     let limits = ["--maxmemory", "128mb", "--maxmemory-clients", "16mb", "--loglevel", "nothing"];
     let node = start_on_one_thread(&[&limits, flags].concat());
     let mut bystander = node.connect();
+    wait_until_alone(&mut bystander);
     set(&mut bystander, "k", &vec![b'v'; 50_000]);
     let before = peak_resident_bytes(&node);
     test(&node, &mut bystander);
@@ -172,6 +173,8 @@ fn a_client_is_refused_even_when_no_descriptor_is_left() {
     let node = Node::start(&[]);
     // Once it takes writes, it has opened the files that it needs.
     node.ok("SET k v");
+    let mut observer = node.connect();
+    wait_until_alone(&mut observer);
     // These fill any gap among the descriptors, so that all which are open are below the limit.
     let mut bystanders = crowd(node.address(), 20, b"");
     bystanders.iter_mut().for_each(assert_served);

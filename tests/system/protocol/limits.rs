@@ -23,6 +23,7 @@ fn a_value_may_reach_its_limit_and_a_longer_one_is_refused_by_its_header() {
 fn memory_does_not_grow_with_a_claimed_length() {
     let node = Node::start(&[]);
     let mut observer = node.connect();
+    wait_until_alone(&mut observer);
     let before = used_memory(&mut observer);
     let mut clients: Vec<_> = (0..20).map(|_| node.connect()).collect();
     clients.iter_mut().for_each(|client| send_unfinished(client, 10_000));
