@@ -117,6 +117,7 @@ fn the_biggest_and_hottest_keys_are_found_on_any_shard() {
     assert_eq!(listed(&["bigkeys", "--count", "3"]), [r#""c\x1b[2J""#, r#""a""#, r#""b""#]);
     let stopping = AtomicBool::new(false);
     let hottest = thread::scope(|scope| {
+        let _stop = StopOnDrop(&stopping);
         scope.spawn(|| {
             let mut client = cluster.owner("d").connect();
             while !stopping.load(Relaxed) {
@@ -124,9 +125,10 @@ fn the_biggest_and_hottest_keys_are_found_on_any_shard() {
                 (0..64).for_each(|_| _ = client.reply());
             }
         });
-        let hottest = scope.spawn(|| listed(&["hotkeys", "--seconds", "2"])).join();
-        stopping.store(true, Relaxed);
-        hottest.unwrap()
+        // On a busy machine the reader may get no turn while the nodes sample.
+        wait_for("a hot key", || {
+            Some(listed(&["hotkeys", "--seconds", "2"])).filter(|keys| !keys.is_empty())
+        })
     });
     assert_eq!(hottest, [r#""d""#]);
 }

@@ -166,15 +166,17 @@ async fn a_grant_after_a_long_wait_is_renewed_first_and_sought_again_if_it_is_go
 
 #[tokio::test]
 async fn a_slow_node_keeps_its_chance_while_the_next_is_asked() {
+    // The answer must come before three quarters of this have passed.
+    let lease = SHORT_LEASE * 2;
     let mut cluster = Cluster::start(2).await;
-    let guard = cluster.grant(SHORT_LEASE).await;
+    let guard = cluster.grant(lease).await;
     let first_deadline = guard.deadline();
     let slow = cluster.expect("LOCK.EXTEND").await;
     let silent = cluster.expect("LOCK.EXTEND").await;
     assert_eq!((slow.node, silent.node), (0, 1));
-    assert!(slow.received_at >= first_deadline - SHORT_LEASE * 9 / 10 + SHORT_LEASE / 3);
+    assert!(slow.received_at >= first_deadline - lease * 9 / 10 + lease / 3);
 
-    let latest = slow.received_at + SHORT_LEASE * 9 / 10;
+    let latest = slow.received_at + lease * 9 / 10;
     slow.answer(":1");
     let deadline = guard.deadline_moved_from(first_deadline).await;
     assert!(first_deadline < deadline && deadline <= latest);

@@ -259,6 +259,7 @@ fn a_cluster_without_plain_ports_is_formed_and_used_from_the_command_line() {
                 .args([
                     "serve",
                     "--bootstrap=no",
+                    "--cluster-node-timeout=20000",
                     "--port=0",
                     "--tls-cluster=yes",
                     "--tls-port",

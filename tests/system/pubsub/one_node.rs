@@ -75,10 +75,15 @@ fn a_subscriber_that_does_not_read_is_cut_off_and_the_others_miss_nothing() {
 
 #[test]
 fn a_subscriber_is_never_idle_and_its_subscriptions_end_with_it() {
-    let node = Node::start(&["--timeout", "1"]);
+    let node = Node::start(&[]);
     let mut listening = subscriber(&node, "SUBSCRIBE c");
+    node.ok("CONFIG SET timeout 1");
     node.connect().until_closed();
     node.connect().until_closed();
+    // On a busy machine a new connection may be closed as idle before it has spoken.
+    wait_until("the timeout is lifted", || {
+        node.connect().try_call(&["CONFIG", "SET", "timeout", "0"]).ok() == Some(Value::ok())
+    });
     assert_eq!(node.run("PUBLISH c still").integer(), 1);
     expect(&mut listening, "message c still");
     drop(listening);

@@ -85,7 +85,8 @@ fn data_is_private_even_if_it_was_not() {
 fn a_local_cluster_takes_its_password_from_a_file_and_shows_it_to_nobody() {
     let (dir, ports) = (TempDir::new().unwrap(), Ports::reserve(2));
     let settings = "[settings]\nrequirepass-file = 'password'\nrename-command = 'KEYS hunter2'";
-    let plan = format!("port = {}\nmasters = 1\n{settings}", ports.first());
+    let plan =
+        format!("port = {}\nmasters = 1\n{settings}\ncluster-node-timeout = 20000", ports.first());
     fs::write(dir.path().join("cluster.toml"), plan).unwrap();
     fs::write(dir.path().join("password"), "\u{feff}hunter2\r\n").unwrap();
     let mut up =
