@@ -95,9 +95,9 @@ fn queued_commands_count_as_input() {
     let node = Node::start(&["--client-query-buffer-limit", "1mb"]);
     let (mut client, value) = (node.connect(), "v".repeat(100_000));
     client.run("MULTI");
-    let refused = (0..20).any(|_| {
+    let refused_at = (0..20).position(|_| {
         client.try_call(&["SET", "a", &value]).ok() != Some(Value::Simple("QUEUED".into()))
     });
-    assert!(refused);
+    assert!(matches!(refused_at, Some(1..)), "{refused_at:?}");
     assert_eq!(node.run("EXISTS a").integer(), 0);
 }

@@ -29,6 +29,7 @@ fn a_monitor_that_does_not_read_is_dropped_and_holds_nobody_up() {
     assert_eq!(monitor.run("MONITOR"), Value::ok());
     client.run("GET k");
     assert!(monitor.reply().text().ends_with(r#"] "GET" "k""#));
+    assert!(client.run("CLIENT LIST").text().contains("flags=O"));
     let word = "x".repeat(200_000);
     wait_until("the monitor is dropped", || {
         assert_eq!(client.call(&["EXISTS", &word]).integer(), 0);
