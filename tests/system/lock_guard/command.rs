@@ -160,7 +160,7 @@ fn signals_reach_the_command_unless_they_were_ignored() {
 #[test]
 fn the_command_reads_the_terminal_and_gets_ctrl_c_once() {
     let node = Node::start(&[]);
-    let terminal = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
+    let terminal = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
     grantpt(&terminal).and_then(|()| unlockpt(&terminal)).unwrap();
     let path = ptsname(&terminal, []).unwrap().into_string().unwrap();
     let mut keyboard = File::from(terminal);
