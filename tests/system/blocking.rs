@@ -4,13 +4,6 @@ use std::net::Shutdown;
 
 use crate::support::*;
 
-fn blocked(node: &Node, line: &str) -> Connection {
-    let (mut client, before) = (node.connect(), node.number("blocked_clients"));
-    client.send(&line.split(' ').collect::<Vec<_>>());
-    wait_until("it blocks", || node.number("blocked_clients") > before);
-    client
-}
-
 fn popped(key: &str, element: &str) -> Value {
     Value::Array(vec![Value::bulk(key), Value::bulk(element)])
 }
@@ -18,7 +11,7 @@ fn popped(key: &str, element: &str) -> Value {
 #[test]
 fn a_wait_ends_with_an_element_or_with_its_time() {
     let node = Node::start(&["--threads", "2"]);
-    let mut waiters = ["BLPOP q 0", "BLPOP q 500"].map(|line| blocked(&node, line));
+    let mut waiters = ["BLPOP q 0", "BLPOP q 500"].map(|line| node.connect_blocked(line));
     waiters[0].send(&["PING"]);
     assert_eq!(node.run("BLPOP q 0.001"), Value::Null);
     assert_eq!(node.run("RPUSH q a b c").integer(), 3);
@@ -32,7 +25,7 @@ fn a_client_that_has_just_closed_takes_nothing_from_another_thread_s_push() {
     let mut pusher = node.connect();
     for round in 0..20 {
         wait_until("the last one is gone", || node.number("blocked_clients") == 0);
-        let leaver = blocked(&node, "BLPOP q 0");
+        let leaver = node.connect_blocked("BLPOP q 0");
         leaver.stream.shutdown(Shutdown::Both).unwrap();
         assert_eq!(pusher.run("RPUSH q a").integer(), 1);
         assert_eq!(pusher.run("LPOP q"), Value::bulk("a"), "round {round}");
@@ -44,7 +37,7 @@ fn a_pop_is_answered_only_once_the_replica_has_it() {
     let mut nodes = master_replica_and_witness(&[]);
     let [master, replica, _] = &mut nodes;
     let (mut waiter, mut pusher) = wait_for("a pop that is not committed", || {
-        let (mut waiter, mut pusher) = (blocked(master, "BLPOP q 0"), master.connect());
+        let (mut waiter, mut pusher) = (master.connect_blocked("BLPOP q 0"), master.connect());
         if leave_uncommitted(master, replica, || pusher.send(&["RPUSH", "q", "a"])) {
             return Some((waiter, pusher));
         }
@@ -60,7 +53,7 @@ fn a_pop_is_answered_only_once_the_replica_has_it() {
 #[test]
 fn a_failover_redirects_blocked_clients_and_spoils_watches() {
     let [master, replica, _witness] = &master_replica_and_witness(&[]);
-    let (mut waiter, mut watcher) = (blocked(master, "BLPOP q 0"), master.connect());
+    let (mut waiter, mut watcher) = (master.connect_blocked("BLPOP q 0"), master.connect());
     watcher.run("WATCH q");
     replica.ok("CLUSTER FAILOVER");
     assert_eq!(waiter.reply().error(), format!("MOVED 11958 {}", replica.address()));

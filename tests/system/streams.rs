@@ -52,12 +52,7 @@ fn first_id(read: &Value) -> String {
 
 /// Sends each line on a connection of its own, and waits until it blocks.
 fn blocked<const N: usize>(node: &Node, lines: [&str; N]) -> [Connection; N] {
-    lines.map(|line| {
-        let (mut client, earlier) = (node.connect(), node.number("blocked_clients"));
-        client.send(&line.split(' ').collect::<Vec<_>>());
-        wait_until("it blocks", || node.number("blocked_clients") > earlier);
-        client
-    })
+    lines.map(|line| node.connect_blocked(line))
 }
 
 #[test]

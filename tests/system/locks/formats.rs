@@ -1,9 +1,5 @@
 //! Locks as the first release stored them, which every later one must open.
 
-use std::process::Command;
-
-use tempfile::TempDir;
-
 use super::*;
 
 const FIRST_TOKEN: i64 = 1_798_890_036_388_001;
@@ -12,10 +8,7 @@ const FIRST_TOKEN: i64 = 1_798_890_036_388_001;
 /// log has the release of the fifth, and the last two.
 #[test]
 fn stored_locks_are_still_held() {
-    let dir = TempDir::new().unwrap();
-    let fixture = repository().join("tests/fixtures/locks-v1/.");
-    run(Command::new("cp").arg("-R").arg(fixture).arg(dir.path())).success();
-    let mut node = Node::start_in(dir, &["--bootstrap", "no"]);
+    let mut node = Node::start_on_fixture("locks-v1");
     for _ in 0..2 {
         for (name, owner, grant) in [
             ("nested", "ann", 0),

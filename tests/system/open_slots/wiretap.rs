@@ -14,11 +14,7 @@ pub struct Wiretap {
 }
 
 fn words(request: &Value) -> Vec<Vec<u8>> {
-    let bytes = |word: &Value| match word {
-        Value::Bulk(bytes) => bytes.to_vec(),
-        other => panic!("{other:?} is no word"),
-    };
-    request.items().iter().map(bytes).collect()
+    request.items().iter().map(|word| word.bytes().to_vec()).collect()
 }
 
 impl Wiretap {

@@ -1,9 +1,6 @@
 //! A data directory of each format version, which every later release must open.
 
-use std::process::Command;
-
 use mortise_persistence::rdb;
-use tempfile::TempDir;
 
 use super::{check, expect};
 use crate::support::*;
@@ -11,11 +8,7 @@ use crate::support::*;
 /// Opens a copy of a fixture twice: as it was stored, and as this release leaves it.
 #[track_caller]
 fn open(fixture: &str, inspect: impl Fn(&Node)) {
-    let dir = TempDir::new().unwrap();
-    let fixture = repository().join("tests/fixtures").join(fixture).join(".");
-    run(Command::new("cp").arg("-R").arg(fixture).arg(dir.path())).success();
-    // Without this flag a node that lost its slots could take them anew.
-    let mut node = Node::start_in(dir, &["--bootstrap", "no"]);
+    let mut node = Node::start_on_fixture(fixture);
     for _ in 0..2 {
         inspect(&node);
         assert!(node.stop().success());

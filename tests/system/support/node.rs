@@ -7,7 +7,7 @@ use std::{io, mem};
 
 use tempfile::TempDir;
 
-use super::{Connection, Ports, Process, Signal, Value, mortise};
+use super::{Connection, Ports, Process, Signal, Value, mortise, repository, run};
 
 pub(super) const LONG_NODE_TIMEOUT: &str = "20000";
 
@@ -41,6 +41,16 @@ impl Node {
             command
         };
         Self::start_program(serve, dir, flags)
+    }
+
+    /// The same, on a copy of a directory in `tests/fixtures`.
+    #[track_caller]
+    pub fn start_on_fixture(name: &str) -> Self {
+        let dir = TempDir::new().unwrap();
+        let fixture = repository().join("tests/fixtures").join(name).join(".");
+        run(Command::new("cp").arg("-R").arg(fixture).arg(dir.path())).success();
+        // Without this flag a node that lost its slots could take them anew.
+        Self::start_in(dir, &["--bootstrap", "no"])
     }
 
     /// Runs any server that takes `--port` and `--dir`.

@@ -66,6 +66,15 @@ impl Node {
         connection
     }
 
+    /// A connection on which `line` has blocked.
+    #[track_caller]
+    pub fn connect_blocked(&self, line: &str) -> Connection {
+        let (mut connection, before) = (self.connect(), self.number("blocked_clients"));
+        connection.send(&line.split(' ').collect::<Vec<_>>());
+        wait_until("it blocks", || self.number("blocked_clients") > before);
+        connection
+    }
+
     /// Sets `count` keys, which must all be acknowledged. They share a slot if `prefix` has a hash tag.
     #[track_caller]
     pub fn fill(&self, prefix: &str, count: usize, value_bytes: usize) {
