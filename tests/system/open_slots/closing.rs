@@ -54,6 +54,33 @@ fn stable_closes_a_slot_unless_that_would_lose_keys() {
 }
 
 #[test]
+fn a_turn_does_not_send_clients_back_and_forth() {
+    /// To the source, after the turn to the new source, and from there to the new target.
+    const MOST_REDIRECTS: usize = 4;
+    let (nodes, slot) = (two_masters(), Slot::nth(0));
+    slot.open(&nodes[0], &nodes[1]);
+    let mut connections = nodes.each_ref().map(Node::connect);
+    let mut read = |mut at: usize| {
+        let mut replies: Vec<String> = Vec::new();
+        while replies.last().is_none_or(|reply| reply != "nil") {
+            if replies.last().is_some_and(|reply| reply.starts_with("ASK")) {
+                connections[at].run("ASKING");
+            }
+            replies.push(show(&connections[at].run(&slot.spell("GET @missing"))));
+            assert!(replies.len() <= MOST_REDIRECTS + 1, "{replies:?}");
+            at = 1 - at;
+        }
+    };
+    for source in nodes.iter().cycle().take(30) {
+        thread::scope(|scope| {
+            let turn = scope
+                .spawn(|| slot.check(source, "CLUSTER DELSLOTS # => OK\nCLUSTER ADDSLOTS # => OK"));
+            (0..2).cycle().take_while(|_| !turn.is_finished()).for_each(&mut read);
+        });
+    }
+}
+
+#[test]
 fn stale_keys_do_not_come_back_with_a_slot() {
     let ([first, second], slot) = (two_masters(), Slot::nth(0));
     slot.check(&first, "SET @stale 1 => OK\nCLUSTER DELSLOTS # => OK");

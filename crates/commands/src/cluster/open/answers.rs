@@ -99,6 +99,7 @@ impl Subject<'_> {
 
     /// Swaps the roles of this node and `peer`.
     pub async fn turn(self, peer: NodeId) -> Found {
+        let _turning = self.server.transfers.begin_turn(self.slot);
         self.propose_with(peer, Change::TurnSlot { slot: self.slot, turned_at: self.epoch }).await
     }
 

@@ -46,6 +46,19 @@ pub struct Transfers {
     tickets: Mutex<BTreeMap<u16, Ticket>>,
     /// The slots whose sources are known to hold nothing, with when they were turned.
     drained: Mutex<BTreeMap<u16, u64>>,
+    /// The slots that this node is turning. Until both masters route by a turn, each would send
+    /// clients to the other.
+    turning: Mutex<Vec<u16>>,
+}
+
+/// Keeps a slot among those that are turning.
+struct Turning<'a>(&'a Transfers, u16);
+
+impl Drop for Turning<'_> {
+    fn drop(&mut self) {
+        let mut turning = self.0.turning.lock();
+        turning.iter().position(|&slot| slot == self.1).map(|place| turning.swap_remove(place));
+    }
 }
 
 /// The right to send keys once, to one master in one term.
@@ -63,6 +76,15 @@ impl Transfers {
     /// Keys that are on their way must not arrive after a flush.
     pub(crate) fn revoke_tickets(&self) {
         self.tickets.lock().clear();
+    }
+
+    fn begin_turn(&self, slot: u16) -> Turning<'_> {
+        self.turning.lock().push(slot);
+        Turning(self, slot)
+    }
+
+    fn is_turning(&self, slot: u16) -> bool {
+        self.turning.lock().contains(&slot)
     }
 
     fn carrier(&self) -> Result<&dyn Carrier, Error> {

@@ -91,7 +91,12 @@ impl Division {
     pub fn of(server: &Server, slot: u16, routes: &Routes, is_asking: bool) -> Option<Self> {
         let opening = routes.opening(slot);
         let is_served = match opening {
-            Some(opening) => opening.is_source || is_asking || is_drained(server, slot, opening),
+            Some(opening) => {
+                opening.is_source
+                    || is_asking
+                    || is_drained(server, slot, opening)
+                    || server.transfers.is_turning(slot)
+            }
             None => routes.is_divided(slot) && *routes.route(slot) == Route::Here,
         };
         is_served.then(|| Self { slot, opening: opening.cloned() })
@@ -150,7 +155,7 @@ impl Division {
         let (kind, routes) =
             (if opening.is_source { "ASK" } else { "MOVED" }, server.routes.load());
         let redirection = redirect(kind, self.slot, &opening.route, &routes, &session.client);
-        if opening.route == Route::Down {
+        if opening.route == Route::Down || server.transfers.is_turning(self.slot) {
             let most_ms = server.limits.hold_ms();
             return Err(Detour::Pause(Pause { most_ms, error: redirection, until: None }));
         }
