@@ -238,14 +238,14 @@ impl Piece {
         if self.cells.is_sparse() {
             self.cells.resize();
         }
-        if self.records.wastes_one_in(MAX_WASTE) {
+        if self.records.wastes_one_in(MAX_WASTE) || self.records.is_mostly_spare() {
             self.compact(0);
         }
     }
 
     fn compact(&mut self, spare_bytes: usize) {
         let mut compacted = Records::with_room(self.records.live_bytes() + spare_bytes);
-        self.cells.move_spots(|spot| compacted.adopt(&self.records, spot));
+        self.cells.move_spots(|spot| compacted.take_over(&mut self.records, spot));
         self.records = compacted;
     }
 

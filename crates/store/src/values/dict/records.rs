@@ -84,6 +84,12 @@ impl Records {
         self.dead_bytes * share > self.bytes.len()
     }
 
+    /// By more than one item that comes and goes would leave.
+    #[inline]
+    pub fn is_mostly_spare(&self) -> bool {
+        self.spare_bytes() > 2 * self.live_bytes() + 512
+    }
+
     #[inline]
     pub fn spare_bytes(&self) -> usize {
         self.bytes.capacity() - self.bytes.len()
@@ -167,22 +173,46 @@ impl Records {
     /// Appends a record of `source`, sharing its long strings.
     #[inline]
     pub fn adopt(&mut self, source: &Self, from: Spot) -> Spot {
-        let record = &source.bytes[from.offset()..source.end(from)];
-        let spot = self.begin(record.len(), from.expires());
-        self.bytes.extend_from_slice(record);
-        for part in source.parts(from).into_iter().filter(|part| part.len == APART) {
-            let number = self.push_apart(source.apart[source.number(part)].clone());
-            let at = part.at - from.offset() + spot.offset();
-            self.bytes[at..at + NUMBER_BYTES].copy_from_slice(&number);
-        }
+        let spot = self.copy(source, from);
+        self.renumber(spot, |number| source.apart[number].clone());
+        spot
+    }
+
+    /// As [`Self::adopt`], but it takes the long strings, and so need not touch their counts.
+    #[inline]
+    pub fn take_over(&mut self, source: &mut Self, from: Spot) -> Spot {
+        let spot = self.copy(source, from);
+        self.renumber(spot, |number| source.apart[number].take());
         spot
     }
 
     #[inline]
+    fn copy(&mut self, source: &Self, from: Spot) -> Spot {
+        let record = &source.bytes[from.offset()..source.end(from)];
+        let spot = self.begin(record.len(), from.expires());
+        self.bytes.extend_from_slice(record);
+        spot
+    }
+
+    /// Gives a copied record the long strings that its old numbers stand for.
+    #[inline]
+    fn renumber(&mut self, spot: Spot, mut string: impl FnMut(usize) -> Apart) {
+        for part in self.parts(spot).into_iter().filter(|part| part.len == APART) {
+            let number = self.push_apart(string(self.number(part)));
+            self.bytes[part.at..part.end()].copy_from_slice(&number);
+        }
+    }
+
+    #[inline]
     pub fn release(&mut self, spot: Spot) {
-        self.dead_bytes += self.size(spot);
         for part in self.parts(spot).into_iter().filter(|part| part.len == APART) {
             self.set_apart(self.number(part), None);
+            while self.apart.pop_if(|string| string.is_none()).is_some() {}
+        }
+        // An item that keeps changing its size soon lies last, and then leaves nothing to compact.
+        match self.end(spot) == self.bytes.len() {
+            true => self.bytes.truncate(spot.offset()),
+            false => self.dead_bytes += self.size(spot),
         }
     }
 

@@ -139,4 +139,8 @@ fn memory_comes_back_as_it_shrinks() {
     (0..500).for_each(|number| assert!(dict.remove(&key(number))));
     assert_eq!((dict.pieces.len(), dict.directory.len()), (1, 1));
     assert!(dict.memory_bytes() < 300);
+
+    let mut dict = filled(300);
+    (1..300).rev().for_each(|number| assert!(dict.remove(&key(number))));
+    assert!(dict.memory_bytes() < 1000);
 }
