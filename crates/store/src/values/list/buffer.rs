@@ -7,7 +7,7 @@ use triomphe::Arc;
 use super::End;
 use super::run::{MAX_RUN_BYTES, Patch, Run};
 use crate::compaction::Mover;
-use crate::prefetch::{Intent, prefetch};
+use crate::prefetch::{CACHE_LINE_BYTES, Intent, prefetch};
 use crate::values::shared_block::{self, COUNT_BYTES, unshared};
 
 #[derive(Clone)]
@@ -51,6 +51,16 @@ impl Buffer {
         let at = if end == End::Head { self.start } else { self.end };
         prefetch(self.bytes.heap_ptr(), Intent::Read);
         prefetch(self.bytes[..].as_ptr().wrapping_add(at.into()), Intent::Read);
+    }
+
+    /// Where the links lie if its elements are alike. A walk finds each only from the one before, so
+    /// among long elements it would wait for memory at every step.
+    #[inline]
+    pub fn prefetch_links(&self) {
+        if self.len() > self.count() * CACHE_LINE_BYTES {
+            let links = self.run().bytes.iter().step_by((self.len() - 1) / self.count());
+            links.for_each(|link| prefetch(link, Intent::Read));
+        }
     }
 
     #[inline(always)]

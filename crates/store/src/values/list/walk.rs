@@ -48,6 +48,19 @@ impl<'a> Walk<'a> {
         Some(&chunk.contents)
     }
 
+    #[inline]
+    fn prefetch_ahead(&self) {
+        const CHUNKS_AHEAD: usize = 2;
+        let mut chunks = self.chunks.clone();
+        let ahead = match self.from {
+            End::Head => chunks.nth(CHUNKS_AHEAD),
+            End::Tail => chunks.nth_back(CHUNKS_AHEAD),
+        };
+        if let Some(Chunk { contents: Contents::Many(buffer), .. }) = ahead {
+            buffer.prefetch_links();
+        }
+    }
+
     /// Goes past the next element that equals `item`, looking at `most` at most. Returns how many
     /// others came before it.
     pub(super) fn seek(&mut self, item: &Item<'_>, most: usize) -> Option<usize> {
@@ -68,6 +81,7 @@ impl<'a> Walk<'a> {
             if passed == most {
                 return None;
             }
+            self.prefetch_ahead();
             if let Contents::One(shared) = self.next_chunk()? {
                 if shared.as_ref() == item.text {
                     return Some(passed);
