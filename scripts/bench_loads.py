@@ -51,7 +51,14 @@ def filled_by(fill: str, keys: int, value_bytes: int = 32) -> Data:
 
 HSET, LPUSH, ZADD = "HSET h:{key} f{digit} {value}", "LPUSH l:{key} {value}", "ZADD z {key} m{key}"
 TAGGED = "SET {{key}}a {value} ; SET {{key}}b {value} ; SET {{key}}c {value}"
-SIZES = {"8 B": 8, "256 B": 256, "4 KB": 1 << 12, "64 KB": 1 << 16, "1 MB": 1 << 20}
+SIZES = {
+    "8 B": 8,
+    "256 B": 256,
+    "4 KB": 1 << 12,
+    "64 KB": 1 << 16,
+    "300 kB": 300_000,
+    "1 MB": 1 << 20,
+}
 
 GROUPS = {
     "headline": [

@@ -42,7 +42,7 @@ pub struct Session {
     pub(crate) held_since_ms: Option<u64>,
     /// It accepts reads from a replica.
     pub(crate) readonly: bool,
-    pub(crate) parser: RequestParser,
+    pub parser: RequestParser,
     pub(crate) reply_mode: ReplyMode,
     /// Its commands do not count as uses of their keys.
     pub(crate) no_touch: bool,

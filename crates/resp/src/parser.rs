@@ -100,6 +100,15 @@ impl RequestParser {
         Ok(())
     }
 
+    /// Where the argument that is arriving will lie in `input`, which begins as at the last call.
+    pub fn awaited_argument(&self, input: &[u8]) -> Option<Range<usize>> {
+        let Progress { bytes, arguments_left: 1.. } = self.unfinished else { return None };
+        let (length, header_bytes) =
+            read_header(input.get(bytes..)?, ProtocolError::BulkLength).ok()??;
+        let start = bytes + header_bytes;
+        Some(start..start + usize::try_from(length).ok()?.min(MAX_REQUEST_BYTES))
+    }
+
     /// Whether the unfinished request is now worth parsing from its start.
     #[cold]
     fn resume(&mut self, input: &[u8], limits: &Limits) -> Result<bool, ProtocolError> {
@@ -274,7 +283,7 @@ fn read_long_header(
     let allowed = &line[..line.len().min(MAX_HEADER_BYTES)];
     match allowed.iter().position(|&byte| byte == b'\n') {
         Some(end) => {
-            let number = allowed[1..end].strip_suffix(b"\r").and_then(parse_integer);
+            let number = allowed.get(1..end).and_then(|it| parse_integer(it.strip_suffix(b"\r")?));
             Ok(Some((number.ok_or(invalid)?, end + 1)))
         }
         None if allowed.len() == MAX_HEADER_BYTES => Err(invalid),
@@ -294,6 +303,8 @@ mod tests {
         let (mut start, mut end, mut requests) = (0, 0, Vec::new());
         loop {
             let input = &stream[start..end];
+            let awaited = parser.awaited_argument(input);
+            assert!(awaited.is_none_or(|place| input[..place.start].ends_with(b"\r\n")));
             if let Err(error) = parser.parse(input, &Limits::default(), 4, &mut batch) {
                 return (requests, Some(error));
             }
@@ -377,6 +388,15 @@ mod tests {
                 read_all(format!("PING\r\n{bad}").as_bytes(), &mut fastrand::Rng::with_seed(1));
             assert_eq!(outcome, (vec![vec![b"PING".to_vec()]], Some(error)), "{bad:.40}");
         }
+    }
+
+    #[test]
+    fn an_argument_is_awaited_once_its_header_has_come() {
+        let (mut parser, start) = (RequestParser::default(), "*2\r\n$3\r\nGET\r\n");
+        parser.parse(start.as_bytes(), &Limits::default(), 1, &mut Batch::default()).unwrap();
+        let awaited = |more| parser.awaited_argument(format!("{start}{more}").as_bytes());
+        assert_eq!(awaited("$100\r\nab"), Some(19..119));
+        assert_eq!(["", "$100", "\n", "$-1\r\n"].map(awaited), [const { None }; 4]);
     }
 
     #[test]

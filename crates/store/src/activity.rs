@@ -1,6 +1,6 @@
 //! What was done to a slot, for the caller to log, count and pass on.
 
-use crate::entry::Entry;
+use crate::entry::{Entry, SharedString};
 use crate::field_expiry::ExpiredFields;
 
 /// What happened to a key.
@@ -39,6 +39,8 @@ pub struct Activity {
     pub changes: Vec<(Box<[u8]>, Change)>,
     /// Every slot counts as observed.
     pub observes_all: bool,
+    /// A value in the running request that may be stored without a copy.
+    pub offered: Option<SharedString>,
 }
 
 impl Activity {

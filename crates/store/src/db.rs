@@ -1,7 +1,7 @@
 //! A locked slot as a command sees it: at one instant, with expired keys gone.
 
 use crate::activity::{Activity, Change};
-use crate::entry::{Collection, Editor, Entry, Kind, View};
+use crate::entry::{Collection, Editor, Entry, Kind, MAX_INLINE_BYTES, View};
 use crate::hash::KeyHash;
 use crate::keyspace::SlotGuard;
 use crate::snapshot::Capture;
@@ -56,6 +56,17 @@ pub enum Ttl {
     Keep,
     Clear,
     At(u64),
+}
+
+impl Ttl {
+    #[inline(always)]
+    fn after(self, old_expiry: Option<u64>) -> Option<u64> {
+        match self {
+            Self::Keep => old_expiry,
+            Self::Clear => None,
+            Self::At(expiry) => Some(expiry),
+        }
+    }
 }
 
 /// The key holds another type of value.
@@ -247,16 +258,25 @@ impl<'k> Db<'_, 'k> {
     /// Makes `key` hold a string, whatever it held.
     #[inline]
     pub fn set_string(&mut self, key: &[u8], value: &[u8], ttl: Ttl) {
-        let expiry = |old: Option<u64>| match ttl {
-            Ttl::Keep => old,
-            Ttl::Clear => None,
-            Ttl::At(expiry) => Some(expiry),
-        };
+        if value.len() > MAX_INLINE_BYTES {
+            return self.set_large_string(key, value, ttl);
+        }
         match self.find(key) {
             Some(place) => {
-                self.change(place, |entry| entry.set_string(value, expiry(entry.expiry())))
+                self.change(place, |entry| entry.set_string(value, ttl.after(entry.expiry())))
             }
-            None => self.add(Entry::string(key, value, expiry(None))),
+            None => self.add(Entry::string(key, value, ttl.after(None))),
+        }
+    }
+
+    #[cold]
+    fn set_large_string(&mut self, key: &[u8], value: &[u8], ttl: Ttl) {
+        let offered = self.activity.offered.take_if(|offered| offered.can_stand_for(value));
+        let value = offered.unwrap_or_else(|| value.to_vec().into());
+        let new = |old_expiry| Entry::sharing(key, value, ttl.after(old_expiry));
+        match self.find(key) {
+            Some(place) => self.change(place, |entry| entry.replace(new(entry.expiry()))),
+            None => self.add(new(None)),
         }
     }
 

@@ -33,7 +33,9 @@ pub use activity::{Activity, Change};
 pub use compaction::{Allocation, Compaction, Mover};
 pub use db::{Db, ExpiryMode, Now, Place, Ttl, WrongType};
 pub use disposal::{Garbage, dispose_with};
-pub use entry::{Collection, Editor, Entry, Kind, MAX_PACKED_BYTES, SharedString, View};
+pub use entry::{
+    Collection, Editor, Entry, Kind, MAX_INLINE_BYTES, MAX_PACKED_BYTES, SharedString, View,
+};
 pub use field_expiry::ExpiredFields;
 pub use hash::KeyHash;
 pub use keyspace::{AllSlots, Flushed, Keyspace, SlotGuard, SpanTurn};

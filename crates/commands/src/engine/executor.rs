@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
 
 use mortise_resp::{Batch, OwnedRequest, Replies, RequestParser};
-use mortise_store::Activity;
+use mortise_store::{Activity, SharedString};
 
 use super::BATCH_REQUESTS;
 use super::lookahead::Lookahead;
@@ -103,6 +103,23 @@ impl Executor {
             return self.run_screened(server, session, input, out, now_ms);
         }
         self.run_batch(server, session, (input, Ok(self.batch.len())), out, now_ms)
+    }
+
+    /// As [`Self::run`], on the input that surrounds `value`. The store may keep it.
+    #[cold]
+    pub fn run_offering(
+        &mut self,
+        server: &Arc<Server>,
+        session: &mut Session,
+        value: &SharedString,
+        out: &mut Replies,
+        now_ms: u64,
+    ) -> Progress {
+        // A limit counts what writes allocate, and would miss a value that was allocated before.
+        self.activity.offered = (!server.limits.memory.is_limited()).then(|| value.clone());
+        let progress = self.run(server, session, value.with_margins(), out, now_ms);
+        self.activity.offered = None;
+        progress
     }
 
     #[inline(never)]

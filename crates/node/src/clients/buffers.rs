@@ -4,18 +4,25 @@
 //! ones reuse memory that is still in the CPU's cache.
 
 use std::mem;
+use std::ops::Range;
+
+use mortise_commands::Progress;
+use mortise_store::{MAX_INLINE_BYTES, SharedString};
 
 /// The most that one read brings, unless a large request is arriving.
 pub const READ_BYTES: usize = 64 * 1024;
 /// Enough for a connection that has never filled its buffer.
-const SMALL_READ_BYTES: usize = 8 * 1024;
+pub const SMALL_READ_BYTES: usize = 8 * 1024;
 /// A larger buffer is freed after use.
 const MAX_POOLED_BYTES: usize = 256 * 1024;
 const MAX_POOLED_BUFFERS: usize = 64;
 /// The start of a request that is no longer than this waits in a copy of its own size.
 const MAX_COPIED_BYTES: usize = 4 * 1024;
-/// The most room that is made in advance for a request as large as the last.
-const MAX_EXPECTED_BYTES: usize = 8 << 20;
+/// A request with a large value may have this much before it, and this much after, and be read into
+/// a buffer that the store can keep.
+const MARGIN_BYTES: usize = 512;
+/// That buffer reaches its size in steps that multiply it by this. Each copies what has arrived.
+const GROWTH_FACTOR: usize = 16;
 
 #[derive(Default)]
 pub struct Pool(Vec<Vec<u8>>);
@@ -48,10 +55,8 @@ pub struct Input {
     consumed: usize,
     /// A read has filled the buffer, so the client sends much at a time.
     sends_much: bool,
-    /// The buffer has been given room for `last_large_bytes`.
-    is_expecting: bool,
-    /// What was last consumed at once, if that was more than a read. The next is probably alike.
-    last_large_bytes: u32,
+    /// Where a large value lies, or will, in a buffer that has been sized for it.
+    value: Option<Box<Range<usize>>>,
 }
 
 impl Input {
@@ -64,90 +69,167 @@ impl Input {
     pub fn consume(&mut self, count: usize) {
         self.sends_much |= self.buffer.len() == self.buffer.capacity().max(SMALL_READ_BYTES);
         self.consumed += count;
-        self.is_expecting &= count == 0;
-        if count > READ_BYTES {
-            self.last_large_bytes = count.min(MAX_EXPECTED_BYTES) as u32;
-        }
     }
 
     /// The room that was made in advance and is still empty.
     #[inline]
     pub fn reserved_bytes(&self) -> usize {
-        let expected = if self.is_expecting { self.last_large_bytes as usize } else { 0 };
-        expected.saturating_sub(self.bytes().len())
+        if self.value.is_some() { self.room() } else { 0 }
     }
 
-    /// The buffer, with room to read into. It grows with what has arrived, never with what a request claims.
     #[inline]
-    pub fn with_room(&mut self, pool: &mut Pool) -> &mut Vec<u8> {
+    fn room(&self) -> usize {
+        self.buffer.capacity() - self.buffer.len()
+    }
+
+    /// The buffer, with room to read into. Its size is bounded by what has arrived, whatever a request claims.
+    /// `awaited` finds a value that the buffer may be sized for.
+    #[inline]
+    pub fn with_room(
+        &mut self,
+        pool: &mut Pool,
+        awaited: impl FnOnce(&[u8]) -> Option<Range<usize>>,
+    ) -> &mut Vec<u8> {
+        if self.reserved_bytes() > 0 {
+            return &mut self.buffer;
+        }
+        self.value = None;
         let wanted = if self.sends_much { READ_BYTES } else { SMALL_READ_BYTES };
         if self.buffer.capacity() < wanted {
             let mut roomy = Vec::new();
             pool.lend(&mut roomy);
             roomy.reserve(wanted);
-            roomy.extend_from_slice(self.bytes());
-            (self.buffer, self.consumed) = (roomy, 0);
+            self.move_to(roomy);
         } else if self.consumed >= self.bytes().len() {
             // Moving no more than was consumed keeps the copying linear.
             self.buffer.drain(..mem::take(&mut self.consumed));
         }
-        if self.buffer.capacity() - self.buffer.len() < wanted / 4 {
-            self.grow(wanted / 4);
+        if self.room() < wanted / 4 {
+            self.grow(wanted / 4, pool, awaited);
         }
         &mut self.buffer
     }
 
-    /// Doubling alone would copy a large request about once more on its way in.
+    /// Returns the old buffer.
+    #[inline]
+    fn move_to(&mut self, mut buffer: Vec<u8>) -> Vec<u8> {
+        buffer.extend_from_slice(self.bytes());
+        self.consumed = 0;
+        mem::replace(&mut self.buffer, buffer)
+    }
+
     #[cold]
-    fn grow(&mut self, least_room: usize) {
-        let missing = (self.last_large_bytes as usize).saturating_sub(self.bytes().len());
-        self.is_expecting = missing > 0;
-        self.buffer.reserve(missing + least_room);
+    fn grow(
+        &mut self,
+        least_room: usize,
+        pool: &mut Pool,
+        awaited: impl FnOnce(&[u8]) -> Option<Range<usize>>,
+    ) {
+        let arrived = self.bytes().len();
+        let value = awaited(self.bytes()).filter(|value| {
+            value.start <= MARGIN_BYTES && value.len() > MAX_INLINE_BYTES && value.end >= arrived
+        });
+        let Some(value) = value else { return self.buffer.reserve(least_room) };
+        let mut size = value.end + MARGIN_BYTES;
+        while size > arrived * GROWTH_FACTOR {
+            size = size.div_ceil(GROWTH_FACTOR);
+        }
+        pool.reclaim(&mut self.move_to(Vec::with_capacity(size)));
+        self.value = Some(value.into());
+    }
+
+    /// Whether a large value has arrived in a buffer of its own.
+    #[inline]
+    pub fn has_value(&self) -> bool {
+        self.value.as_ref().is_some_and(|value| value.end <= self.buffer.len())
+    }
+
+    /// Lets `run` keep that value, and consumes what it has run.
+    #[cold]
+    pub fn offer_value(&mut self, run: impl FnOnce(&SharedString) -> Progress) -> Progress {
+        let place = self.value.take().expect("the caller has checked");
+        let value = SharedString::within(mem::take(&mut self.buffer), Range::clone(&place));
+        let progress = run(&value);
+        (self.buffer, self.consumed) = match value.into_buffer() {
+            Ok(buffer) => (buffer, progress.consumed),
+            Err(kept) => (kept.with_margins()[progress.consumed..].to_vec(), 0),
+        };
+        self.value = (progress.consumed == 0).then_some(place);
+        progress
     }
 
     /// Gives up memory that the bytes left do not need.
     #[inline]
     pub fn rest(&mut self, pool: &mut Pool) {
         let left = self.bytes().len();
-        let oversized = self.buffer.capacity() > (left + self.reserved_bytes()) * 3;
-        if self.buffer.capacity() >= SMALL_READ_BYTES && (left <= MAX_COPIED_BYTES || oversized) {
-            let kept = self.bytes().to_vec();
-            pool.reclaim(&mut self.buffer);
-            (self.buffer, self.consumed, self.is_expecting) = (kept, 0, false);
+        let is_wasteful = left <= MAX_COPIED_BYTES || self.buffer.capacity() > left * 3;
+        if self.buffer.capacity() >= SMALL_READ_BYTES && is_wasteful && self.value.is_none() {
+            pool.reclaim(&mut self.move_to(Vec::with_capacity(left)));
         }
+    }
+
+    /// Drops all that has arrived.
+    pub fn discard(&mut self) {
+        (self.consumed, self.value) = (self.buffer.len(), None);
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use mortise_commands::Status;
+    use mortise_resp::{Batch, Limits, RequestParser, encode_command};
+
     use super::*;
 
-    /// Reads a request of `size` bytes in small pieces, and returns the sizes that its buffer had.
-    fn receive(input: &mut Input, pool: &mut Pool, size: usize) -> Vec<usize> {
-        let mut capacities = Vec::new();
-        while input.bytes().len() < size {
-            let left = size - input.bytes().len();
-            let buffer = input.with_room(pool);
-            let count = left.min(buffer.capacity() - buffer.len()).min(30_000);
-            buffer.resize(buffer.len() + count, 7);
+    /// Reads `bytes` in small pieces, and returns the sizes that the buffer had.
+    fn receive(input: &mut Input, mut bytes: &[u8]) -> Vec<usize> {
+        let (mut pool, mut parser, mut capacities) =
+            (Pool::default(), RequestParser::default(), Vec::new());
+        while !bytes.is_empty() {
+            let buffer = input.with_room(&mut pool, |input| parser.awaited_argument(input));
+            let count = bytes.len().min(buffer.capacity() - buffer.len()).min(30_000);
+            buffer.extend(bytes.split_off(..count).unwrap());
             capacities.push(buffer.capacity());
+            parser.parse(input.bytes(), &Limits::default(), 1, &mut Batch::default()).unwrap();
             input.consume(0);
-            input.rest(pool);
-            let counted = input.bytes().len() + input.reserved_bytes();
-            assert!(input.buffer.capacity() <= 3 * counted);
+            input.rest(&mut pool);
+            let arrived = input.bytes().len();
+            assert!(count > 0 && input.buffer.capacity() <= GROWTH_FACTOR * arrived);
+            assert!(input.buffer.capacity() <= 3 * (arrived + input.reserved_bytes()));
         }
-        input.consume(size);
-        input.rest(pool);
-        assert_eq!((input.buffer.capacity(), input.reserved_bytes()), (0, 0));
         capacities.dedup();
         capacities
     }
 
+    fn encoded(words: &[&[u8]]) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        encode_command(&mut bytes, words);
+        bytes
+    }
+
     #[test]
-    fn a_request_like_the_last_gets_its_room_at_once() {
-        let (mut input, mut pool) = (Input::default(), Pool::default());
-        assert!(receive(&mut input, &mut pool, 1 << 20).len() > 4);
-        let capacities = receive(&mut input, &mut pool, 1 << 20);
-        assert_eq!(capacities, [READ_BYTES, (1 << 20) + READ_BYTES / 4]);
+    fn a_large_value_gets_a_buffer_of_its_size_which_may_be_kept() {
+        for (len, is_kept) in [(70_000, true), (1 << 20, false), (9_000_000, true)] {
+            let (mut input, mut kept) = (Input::default(), None);
+            let request = encoded(&[b"SET", b"key", &vec![7; len], b"EX", b"10"]);
+            let capacities = receive(&mut input, &[&request[..], b"PING"].concat());
+            assert!(capacities.len() <= 5 && input.buffer.capacity() < len + 2 * MARGIN_BYTES);
+            assert!(input.has_value());
+            input.offer_value(|value| {
+                assert_eq!(value.as_ref(), vec![7; len]);
+                kept = is_kept.then(|| value.clone());
+                Progress { consumed: request.len(), status: Status::Ready }
+            });
+            input.rest(&mut Pool::default());
+            assert_eq!((input.bytes(), input.buffer.capacity()), (&b"PING"[..], 4));
+        }
+    }
+
+    #[test]
+    fn many_large_values_are_not_copied_once_for_each() {
+        let (mut input, value) = (Input::default(), vec![7; 70_000]);
+        let request = encoded(&[&value[..]; 200]);
+        assert!(receive(&mut input, &request).len() < 15);
+        assert!(input.bytes() == request && !input.has_value());
     }
 }

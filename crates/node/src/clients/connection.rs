@@ -69,6 +69,11 @@ pub struct Connection {
     memory: Share,
 }
 
+/// Whether room for `bytes` that have yet to come is unlikely to cost a key or a client its place.
+fn may_reserve(shared: &Shared, bytes: usize) -> bool {
+    !shared.server.limits.memory.is_limited() && bytes <= shared.config.load().maxmemory_clients / 4
+}
+
 impl Connection {
     pub fn new(socket: Socket, client: Arc<Client>, waker: Waker) -> Self {
         client.inbox.on_mail(waker.clone());
@@ -117,9 +122,14 @@ impl Connection {
 
     /// Makes one read, and returns the input that has yet to run.
     #[inline]
-    pub fn receive(&mut self, scratch: &mut Scratch) -> &[u8] {
+    pub fn receive(&mut self, shared: &Shared, scratch: &mut Scratch) -> &[u8] {
         if self.should_read() {
-            match self.socket.read(self.input.with_room(&mut scratch.inputs)) {
+            let awaited = |input: &[u8]| {
+                let value = self.session.parser.awaited_argument(input);
+                value.filter(|value| may_reserve(shared, value.end))
+            };
+            let buffer = self.input.with_room(&mut scratch.inputs, awaited);
+            match self.socket.read(buffer) {
                 Ok(None) => {}
                 Ok(Some(0)) => {
                     self.input_ended = true;
@@ -129,7 +139,7 @@ impl Connection {
                     self.client().counters.add(Counter::BytesIn, count as u64);
                     match self.status {
                         Status::NeedsInput => self.status = Status::Ready,
-                        Status::Closing => self.input.consume(count),
+                        Status::Closing => self.input.discard(),
                         _ => {}
                     }
                 }
@@ -154,11 +164,17 @@ impl Connection {
             }
             // The last batch may have been slow.
             let now_ms = if batch == 0 { now_ms } else { unix_ms() };
-            let (start, input, replies) =
-                (self.output.end(), self.input.bytes(), &mut self.output.replies);
-            let progress =
-                scratch.executor.run(&shared.server, &mut self.session, input, replies, now_ms);
-            self.input.consume(progress.consumed);
+            let (start, replies) = (self.output.end(), &mut self.output.replies);
+            let (executor, server, session) =
+                (&mut scratch.executor, &shared.server, &mut self.session);
+            let progress = if self.input.has_value() {
+                (self.input)
+                    .offer_value(|it| executor.run_offering(server, session, it, replies, now_ms))
+            } else {
+                let progress = executor.run(server, session, self.input.bytes(), replies, now_ms);
+                self.input.consume(progress.consumed);
+                progress
+            };
             self.hold_from(start);
             self.status = match progress.status {
                 Status::Ready

@@ -162,7 +162,7 @@ impl IoThread {
         let turns = self.served..self.due.len().min(self.served + ROUND_CONNECTIONS);
         let config = shared.config.load();
         for turn in turns.clone() {
-            let input = self.seated(self.due[turn]).receive(scratch);
+            let input = self.seated(self.due[turn]).receive(shared, scratch);
             if turns.len() > 1 {
                 lookahead.peek(&shared.server.keyspace, input);
             }

@@ -12,7 +12,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr, writev};
 use rustix::net::{RecvFlags, SendFlags, recv, send};
 
-use super::buffers::READ_BYTES;
+use super::buffers::{READ_BYTES, SMALL_READ_BYTES};
 use super::tls::Tls;
 
 pub struct Socket {
@@ -62,7 +62,7 @@ impl Socket {
     pub fn read(&mut self, buffer: &mut Vec<u8>) -> io::Result<Option<usize>> {
         let room = buffer.capacity() - buffer.len();
         if self.tls.is_some() {
-            return self.read_records(buffer, room.min(READ_BYTES));
+            return self.read_records(buffer, room.clamp(SMALL_READ_BYTES / 4, READ_BYTES));
         }
         match retry_on_intr(|| recv(&self.stream, spare_capacity(buffer), RecvFlags::empty())) {
             Ok((count, _)) => {

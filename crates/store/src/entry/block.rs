@@ -500,7 +500,7 @@ mod tests {
                 );
             }
             drop((block, outside));
-            assert!(shared.is_none_or(|shared| std::sync::Arc::strong_count(&shared.0) == 1));
+            assert!(shared.is_none_or(|shared| shared.into_buffer().is_ok()));
         }
         assert!(writes_in_place > 250);
     }

@@ -2,53 +2,20 @@
 
 mod block;
 mod collection;
+mod shared_string;
 
 use std::sync::Arc;
 
-use block::{Block, Contents, MAX_INLINE_BYTES, STAMPED};
+pub use block::MAX_INLINE_BYTES;
+use block::{Block, Contents, STAMPED};
 pub(crate) use collection::Large;
 pub use collection::{Collection, Editor, MAX_PACKED_BYTES, View};
+pub use shared_string::SharedString;
 
 use crate::compaction::Mover;
 use crate::disposal::{HUGE_BYTES, discard};
 use crate::prefetch::{CACHE_LINE_BYTES, Intent, prefetch};
 use crate::size_class::capacity;
-
-/// A large string. Replies, copies and snapshots share it; a writer copies it first if they do.
-#[derive(Clone)]
-pub struct SharedString(Arc<Buffer>);
-
-#[derive(Clone)]
-struct Buffer(Vec<u8>);
-
-impl Drop for Buffer {
-    fn drop(&mut self) {
-        let bytes = self.0.capacity();
-        if bytes >= HUGE_BYTES {
-            discard(std::mem::take(&mut self.0), capacity(bytes));
-        }
-    }
-}
-
-impl From<Vec<u8>> for SharedString {
-    fn from(bytes: Vec<u8>) -> Self {
-        Self(Arc::new(Buffer(bytes)))
-    }
-}
-
-impl SharedString {
-    pub(crate) fn relocate(&mut self, mover: &mut Mover) {
-        if let Some(buffer) = Arc::get_mut(&mut self.0) {
-            mover.vec(&mut buffer.0);
-        }
-    }
-}
-
-impl AsRef<[u8]> for SharedString {
-    fn as_ref(&self) -> &[u8] {
-        &self.0.0
-    }
-}
 
 /// A value that lies outside its entry's block.
 #[derive(Clone)]
@@ -132,10 +99,13 @@ impl Entry {
     /// As [`Self::string`], but a large value is not copied.
     pub fn owned_string(key: &[u8], value: Vec<u8>, expiry: Option<u64>) -> Self {
         if value.len() > MAX_INLINE_BYTES {
-            let outside = Outside::String(value.into());
-            return Self::new(Block::new(key, 0, Contents::Shared(&outside), expiry));
+            return Self::sharing(key, value.into(), expiry);
         }
         Self::new(Block::new(key, 0, Contents::Inline(&value), expiry))
+    }
+
+    pub(crate) fn sharing(key: &[u8], value: SharedString, expiry: Option<u64>) -> Self {
+        Self::new(Block::new(key, 0, Contents::Shared(&Outside::String(value)), expiry))
     }
 
     /// This entry's value under another key or expiry. A large value is shared, not copied.
@@ -243,7 +213,7 @@ impl Entry {
     pub fn memory_bytes(&self) -> usize {
         let outside = match self.block.contents() {
             Contents::Inline(_) => 0,
-            Contents::Shared(Outside::String(shared)) => capacity(shared.0.0.capacity()),
+            Contents::Shared(Outside::String(shared)) => shared.memory_bytes(),
             Contents::Shared(Outside::Large(large)) => large.large_bytes(),
         };
         size_of::<Self>() + capacity(self.block.size()) + outside
@@ -294,7 +264,7 @@ impl Entry {
             value[offset..offset + bytes.len()].copy_from_slice(bytes);
         };
         if let Some(Outside::String(shared)) = self.block.shared_mut() {
-            write(&mut Arc::make_mut(&mut shared.0).0);
+            write(shared.to_mut());
         } else if !self.block.try_write_value(offset, bytes, len) {
             let mut value = self.bytes().to_vec();
             write(&mut value);
