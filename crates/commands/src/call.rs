@@ -39,7 +39,8 @@ impl<'a> SlotCall<'a, '_> {
     /// Logs `words` in place of the request, which is logged by default if it changed anything.
     ///
     /// For a write whose result depends on the time or on chance. Call it after the change. Replay
-    /// runs it with expiry off, on exactly the keys that this command saw.
+    /// runs it with expiry off, on exactly the keys that this command saw. A replica's readers see
+    /// all that one command logs, or none of it.
     #[inline]
     pub fn log(&mut self, words: &[&[u8]]) {
         self.effects.rewrite(self.db.activity(), words);
@@ -66,30 +67,15 @@ impl<'a> SlotCall<'a, '_> {
         }
     }
 
-    /// Logs that `key` holds only `items`, which `command` adds. A replica shows none of the steps.
+    /// Logs that `key` holds only `items`, which `command` adds.
     pub fn log_replacement<'w, const WORDS: usize>(
         &mut self,
         command: &'w [u8],
         key: &'w [u8],
         items: impl Iterator<Item = [&'w [u8]; WORDS]>,
     ) {
-        let mut items = items.peekable();
-        if items.peek().is_none() {
-            return self.log(&[b"DEL", key]);
-        }
-        self.together(|call| {
-            call.log(&[b"DEL", key]);
-            call.log_in_parts(command, key, items);
-        });
-    }
-
-    /// A replica's readers see all that `work` logs, or none of it.
-    pub fn together<R>(&mut self, work: impl FnOnce(&mut Self) -> R) -> R {
-        self.effects.log_expired(self.db.activity());
-        let start = self.effects.len();
-        let outcome = work(self);
-        self.effects.enclose_in_transaction(start);
-        outcome
+        self.log(&[b"DEL", key]);
+        self.log_in_parts(command, key, items);
     }
 
     /// Whether [`Self::log`] does anything, for handlers that must work to build its words.

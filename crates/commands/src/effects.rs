@@ -16,8 +16,10 @@ use crate::{Admission, Error, Journal};
 pub(crate) struct Effects {
     bytes: Vec<u8>,
     logged: bool,
-    /// The running command has logged its own effect, in place of its request.
-    rewritten: bool,
+    /// How many effects the running command has logged in place of its request.
+    rewrites: usize,
+    /// Where the first of them starts.
+    rewrites_start: usize,
     pub expired_keys: u64,
     pub outbox: Outbox,
     pub recorder: Recorder,
@@ -56,8 +58,11 @@ impl Effects {
     pub fn rewrite(&mut self, activity: &mut Activity, words: &[&[u8]]) {
         if self.logged {
             self.log_expired(activity);
+            if self.rewrites == 0 {
+                self.rewrites_start = self.bytes.len();
+            }
             encode_command(&mut self.bytes, words);
-            self.rewritten = true;
+            self.rewrites += 1;
         }
     }
 
@@ -69,6 +74,7 @@ impl Effects {
     }
 
     /// Tells replicas to let no client see only some of what has gathered since [`Self::len`] was `start`.
+    #[inline(never)]
     pub fn enclose_in_transaction(&mut self, start: usize) {
         if self.logged {
             self.bytes.splice(start..start, *b"*1\r\n$5\r\nMULTI\r\n");
@@ -80,8 +86,12 @@ impl Effects {
     #[inline]
     pub fn finish_command(&mut self, activity: &mut Activity, wrote: bool, request: &[u8]) {
         self.log_expired(activity);
-        if self.logged && !std::mem::take(&mut self.rewritten) && wrote {
-            self.bytes.extend_from_slice(request);
+        if self.logged {
+            match std::mem::take(&mut self.rewrites) {
+                0 if wrote => self.bytes.extend_from_slice(request),
+                0 | 1 => {}
+                _ => self.enclose_in_transaction(self.rewrites_start),
+            }
         }
     }
 
@@ -137,5 +147,25 @@ impl Effects {
         self.bytes.clear();
         self.bytes.shrink_to(Self::KEPT_BYTES);
         Some(end)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::TestClient;
+
+    #[test]
+    fn an_effect_that_is_logged_in_parts_is_enclosed_once() {
+        let (mut client, mut request) = (TestClient::new(), Vec::new());
+        for letter in b'a'..=b'c' {
+            encode_command(&mut request, &[&b"SADD"[..], b"s", &vec![letter; 1 << 20]]);
+        }
+        client.send_bytes(&request);
+        client.send("SPOP s 2\nSORT s ALPHA STORE {s}sorted");
+        let logged = client.logged();
+        let names: Vec<_> =
+            logged[3..].iter().flat_map(|effect| effect.split(' ').next()).collect();
+        assert_eq!(names, ["MULTI", "SREM", "SREM", "EXEC", "MULTI", "DEL", "RPUSH", "EXEC"]);
     }
 }

@@ -134,14 +134,10 @@ pub fn hincrbyfloat(call: &mut SlotCall, args: Args) -> Outcome {
         Ok::<_, Error>((text, expiry))
     })??;
     // Whoever reads the log need not round as we do.
-    let effect = [b"HSET", key, field, text.as_bytes()];
-    match expiry {
-        None => call.log(&effect),
-        // `HSET` clears the expiry, which a replica's readers must not see.
-        Some(expiry) => call.together(|call| {
-            call.log(&effect);
-            super::expiry::log_expiry(call, key, expiry, &[field]);
-        }),
+    call.log(&[b"HSET", key, field, text.as_bytes()]);
+    // `HSET` clears the expiry.
+    if let Some(expiry) = expiry {
+        super::expiry::log_expiry(call, key, expiry, &[field]);
     }
     call.notify(Class::HASH, "hincrbyfloat", key);
     call.out.bulk(text.as_bytes());

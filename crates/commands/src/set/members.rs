@@ -171,12 +171,8 @@ pub fn spop(call: &mut SlotCall, args: Args) -> Outcome {
         _ => {
             count.inspect(|&count| call.out.set(count));
             let count = count.unwrap_or(1);
-            if count <= LOGGED_BATCH {
-                pop(call, key, count)?;
-            } else {
-                let mut parts =
-                    (0..count).step_by(LOGGED_BATCH).map(|done| LOGGED_BATCH.min(count - done));
-                call.together(|call| parts.try_for_each(|part| pop(call, key, part)))?;
+            for done in (0..count).step_by(LOGGED_BATCH) {
+                pop(call, key, LOGGED_BATCH.min(count - done))?;
             }
             notify_popped(call, key);
         }

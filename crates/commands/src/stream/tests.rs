@@ -103,12 +103,12 @@ fn reads_reply_for_the_streams_that_have_something() {
 fn group_reads_are_logged_as_claims() {
     let mut client = with_entries(4);
     client.check_effects(
-        "XREADGROUP GROUP g c COUNT 2 STREAMS s > => XGROUP CREATECONSUMER s g c; XCLAIM s g c 0 1-0 2-0 TIME 1000000 RETRYCOUNT 1 FORCE JUSTID; XGROUP SETID s g 2-0 ENTRIESREAD 2
+        "XREADGROUP GROUP g c COUNT 2 STREAMS s > => MULTI; XGROUP CREATECONSUMER s g c; XCLAIM s g c 0 1-0 2-0 TIME 1000000 RETRYCOUNT 1 FORCE JUSTID; XGROUP SETID s g 2-0 ENTRIESREAD 2; EXEC
          XREADGROUP GROUP g c NOACK STREAMS s > => XGROUP SETID s g 4-0 ENTRIESREAD 4
          XREADGROUP GROUP g c STREAMS s > =>
          XDEL s 1 => XDEL s 1
          XREADGROUP GROUP g c STREAMS s 0 => XCLAIM s g c 0 2-0 TIME 1000000 RETRYCOUNT 2 FORCE JUSTID
-         XAUTOCLAIM s g c 0 - => XCLAIM s g c 0 2-0 TIME 1000000 RETRYCOUNT 3 FORCE JUSTID; XACK s g 1-0
+         XAUTOCLAIM s g c 0 - => MULTI; XCLAIM s g c 0 2-0 TIME 1000000 RETRYCOUNT 3 FORCE JUSTID; XACK s g 1-0; EXEC
          XCLAIM s g c 5 2 =>
          XCLAIM s g c 5 2 LASTID 9 => XGROUP SETID s g 9-0 ENTRIESREAD 4
          XACK s g 1 =>
@@ -118,6 +118,23 @@ fn group_reads_are_logged_as_claims() {
     client.check(
         "XREADGROUP GROUP g c STREAMS s > => *-1
          XINFO CONSUMERS s g => *1 *8 $4 name $1 c $7 pending :1 $4 idle :0 $8 inactive :70",
+    );
+}
+
+#[test]
+fn all_effects_of_a_read_or_claim_are_one_transaction() {
+    let mut client = with_entries(1);
+    client.send("XGROUP CREATE {s}2 g 0 MKSTREAM\nXADD {s}2 1 f v");
+    client.send("XGROUP CREATECONSUMER s g c\nXGROUP CREATECONSUMER {s}2 g c");
+    client.check_effects(
+        "XREADGROUP GROUP g c NOACK STREAMS s {s}2 > > => MULTI; XGROUP SETID s g 1-0 ENTRIESREAD 1; XGROUP SETID {s}2 g 1-0 ENTRIESREAD 1; EXEC
+         XCLAIM s g d 0 1 FORCE => MULTI; XGROUP CREATECONSUMER s g d; XCLAIM s g d 0 1-0 TIME 1000000 RETRYCOUNT 2 FORCE JUSTID; EXEC
+         XACK s g 1 => XACK s g 1",
+    );
+    let mut reader = client.another();
+    reader.check_effects("XREADGROUP GROUP g e BLOCK 0 STREAMS s > => XGROUP CREATECONSUMER s g e");
+    client.check_effects(
+        "XADD s 2 f v => XADD s 2-0 f v; MULTI; XCLAIM s g e 0 2-0 TIME 1000000 RETRYCOUNT 1 FORCE JUSTID; XGROUP SETID s g 2-0 ENTRIESREAD 2; EXEC",
     );
 }
 
