@@ -198,6 +198,13 @@ impl Command {
             .keys(&const { [KeySpec::at(1).to(Access::READ_AND_CHANGE)] })
     }
 
+    /// A quick one that changes the value of its one key.
+    pub const fn changer(name: &'static str, arity: i32, handler: SlotHandler) -> Self {
+        Self::slot(name, arity, handler)
+            .flags(&[Flags::WRITE, Flags::FAST])
+            .keys(&const { [KeySpec::at(1).to(Access::CHANGE)] })
+    }
+
     pub const fn node(name: &'static str, arity: i32, handler: NodeHandler) -> Self {
         Self::new(name, arity, Handler::Node(handler))
     }

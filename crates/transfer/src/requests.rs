@@ -1,9 +1,7 @@
 //! Encoded commands that travel together, each with the slot that routes it.
 
-use mortise_resp::{Limits, encode_command};
+use mortise_resp::encode_command;
 
-/// For commands that a server has accepted, or that were made here.
-pub const UNLIMITED: Limits = Limits { bulk_bytes: usize::MAX, arguments: usize::MAX };
 /// A round is sent once it has this much.
 const ROUND_BYTES: usize = 1 << 20;
 

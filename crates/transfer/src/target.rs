@@ -8,13 +8,13 @@ use anyhow::{Context, Result, bail, ensure};
 use futures_util::future::join_all;
 use mortise_persistence::rdb::dump;
 use mortise_persistence::rebuild;
-use mortise_resp::{Batch, RequestParser, Value};
+use mortise_resp::{Batch, Limits, RequestParser, Value};
 use mortise_slot_map::{SlotSet, key_slot};
 use mortise_store::Entry;
 use tokio::time::sleep;
 
 use crate::layout::Layout;
-use crate::requests::{Requests, UNLIMITED};
+use crate::requests::Requests;
 use crate::router::{HOLD_EXPIRY, Router};
 use crate::scan::Scan;
 use crate::wire::{Wire, accepted, integer};
@@ -153,7 +153,7 @@ impl Round<'_> {
         self.added(place, target).await?;
         let mut batch = Batch::default();
         for piece in rebuild(entry.copy_as(key, entry.expiry())) {
-            RequestParser::default().parse(&piece, &UNLIMITED, usize::MAX, &mut batch)?;
+            RequestParser::default().parse(&piece, &Limits::NONE, usize::MAX, &mut batch)?;
             for command in 0..batch.len() {
                 self.requests.push_encoded(slot, batch.args(command, &piece).encoded());
                 self.places.push(place);

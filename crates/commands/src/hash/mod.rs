@@ -12,12 +12,6 @@ mod whole;
 use crate::args::TimeForm::{Milliseconds, Seconds, UnixMilliseconds, UnixSeconds};
 use crate::command::{Access, Command, Flags, KeySpec, SlotHandler, Tip};
 
-const fn changer(name: &'static str, arity: i32, handler: SlotHandler) -> Command {
-    Command::slot(name, arity, handler)
-        .flags(&[Flags::WRITE, Flags::FAST])
-        .keys(&const { [KeySpec::at(1).to(Access::CHANGE)] })
-}
-
 const fn lister(name: &'static str, handler: SlotHandler, summary: &'static str) -> Command {
     Command::reader(name, 2, handler).tips(&[Tip::Unordered]).docs("key", summary)
 }
@@ -41,17 +35,17 @@ pub const COMMANDS: &[Command] = &[
     Command::inspector("hstrlen", 3, fields::hstrlen)
         .docs("key field", "Returns the length of a field's value in bytes."),
     Command::inspector("hlen", 2, whole::hlen).docs("key", "Returns how many fields a hash has."),
-    changer("hset", -4, fields::hset)
+    Command::changer("hset", -4, fields::hset)
         .flags(&[Flags::DENYOOM])
         .docs("key <field value> ...", "Stores fields in a hash, and counts the new ones."),
-    changer("hmset", -4, fields::hmset)
+    Command::changer("hmset", -4, fields::hmset)
         .flags(&[Flags::DENYOOM])
         .docs("key <field value> ...", "The older form of HSET."),
-    changer("hsetnx", 4, fields::hsetnx)
+    Command::changer("hsetnx", 4, fields::hsetnx)
         .flags(&[Flags::DENYOOM])
         .keys(&[KeySpec::at(1).to(Access::EXTEND)])
         .docs("key field value", "Stores a field unless the hash has it."),
-    changer("hdel", -3, fields::hdel)
+    Command::changer("hdel", -3, fields::hdel)
         .keys(&[KeySpec::at(1).to(Access::RW.union(Access::DELETE))])
         .docs("key field ...", "Removes fields from a hash."),
     Command::writer("hincrby", 4, fields::hincrby)
@@ -74,24 +68,32 @@ pub const COMMANDS: &[Command] = &[
         "key cursor [MATCH pattern] [COUNT count] [NOVALUES]",
         "Returns some of a hash's fields, and where to go on from.",
     ),
-    changer("hexpire", -6, |call, args| expiry::set(call, args, "hexpire", Seconds)).docs(
+    Command::changer("hexpire", -6, |call, args| expiry::set(call, args, "hexpire", Seconds)).docs(
         "key seconds [NX | XX | GT | LT] <FIELDS numfields field ...>",
         "Makes fields last some seconds.",
     ),
-    changer("hpexpire", -6, |call, args| expiry::set(call, args, "hpexpire", Milliseconds)).docs(
+    Command::changer("hpexpire", -6, |call, args| {
+        expiry::set(call, args, "hpexpire", Milliseconds)
+    })
+    .docs(
         "key milliseconds [NX | XX | GT | LT] <FIELDS numfields field ...>",
         "Makes fields last some milliseconds.",
     ),
-    changer("hexpireat", -6, |call, args| expiry::set(call, args, "hexpireat", UnixSeconds)).docs(
+    Command::changer("hexpireat", -6, |call, args| {
+        expiry::set(call, args, "hexpireat", UnixSeconds)
+    })
+    .docs(
         "key unix-seconds [NX | XX | GT | LT] <FIELDS numfields field ...>",
         "Makes fields last until a time in seconds.",
     ),
-    changer("hpexpireat", -6, |call, args| expiry::set(call, args, "hpexpireat", UnixMilliseconds))
-        .docs(
-            "key unix-milliseconds [NX | XX | GT | LT] <FIELDS numfields field ...>",
-            "Makes fields last until a time in milliseconds.",
-        ),
-    changer("hpersist", -5, expiry::persist)
+    Command::changer("hpexpireat", -6, |call, args| {
+        expiry::set(call, args, "hpexpireat", UnixMilliseconds)
+    })
+    .docs(
+        "key unix-milliseconds [NX | XX | GT | LT] <FIELDS numfields field ...>",
+        "Makes fields last until a time in milliseconds.",
+    ),
+    Command::changer("hpersist", -5, expiry::persist)
         .docs("key <FIELDS numfields field ...>", "Removes the expiries of fields."),
     expiry_reader(
         "httl",

@@ -15,12 +15,6 @@ use crate::args::TimeForm::{Milliseconds, Seconds, UnixMilliseconds, UnixSeconds
 use crate::cluster::open;
 use crate::command::{Access, Categories, Command, Flags, KeySpec, SlotHandler, Tip};
 
-const fn expiry_writer(name: &'static str, arity: i32, handler: SlotHandler) -> Command {
-    Command::slot(name, arity, handler)
-        .flags(&[Flags::WRITE, Flags::FAST])
-        .keys(&const { [KeySpec::at(1).to(Access::CHANGE)] })
-}
-
 const fn expiry_reader(name: &'static str, handler: SlotHandler) -> Command {
     Command::reader(name, 2, handler).flags(&[Flags::FAST])
 }
@@ -85,23 +79,23 @@ pub const COMMANDS: &[Command] = &[
             "host port key database timeout [COPY] [REPLACE] [AUTH password | AUTH2 username password] [KEYS key ...]",
             "Moves keys to another server.",
         ),
-    expiry_writer("expire", -3, |call, args| expiry::set(call, args, "expire", Seconds))
+    Command::changer("expire", -3, |call, args| expiry::set(call, args, "expire", Seconds))
         .docs("key seconds [NX | XX | GT | LT]", "Makes a key expire after some seconds."),
-    expiry_writer("pexpire", -3, |call, args| expiry::set(call, args, "pexpire", Milliseconds))
+    Command::changer("pexpire", -3, |call, args| expiry::set(call, args, "pexpire", Milliseconds))
         .docs(
             "key milliseconds [NX | XX | GT | LT]",
             "Makes a key expire after some milliseconds.",
         ),
-    expiry_writer("expireat", -3, |call, args| expiry::set(call, args, "expireat", UnixSeconds))
+    Command::changer("expireat", -3, |call, args| expiry::set(call, args, "expireat", UnixSeconds))
         .docs("key unix-seconds [NX | XX | GT | LT]", "Makes a key expire at a given second."),
-    expiry_writer("pexpireat", -3, |call, args| {
+    Command::changer("pexpireat", -3, |call, args| {
         expiry::set(call, args, "pexpireat", UnixMilliseconds)
     })
     .docs(
         "key unix-milliseconds [NX | XX | GT | LT]",
         "Makes a key expire at a given millisecond.",
     ),
-    expiry_writer("persist", 2, expiry::persist).docs("key", "Removes a key's expiry."),
+    Command::changer("persist", 2, expiry::persist).docs("key", "Removes a key's expiry."),
     expiry_reader("ttl", |call, args| expiry::get(call, args, Seconds))
         .tips(&[Tip::Nondeterministic])
         .docs("key", "Returns the seconds that a key has left."),

@@ -10,10 +10,6 @@ pub use members::write_text;
 
 use crate::command::{Access, Command, Flags, KeySpec, SlotHandler, Tip};
 
-const fn changer(name: &'static str, arity: i32, handler: SlotHandler) -> Command {
-    Command::slot(name, arity, handler).flags(&[Flags::WRITE, Flags::FAST])
-}
-
 const fn combiner(name: &'static str, handler: SlotHandler, summary: &'static str) -> Command {
     Command::reader(name, -2, handler)
         .keys(&const { [KeySpec::rest(1, 1).to(Access::READ)] })
@@ -31,17 +27,17 @@ const fn storer(name: &'static str, handler: SlotHandler, summary: &'static str)
 }
 
 pub const COMMANDS: &[Command] = &[
-    changer("sadd", -3, members::sadd)
+    Command::changer("sadd", -3, members::sadd)
         .flags(&[Flags::DENYOOM])
         .keys(&[KeySpec::at(1).to(Access::EXTEND)])
         .docs("key member ...", "Adds members to a set."),
-    changer("srem", -3, members::srem)
+    Command::changer("srem", -3, members::srem)
         .keys(&[KeySpec::at(1).to(Access::RW.union(Access::DELETE))])
         .docs("key member ...", "Removes members from a set."),
-    changer("smove", 4, members::smove)
+    Command::changer("smove", 4, members::smove)
         .keys(&[KeySpec::at(1).to(Access::TAKE), KeySpec::at(2).to(Access::EXTEND)])
         .docs("source-key destination-key member", "Moves a member from one set to another."),
-    changer("spop", -2, members::spop)
+    Command::changer("spop", -2, members::spop)
         .flags(&[Flags::SCALES])
         .keys(&[KeySpec::at(1).to(Access::TAKE)])
         .tips(&[Tip::Nondeterministic])

@@ -23,12 +23,6 @@ fn unix_ms(call: &SlotCall) -> i64 {
     call.db.now().unix_ms.cast_signed()
 }
 
-const fn changer(name: &'static str, arity: i32, handler: SlotHandler) -> Command {
-    Command::slot(name, arity, handler)
-        .flags(&[Flags::WRITE, Flags::FAST])
-        .keys(&const { [KeySpec::at(1).to(Access::CHANGE)] })
-}
-
 const fn on_groups(name: &'static str, arity: i32, handler: SlotHandler) -> Command {
     Command::slot(name, arity, handler).flags(&[Flags::WRITE])
 }
@@ -44,7 +38,7 @@ const fn streams_from(first: usize) -> KeySpec {
 const PRUNE: Access = Access::RW.union(Access::DELETE);
 
 pub const COMMANDS: &[Command] = &[
-    changer("xadd", -5, append::xadd).flags(&[Flags::DENYOOM, Flags::SCALES]).tips(&[Tip::Nondeterministic]).docs(
+    Command::changer("xadd", -5, append::xadd).flags(&[Flags::DENYOOM, Flags::SCALES]).tips(&[Tip::Nondeterministic]).docs(
         "key [NOMKSTREAM] [<MAXLEN | MINID> [exactness] threshold [LIMIT count]] id <field value> ...",
         "Adds an entry to the end of a stream. The id * is chosen from the clock.",
     ),
@@ -56,10 +50,10 @@ pub const COMMANDS: &[Command] = &[
             "key <MAXLEN | MINID> [exactness] threshold [LIMIT count]",
             "Removes a stream's oldest entries: exactly with =, or in whole nodes with ~.",
         ),
-    changer("xdel", -3, entries::xdel)
+    Command::changer("xdel", -3, entries::xdel)
         .keys(&[KeySpec::at(1).to(PRUNE)])
         .docs("key id ...", "Removes entries from a stream."),
-    changer("xsetid", -3, entries::xsetid).flags(&[Flags::DENYOOM]).docs(
+    Command::changer("xsetid", -3, entries::xsetid).flags(&[Flags::DENYOOM]).docs(
         "key last-id [ENTRIESADDED count] [MAXDELETEDID id]",
         "Sets what a stream remembers of its past.",
     ),
@@ -80,18 +74,18 @@ pub const COMMANDS: &[Command] = &[
             "GROUP group consumer [COUNT count] [BLOCK milliseconds] [NOACK] STREAMS key ... id ...",
             "Delivers new entries to a consumer for the id >, or else its pending ones again.",
         ),
-    changer("xack", -4, pending::xack)
+    Command::changer("xack", -4, pending::xack)
         .docs("key group id ...", "Takes entries off a group's pending list."),
     Command::reader("xpending", -3, pending::xpending).tips(&[Tip::Nondeterministic]).docs(
         "key group [[IDLE milliseconds] start end count [consumer]]",
         "Sums up or lists the entries that a group has yet to acknowledge.",
     ),
-    changer("xclaim", -6, claim::xclaim).tips(&[Tip::Nondeterministic]).docs(
+    Command::changer("xclaim", -6, claim::xclaim).tips(&[Tip::Nondeterministic]).docs(
         "key group consumer min-idle-time id ... [IDLE milliseconds] [TIME unix-milliseconds] \
          [RETRYCOUNT count] [FORCE] [JUSTID] [LASTID id]",
         "Hands the given pending entries to a consumer.",
     ),
-    changer("xautoclaim", -6, claim::xautoclaim)
+    Command::changer("xautoclaim", -6, claim::xautoclaim)
         .flags(&[Flags::SCALES])
         .keys(&[KeySpec::at(1).to(PRUNE)])
         .tips(&[Tip::Nondeterministic])

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use mortise_client::{Address, Stream};
 use mortise_persistence::rdb::Header;
-use mortise_resp::{Batch, RequestParser, parse_integer};
+use mortise_resp::{Batch, Limits, RequestParser, parse_integer};
 use mortise_slot_map::{SlotSet, key_slot};
 use tokio::io::WriteHalf;
 use tokio::sync::watch;
@@ -20,7 +20,6 @@ use super::ledger::Ledger;
 use crate::keys::{Arriving, Keys};
 use crate::layout::Shard;
 use crate::psync::{Body, Feed, Position, Start, say};
-use crate::requests::UNLIMITED;
 use crate::router::{PATIENCE, RETRY_PAUSE, Router, is_refusal};
 use crate::wire::{LONG_SILENCE, Wire};
 
@@ -211,7 +210,7 @@ impl Link {
             self.settled.replace(Some(position.clone()));
             self.failing_since.set(None);
             parser
-                .parse(&feed.input, &UNLIMITED, ROUND_COMMANDS, &mut batch)
+                .parse(&feed.input, &Limits::NONE, ROUND_COMMANDS, &mut batch)
                 .context("its stream is not RESP")?;
             if batch.is_empty() {
                 tokio::select! {
