@@ -6,6 +6,7 @@ mod check;
 mod cluster;
 mod import;
 mod interrupts;
+mod job;
 mod local;
 mod lock;
 mod replies;

@@ -11,13 +11,12 @@ use std::{process, thread};
 use anyhow::{Result, ensure};
 use mortise_client::Address;
 use mortise_transfer::{Destination, Endpoint, Progress, import_files, import_live};
-use rustix::process::getpgrp;
-use rustix::termios::tcgetpgrp;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
 pub use self::display::Display;
 use crate::access::DEFAULT_ADDRESS;
+use crate::job::is_in_foreground;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -78,7 +77,7 @@ pub async fn run(Options { sources, target, cut_over, access }: Options) -> Resu
         if cut_over {
             return;
         }
-        let (pid, is_terminal) = (process::id(), tcgetpgrp(io::stdin()).is_ok());
+        let (pid, is_terminal) = (process::id(), is_in_foreground(io::stdin()).is_ok());
         let enter = if is_terminal { "press Enter or " } else { "" };
         display.note(format!(
             "To cut over, stop the source's writers, then {enter}run: kill -USR1 {pid}"
@@ -95,7 +94,7 @@ pub async fn run(Options { sources, target, cut_over, access }: Options) -> Resu
 fn enter_key() -> oneshot::Receiver<()> {
     let (pressed, receiver) = oneshot::channel();
     thread::spawn(move || {
-        while tcgetpgrp(io::stdin()).ok()? != getpgrp() {
+        while !is_in_foreground(io::stdin()).ok()? {
             thread::sleep(Duration::from_millis(200));
         }
         io::stdin().lines().next()?.ok()?;

@@ -10,7 +10,7 @@ use std::{env, process};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustix::io::{FdFlags, fcntl_setfd};
-use rustix::process::{Pid, Signal, WaitOptions, getpgrp, getppid, kill_process, wait};
+use rustix::process::{Pid, Signal, WaitOptions, getppid, kill_process, wait};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::sleep;
 
@@ -18,7 +18,7 @@ use super::family::Family;
 use super::orders::{Inbox, Order, Outbox, clock};
 use super::signals::{STOPPING, Signals};
 use super::{CANNOT_RUN, NOT_FOUND, exit_code, shell_code};
-use crate::complain;
+use crate::{complain, job};
 
 /// The processes that `mortise lock` starts.
 #[derive(clap::Subcommand)]
@@ -57,7 +57,7 @@ pub fn spawn(
 ) -> Result<(tokio::process::Child, Outbox)> {
     let (reader, writer) = io::pipe()?;
     fcntl_setfd(&reader, FdFlags::empty())?;
-    let numbers = [reader.as_raw_fd(), getpgrp().as_raw_pid()].map(|number| number.to_string());
+    let numbers = [reader.as_raw_fd(), job::process_group()].map(|number| number.to_string());
     mortise.arg("lock-keeper").args(numbers).arg("--").args(command).process_group(0);
     Ok((mortise.spawn().context("cannot start the command's keeper")?, Outbox(writer)))
 }

@@ -5,8 +5,7 @@ use std::future::poll_fn;
 use std::io;
 use std::task::Poll;
 
-use rustix::process::{Signal, getpgrp};
-use rustix::termios::tcgetpgrp;
+use rustix::process::Signal;
 use tokio::signal::unix::{self, SignalKind};
 
 /// These go to the command's descendants too. A shell that dies of one leaves its children running.
@@ -52,5 +51,5 @@ fn ignored_mask() -> Option<u64> {
 /// Ctrl-C.
 fn is_from_keyboard(signal: Signal) -> bool {
     matches!(signal, Signal::INT | Signal::QUIT)
-        && File::open("/dev/tty").is_ok_and(|terminal| tcgetpgrp(terminal) == Ok(getpgrp()))
+        && File::open("/dev/tty").and_then(crate::job::is_in_foreground).unwrap_or(false)
 }
