@@ -1,9 +1,8 @@
 //! The caching guide's examples work as printed, and so do the peers' tools and files.
 
 use std::fs;
-use std::process::Command;
 
-use crate::peers::{Peer, installed};
+use crate::peers::{PEERS, Peer, python};
 use crate::rdb::export;
 use crate::support::*;
 
@@ -13,9 +12,7 @@ fn redis_py_runs_the_examples_in_the_guide() {
     assert!(guide.contains(include_str!("clients/redis_py_remedies.py")));
 
     let cluster = Cluster::start(3, &[]);
-    let mut python = Command::new(installed("PYTHON_BIN").join("python"));
-    python.arg("-B").arg(repository().join("tests/interop/clients/redis_py_remedies_check.py"));
-    run(python.arg(cluster.nodes[0].port().to_string())).success();
+    run(python("redis_py_remedies_check.py").arg(cluster.nodes[0].port().to_string())).success();
 }
 
 #[test]
@@ -28,7 +25,7 @@ fn the_peers_load_a_snapshot_without_its_filters_and_cache_state() {
         node.run(&format!("CACHE.FILL {key} {lease} 600000 {what} STALE 1000"));
     }
     assert_eq!(node.run("DBSIZE").integer(), 4);
-    for peer in [Peer::Redis, Peer::Valkey] {
+    for peer in PEERS {
         let theirs = peer.start_in(export(&node), &[]);
         assert_eq!(
             (theirs.run("DBSIZE").integer(), theirs.run("GET value").text()),

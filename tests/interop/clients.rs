@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::peers::{Peer, installed};
+use crate::peers::{Peer, installed, python};
 use crate::support::*;
 
 const KEY_COUNT: usize = 200;
@@ -26,16 +26,13 @@ fn check_library(program: &mut Command) {
 
 #[test]
 fn redis_py() {
-    let script = repository().join("tests/interop/clients/redis_py_check.py");
-    check_library(Command::new(installed("PYTHON_BIN").join("python")).arg(script));
+    check_library(&mut python("redis_py_check.py"));
 }
 
 #[test]
 fn redis_py_caches_and_subscribes() {
     let cluster = Cluster::start(3, &[]);
-    let mut python = Command::new(installed("PYTHON_BIN").join("python"));
-    python.arg("-B").arg(repository().join("tests/interop/clients/redis_py_cache_check.py"));
-    run(python.arg(cluster.nodes[0].port().to_string())).success();
+    run(python("redis_py_cache_check.py").arg(cluster.nodes[0].port().to_string())).success();
 }
 
 #[test]
@@ -83,7 +80,9 @@ fn create_and_check(peer: Peer) {
     wait_until("each key is on a master and its replica", || {
         cluster.nodes.iter().all(|node| node.run("DBSIZE") == Value::Integer(1))
     });
-    assert_eq!(cluster.nodes[0].run("CLUSTER INFO").field("cluster_replicas"), "3");
+    wait_until("every node knows the replicas", || {
+        cluster.nodes.iter().all(|node| node.number("cluster_replicas") == 3)
+    });
     cluster.wait_until_settled();
 }
 

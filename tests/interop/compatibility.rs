@@ -1,12 +1,11 @@
 //! Generates docs/compatibility.md from the command tables of Mortise and Redis 7.2.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::process::Command;
 use std::{env, fs};
 
 use tempfile::TempDir;
 
-use crate::peers::installed;
+use crate::peers::Peer;
 use crate::support::*;
 
 /// Names, each of which stands for its subcommands too, and why Mortise lacks them.
@@ -62,8 +61,7 @@ fn table<'a>(
 
 #[test]
 fn the_page_lists_every_command_as_it_is() {
-    let program = || Command::new(installed("REDIS_7_BIN").join("redis-server"));
-    let redis = Node::start_program(program, TempDir::new().unwrap(), &["--bind", "127.0.0.1"]);
+    let redis = Peer::Redis7.start_in(TempDir::new().unwrap(), &[]);
     let (theirs, ours) = (commands(&redis), commands(&Node::start(&[])));
     let reason = |name: &str| {
         let covers = |listed| name == listed || name.split('|').next() == Some(listed);

@@ -4,7 +4,7 @@ use std::fs;
 
 use tempfile::TempDir;
 
-use crate::peers::Peer;
+use crate::peers::{PEERS, Peer};
 use crate::rdb::export;
 use crate::support::*;
 
@@ -66,7 +66,7 @@ fn ours_are_read_by_redis_and_survive_a_restart() {
 
 #[test]
 fn theirs_are_read_here() {
-    for peer in [Peer::Redis, Peer::Valkey] {
+    for peer in PEERS {
         let (source, node) = (peer.start_in(TempDir::new().unwrap(), &[]), Node::start(&[]));
         populate(&source);
         move_payloads(&source, &node);

@@ -1,23 +1,15 @@
 //! Real servers follow a node with `REPLICAOF`, and their tools fetch its snapshots.
 
-use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 
 use tempfile::TempDir;
 
-use crate::peers::{Peer, installed};
+use crate::peers::{PEERS, Peer};
 use crate::support::*;
 
-pub const PEERS: [Peer; 2] = [Peer::Redis, Peer::Valkey];
 /// A follower stops at the first command of its master that fails.
 const STRICT: [&str; 2] = ["--propagation-error-behavior", "panic"];
-
-fn redis_7() -> Node {
-    let program = || Command::new(installed("REDIS_7_BIN").join("redis-server"));
-    let flags = [&["--bind", "127.0.0.1", "--save", ""][..], &STRICT].concat();
-    Node::start_program(program, TempDir::new().unwrap(), &flags)
-}
 
 pub fn start(peer: Peer) -> Node {
     peer.start_in(TempDir::new().unwrap(), &STRICT)
@@ -60,7 +52,7 @@ pub fn expect_equal(master: &Node, follower: &Node) {
 #[test]
 fn every_server_follows_writes_of_every_kind_from_one_snapshot() {
     let master = Node::start(&["--appendonly", "no"]);
-    let followers = [redis_7(), start(Peer::Redis), start(Peer::Valkey)];
+    let followers = [Peer::Redis7, Peer::Redis, Peer::Valkey].map(start);
     master.write_every_type(0);
     // Redis 7.2 misreads one of its values in a file, as docs/file-formats.md says.
     run_all(&master, &["DEL stream:long"]);
@@ -120,7 +112,7 @@ fn every_server_follows_writes_of_every_kind_from_one_snapshot() {
 
 #[test]
 fn field_expiries_reach_the_servers_that_know_them_and_stop_the_others() {
-    let (master, old) = (Node::start(&[]), redis_7());
+    let (master, old) = (Node::start(&[]), start(Peer::Redis7));
     follow(&old, &master);
     expect_equal(&master, &old);
     run_all(&master, &["HSET saved a 1 b 2", "HPEXPIREAT saved 9000000000000 FIELDS 1 a"]);
@@ -128,7 +120,9 @@ fn field_expiries_reach_the_servers_that_know_them_and_stop_the_others() {
         old.process.output().contains("Can't handle RDB format version 12")
     });
     assert_eq!(old.info("master_link_status"), "down");
-    assert!(master.process.output().contains("takes Redis 7.4 or Valkey 9"));
+    wait_until("the master says why", || {
+        master.process.output().contains("takes Redis 7.4 or Valkey 9")
+    });
     drop(old);
 
     let followers = PEERS.map(start);

@@ -1,37 +1,27 @@
 //! Function libraries move between Mortise, Redis and Valkey, and past their tools.
 
-use std::fs;
-
-use tempfile::TempDir;
-
-use crate::peers::Peer;
+use crate::peers::PEERS;
+use crate::rdb::export;
 use crate::support::*;
 
 /// Long and repetitive enough for the peers to compress.
 const CODE: &str = "#!lua name=l
     redis.register_function('f', function() return 1 + 1 + 1 + 1 + 1 + 1 + 1 + 1 + 1 + 1 end)";
 
-fn snapshot_of(node: &Node) -> TempDir {
-    node.ok("SAVE");
-    let dir = TempDir::new().unwrap();
-    fs::copy(node.dir().join("dump.rdb"), dir.path().join("dump.rdb")).unwrap();
-    dir
-}
-
 #[test]
 fn snapshots_carry_libraries_in_both_directions() {
-    for peer in [Peer::Redis, Peer::Valkey] {
+    for peer in PEERS {
         let ours = Node::start(&[]);
         ours.connect().call(&["FUNCTION", "LOAD", CODE]);
-        let theirs = peer.start_in(snapshot_of(&ours), &[]);
+        let theirs = peer.start_in(export(&ours), &[]);
         assert_eq!(theirs.run("FCALL f 0").integer(), 10);
-        assert_eq!(Node::start_in(snapshot_of(&theirs), &[]).run("FCALL f 0").integer(), 10);
+        assert_eq!(Node::start_in(export(&theirs), &[]).run("FCALL f 0").integer(), 10);
     }
 }
 
 #[test]
 fn the_tools_load_on_every_master_and_add_a_node() {
-    for peer in [Peer::Redis, Peer::Valkey] {
+    for peer in PEERS {
         let (cluster, newcomer) = (Cluster::start(3, &[]), Cluster::unformed(1, &[]));
         let tool = |words: &[&str]| run(peer.program("cli").arg("--cluster").args(words)).success();
         let entry = &cluster.addresses()[0];

@@ -7,10 +7,8 @@ use mortise_persistence::rdb;
 use mortise_store::Entry;
 use tempfile::TempDir;
 
-use crate::peers::Peer;
+use crate::peers::PEERS;
 use crate::support::*;
-
-const PEERS: [Peer; 2] = [Peer::Redis, Peer::Valkey];
 
 /// Every type, and keys and strings of every encoding and on both sides of each length's limit. Some expire.
 fn populate(node: &Node) {
@@ -112,16 +110,15 @@ fn the_peers_skip_what_only_mortise_knows() {
 
 #[test]
 fn what_cannot_be_held_stops_the_load_by_name() {
-    let cases = [(&["SELECT 3", "SET elsewhere 1"][..], ["\"elsewhere\"", "database 3"])];
     let ports = Ports::reserve(1);
     for peer in PEERS {
-        for (commands, phrases) in cases {
-            let source = peer.start_in(TempDir::new().unwrap(), &[]);
-            let mut client = source.connect();
-            commands.iter().for_each(|line| drop(client.run(line).text()));
-            let (dir, port) = (export(&source), ports.first().to_string());
-            run(mortise().args(["serve", "--port", &port, "--dir"]).arg(dir.path()))
-                .fails_with(&phrases);
+        let source = peer.start_in(TempDir::new().unwrap(), &[]);
+        let mut client = source.connect();
+        for line in ["SELECT 3", "SET elsewhere 1"] {
+            assert_eq!(client.run(line), Value::ok());
         }
+        let (dir, port) = (export(&source), ports.first().to_string());
+        run(mortise().args(["serve", "--port", &port, "--dir"]).arg(dir.path()))
+            .fails_with(&["\"elsewhere\"", "database 3"]);
     }
 }

@@ -2,7 +2,7 @@
 
 use tempfile::TempDir;
 
-use crate::peers::Peer;
+use crate::peers::{PEERS, Peer};
 use crate::support::*;
 
 fn copy(from: &Node, key: &str, to: &Node, new_key: &str) -> Value {
@@ -12,7 +12,7 @@ fn copy(from: &Node, key: &str, to: &Node, new_key: &str) -> Value {
 
 #[test]
 fn groups_and_pending_lists_survive_both_directions() {
-    for peer in [Peer::Redis, Peer::Valkey] {
+    for peer in PEERS {
         let (ours, theirs) = (Node::start(&[]), peer.start_in(TempDir::new().unwrap(), &[]));
         for (home, away, key) in [(&ours, &theirs, "ours"), (&theirs, &ours, "theirs")] {
             work_on_stream(home, key);

@@ -3,10 +3,8 @@
 #[path = "../system/network/authority.rs"]
 mod authority;
 
-use std::process::Command;
-
 use self::authority::Authority;
-use crate::peers::{Peer, installed};
+use crate::peers::{PEERS, python};
 use crate::support::*;
 
 /// Two masters, and the TLS port of the one that does not own `k`.
@@ -29,7 +27,7 @@ fn cluster(authority: &Authority) -> (Cluster, Ports) {
 fn the_command_line_clients_follow_redirects() {
     let authority = Authority::create();
     let (cluster, ports) = cluster(&authority);
-    for peer in [Peer::Redis, Peer::Valkey] {
+    for peer in PEERS {
         let mut cli = peer.program("cli");
         cli.args(["--tls", "-c", "-p", &ports.first().to_string()]).args(authority.client_flags());
         run(cli.args(["INCR", "k"])).success();
@@ -41,8 +39,7 @@ fn the_command_line_clients_follow_redirects() {
 fn redis_py() {
     let authority = Authority::create();
     let (cluster, ports) = cluster(&authority);
-    let mut python = Command::new(installed("PYTHON_BIN").join("python"));
-    python.arg(repository().join("tests/interop/clients/redis_py_tls_check.py"));
-    run(python.arg(ports.first().to_string()).arg(authority.path(""))).success();
+    run(python("redis_py_tls_check.py").arg(ports.first().to_string()).arg(authority.path("")))
+        .success();
     assert_eq!(cluster.owner("k").run("STRLEN k").integer(), 3 << 20);
 }

@@ -25,6 +25,7 @@ def wait_for(probe: Callable[[], Any]) -> Any:
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not (found := probe()):
         expect(time.monotonic() < deadline, True)
+        time.sleep(0.01)
     return found
 
 
@@ -58,7 +59,8 @@ def check_subscribers(port: int, protocol: int) -> None:
         expect(wait_for(listener.get_message)["data"], node.name.encode())
 
     sharded = client.pubsub()
-    for channel in KEYS:
+    # A node may still count the subscribers of the run before.
+    for channel in (f"{key}:{protocol}" for key in KEYS):
         sharded.ssubscribe(channel)
         expect(wait_for(sharded.get_sharded_message)["type"], "ssubscribe")
         expect(client.spublish(channel, "hello"), 1)

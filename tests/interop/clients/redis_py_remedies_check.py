@@ -4,6 +4,7 @@ Usage: redis_py_remedies_check.py PORT
 """
 
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 from redis.cluster import RedisCluster
@@ -38,8 +39,12 @@ def check(cluster: RedisCluster) -> None:
     expect([cached_if_known(cluster, key, load) for key in "abcz"], [1, 20, 3, None])
     expect(reads, ["c"])
 
+    began = time.monotonic()
     waits = [seconds_to_wait(cluster, "ann") for _ in range(50)]
-    expect((waits[:10], max(waits)), ([0] * 10, 2))
+    seconds = time.monotonic() - began
+    expect(waits[:10], [0] * 10)
+    # One more is allowed every two seconds, which a slow run uses up.
+    expect(waits.count(0) <= 10 + seconds / 2 and 2 - seconds <= max(waits) <= 2, True)
 
 
 if __name__ == "__main__":

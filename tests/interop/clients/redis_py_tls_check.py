@@ -9,6 +9,7 @@ port, directory = sys.argv[1:]
 cluster = RedisCluster(
     host="127.0.0.1",
     port=int(port),
+    socket_timeout=60,
     ssl=True,
     ssl_check_hostname=True,
     ssl_ca_certs=f"{directory}/ca.crt",

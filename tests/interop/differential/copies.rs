@@ -10,7 +10,8 @@ use super::comparison::Comparison::Exact;
 use super::families::FAMILIES;
 use super::generator::{Generator, Request, abridged};
 use super::setting;
-use crate::followers::{PEERS, expect_equal, follow, start};
+use crate::followers::{expect_equal, follow, start};
+use crate::peers::PEERS;
 use crate::support::*;
 
 const NOT_ABOUT_DATA: [&str; 5] = ["cluster", "connection", "pubsub", "server", "transaction"];
@@ -57,6 +58,18 @@ fn batch(generators: &[&Generator], rng: &mut Rng) -> Vec<Request> {
         requests.iter_mut().for_each(|request| drop(request.words.splice(..0, script.clone())));
     }
     requests
+}
+
+/// Waits until the brief expiries have lapsed, and `master` has removed their keys. Until then a
+/// copy may still list a hash whose every field has expired.
+fn outlast_expiries(master: &Node) {
+    sleep(2 * LONGEST_EXPIRY);
+    wait_until("the expired keys are removed", || {
+        let keys = master.run("KEYS *");
+        let mut client = master.connect();
+        let exists = |key: &&Value| client.call(&[b"EXISTS", key.bytes()]).integer() == 1;
+        keys.items().iter().filter(exists).count() as i64 == master.run("DBSIZE").integer()
+    });
 }
 
 /// Requests that show all that `master` holds, with its replies.
@@ -113,7 +126,7 @@ fn random_commands_leave_the_same_data_on_a_replica_and_after_a_restart() {
                 (0..count).for_each(|_| drop(client.reply_bytes()));
             }
         }
-        sleep(2 * LONGEST_EXPIRY);
+        outlast_expiries(&nodes[master]);
         let expected = survey(&nodes[master]);
         wait_until("the replica has applied everything", || {
             let end = nodes[master].number("master_repl_offset");
@@ -153,7 +166,7 @@ fn random_commands_leave_the_same_data_on_real_followers() {
             requests.iter().for_each(|request| client.send(&request.words));
             requests.iter().for_each(|_| drop(client.reply_bytes()));
         }
-        sleep(2 * LONGEST_EXPIRY);
+        outlast_expiries(&master);
         followers.iter().for_each(|follower| expect_equal(&master, follower));
     }
     assert_eq!(master.number("sync_full"), 2);

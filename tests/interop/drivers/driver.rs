@@ -6,7 +6,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::report::Report;
-use crate::peers::installed;
+use crate::peers::{installed, python};
 use crate::support::*;
 
 /// How often every task must succeed before, between and after the faults.
@@ -74,11 +74,6 @@ impl Driver {
 
 fn program(subject: &str) -> Command {
     let source = repository().join("tests/interop/clients");
-    let python = |script| {
-        let mut python = Command::new(installed("PYTHON_BIN").join("python"));
-        python.arg("-B").arg(source.join(script));
-        python
-    };
     match subject {
         "redis-rs" => Command::new(installed("REDIS_RS_DRIVER")),
         "go-redis" => Command::new(installed("GO_DRIVER")),

@@ -46,7 +46,8 @@ pub const RUN: &[Example] = &[
         has: "mortise cluster add",
         before: "start_local_cluster",
         edits: &[("7006 7007\n", "7006 7007 --grace 0s\n")],
-        after: "redis-cli -p 7000 CLUSTER INFO | grep cluster_known_nodes:6",
+        after: "has_six() { redis-cli -p 7000 CLUSTER INFO | grep cluster_known_nodes:6; }
+                eventually has_six",
     },
     Example {
         has: "mortise backup",

@@ -8,7 +8,7 @@ use std::process::Command;
 use tempfile::TempDir;
 
 use self::workload::Workload;
-use crate::peers::{Peer, installed};
+use crate::peers::{PEERS, Peer, form};
 use crate::support::*;
 
 const FLAGS: [&str; 4] = ["--repl-diskless-sync-delay", "0", "--repl-backlog-size", "32mb"];
@@ -23,16 +23,7 @@ fn standalone(peer: Peer) -> Node {
 fn cluster(peer: Peer, spares: usize) -> Vec<Node> {
     let start = |_| peer.start_in(TempDir::new().unwrap(), &[FLAGS, CLUSTER].concat());
     let nodes: Vec<_> = (0..2 + spares).map(start).collect();
-    for (epoch, node) in nodes.iter().enumerate() {
-        node.ok(&format!("CLUSTER SET-CONFIG-EPOCH {}", epoch + 1));
-    }
-    nodes[0].ok("CLUSTER ADDSLOTSRANGE 0 8191");
-    nodes[1].ok("CLUSTER ADDSLOTSRANGE 8192 16383");
-    nodes[1..]
-        .iter()
-        .for_each(|node| node.ok(&format!("CLUSTER MEET 127.0.0.1 {}", nodes[0].port())));
-    let serves = |node: &Node| node.run("CLUSTER INFO").field("cluster_state") == "ok";
-    wait_until("the peers serve", || nodes.iter().all(serves));
+    form(&nodes, 2);
     nodes
 }
 
@@ -88,21 +79,25 @@ fn import_under_writes(source: &[Node]) -> String {
     let output = import.cut_over().success();
     assert!(output.contains("the target is equal to the source"), "{output}");
     expect_same_data(source, &target.nodes);
-    assert_eq!(target.nodes[2].run("FCALL hi 0").integer(), 7);
-    assert_eq!(target.nodes[2].run("FUNCTION LIST").items().len(), 1);
+    // A master waits only a second for the others to take a change to a library.
+    let other = &target.nodes[2];
+    wait_until("another master has the new library alone", || {
+        other.run("FCALL hi 0") == Value::Integer(7)
+            && other.run("FUNCTION LIST").items().len() == 1
+    });
     output
 }
 
 #[test]
 fn clusters_under_writes_compare_equal() {
-    for peer in [Peer::Redis, Peer::Valkey] {
+    for peer in PEERS {
         import_under_writes(&cluster(peer, 0));
     }
 }
 
 #[test]
 fn standalone_servers_under_writes_compare_equal() {
-    for peer in [Peer::Redis, Peer::Valkey] {
+    for peer in PEERS {
         let source = standalone(peer);
         write_sample(&source);
         let output = import_under_writes(&[source]);
@@ -112,9 +107,8 @@ fn standalone_servers_under_writes_compare_equal() {
 
 #[test]
 fn redis_7_under_writes_compares_equal_with_a_snapshot_from_disk() {
-    let program = || Command::new(installed("REDIS_7_BIN").join("redis-server"));
-    let flags = ["--bind", "127.0.0.1", "--save", "", "--repl-diskless-sync", "no"];
-    import_under_writes(&[Node::start_program(program, TempDir::new().unwrap(), &flags)]);
+    let flags = ["--repl-diskless-sync", "no"];
+    import_under_writes(&[Peer::Redis7.start_in(TempDir::new().unwrap(), &flags)]);
 }
 
 #[test]
