@@ -9,7 +9,7 @@
 #   scripts/chaos.sh addresses                 clusters across namespaces, whose every address changes
 #   scripts/chaos.sh soak [SECONDS [LOOPS]]    no failover beside busy loops (600 s, one for each core)
 #   scripts/chaos.sh endurance [SECONDS]       flat memory, descriptors and disk under faults (1800 s)
-#   scripts/chaos.sh bench [TRIALS]            outages, stalls and write latency (5 trials of each)
+#   scripts/chaos.sh bench [TRIALS]            outages, lost locks and write latency, beside Redis and Valkey (5)
 #
 # MORTISE names a binary to use instead of building one.
 set -euo pipefail

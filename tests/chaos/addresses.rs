@@ -45,25 +45,28 @@ impl Site {
             serve.arg(self.dir.path().join(n.to_string()));
             serve.args(self.flags.iter().map(|flag| flag.replace("{n}", &n.to_string())));
             let mut node = Process::spawn(&mut serve);
-            node.wait_until("it listens", |node| node.output().contains("ready to accept"));
+            for phrase in ["ready to accept", "loaded the data"] {
+                node.wait_until(phrase, |node| node.output().contains(phrase));
+            }
             node
         };
         self.nodes = (0..NODES).map(start).collect();
     }
 
-    fn run(&self, machine: usize, line: &str) -> Value {
+    /// `None` for an error, or for a write that a failover has left unconfirmed.
+    fn run(&self, machine: usize, words: &[&str]) -> Option<Value> {
         let address = SocketAddr::new(self.hosts.address(machine), 6379);
         let mut connection = Connection::open(address).unwrap();
         assert_eq!(connection.call(&["AUTH", PASSWORD]), Value::ok());
-        connection.run(line)
+        connection.try_call(words).ok().filter(|reply| !matches!(reply, Value::Error(_)))
     }
 
-    /// Waits until the cluster is whole at its present addresses, and adds one to a key in each shard.
+    /// Waits until the cluster is whole at its present addresses, and adds one to a set in each shard.
     fn count_to(&self, expected: i64) {
         let listed = |n| format!(" {}:6379@16379", self.hosts.address(n));
         for machine in 0..NODES {
             wait_until("every address is committed", || {
-                let nodes = self.run(machine, "CLUSTER NODES").text();
+                let nodes = self.run(machine, &["CLUSTER", "NODES"]).unwrap().text();
                 (0..NODES).all(|n| nodes.contains(&listed(n)))
             });
         }
@@ -71,11 +74,12 @@ impl Site {
         status.args(["cluster", "status", "node0:6379"]);
         wait_until("the cluster is healthy", || run(&mut status).status.success());
         for key in [0, 1].map(|shard| shard_tag(shard, 2)) {
-            let count = wait_for("a master", || {
-                let mut replies = (0..NODES).map(|n| self.run(n, &format!("INCR {key}")));
-                replies.find(|reply| !matches!(reply, Value::Error(_)))
-            });
-            assert_eq!(count.integer(), expected);
+            let at_master = |words: &[&str]| {
+                wait_for("a master", || (0..NODES).find_map(|n| self.run(n, words)))
+            };
+            // Unlike INCR, this is safe to repeat.
+            at_master(&["SADD", &key, &expected.to_string()]);
+            assert_eq!(at_master(&["SCARD", &key]).integer(), expected);
         }
     }
 

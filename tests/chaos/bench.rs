@@ -1,12 +1,14 @@
 //! What failures and the commit rule cost in time. Only a release build on an idle machine counts.
 
+mod takeover;
+
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-use crate::lab::Lab;
-use crate::peers::Peer;
+use crate::lab::{Harm, Lab};
+use crate::peers::PEERS;
 use crate::setting;
 use crate::support::*;
 
@@ -19,11 +21,7 @@ type Casting = fn(&Lab, usize) -> (Vec<usize>, usize);
 
 #[test]
 fn time_without_writes() {
-    let cases: [(&str, Duration, Casting); 4] = [
-        ("master", WORST_OUTAGE, |lab, leader| {
-            let shard = (leader + 1) % lab.shards;
-            (vec![lab.master(shard)], lab.replicas(shard)[0])
-        }),
+    let cases: [(&str, Duration, Casting); 3] = [
         ("master and Raft leader", WORST_OUTAGE, |lab, leader| {
             let shard = (leader + 1) % lab.shards;
             (vec![lab.master(shard), leader], lab.replicas(shard)[0])
@@ -38,35 +36,37 @@ fn time_without_writes() {
     ];
     let (mut lab, mut missed) = (Lab::start(3, 1, &[]), Vec::new());
     for (who, bound, casting) in cases {
-        for (how, kills) in [("killed", true), ("frozen", false)] {
+        for harm in [Harm::Killed, Harm::Frozen] {
             let trials = 0..setting("CHAOS_TRIALS");
-            let mut times: Vec<_> = trials.map(|_| trial(&mut lab, casting, kills)).collect();
+            let mut times: Vec<_> = trials.map(|_| trial(&mut lab, casting, harm)).collect();
             times.sort();
-            println!("{who}, {how}: {times:.2?} (bound {bound:?})");
-            missed.extend(times.iter().any(|&time| time > bound).then_some((who, how)));
+            println!("{who}, {harm:?}: {times:.2?} (bound {bound:?})");
+            missed.extend(times.iter().any(|&time| time > bound).then_some((who, harm)));
         }
     }
     assert_eq!(missed, []);
 }
 
-fn trial(lab: &mut Lab, casting: Casting, kills: bool) -> Duration {
-    // Out of step with the heartbeats.
-    sleep(Duration::from_millis(fastrand::u64(500..700)));
+fn trial(lab: &mut Lab, casting: Casting, harm: Harm) -> Duration {
     let leader = wait_for("a replica leads Raft", || {
         Some(lab.raft_leader()).filter(|&leader| !lab.nodes[leader].is_master())
     });
     let (victims, writer) = casting(lab, leader);
-    let write = format!("SET {} 1", shard_tag(writer % lab.shards, lab.shards));
-    let mut connection = lab.nodes[writer].connect();
-    let began = Instant::now();
-    for &victim in &victims {
-        if kills { lab.nodes[victim].kill() } else { lab.nodes[victim].freeze() }
-    }
-    wait_until("a write is acknowledged", || connection.run(&write) == Value::ok());
-    let time = began.elapsed();
-    lab.heal(if kills { &victims } else { &[] });
+    let time = time_until_written(lab, harm, &victims, writer);
     lab.wait_until_in_sync();
     time
+}
+
+/// From the fault until `writer` acknowledges a write. The victims are then brought back.
+fn time_until_written(lab: &mut Lab, harm: Harm, victims: &[usize], writer: usize) -> Duration {
+    // Out of step with the heartbeats.
+    sleep(Duration::from_millis(fastrand::u64(500..700)));
+    let write = format!("SET {} 1", shard_tag(writer % lab.shards, lab.shards));
+    let (mut connection, began) = (lab.nodes[writer].connect(), Instant::now());
+    lab.harm(harm, victims, || {
+        wait_until("a write is acknowledged", || connection.run(&write) == Value::ok());
+        began.elapsed()
+    })
 }
 
 #[test]
@@ -76,7 +76,7 @@ fn latency_of_a_replicated_write() {
     let mut connection = ours.nodes[0].connect();
     report("Mortise: SET", || assert_eq!(connection.call(set), Value::ok()));
     drop(ours);
-    for peer in [Peer::Redis, Peer::Valkey] {
+    for peer in PEERS {
         let flags = ["--appendonly", "yes", "--repl-diskless-sync-delay", "0"];
         let [master, replica] = [(); 2].map(|()| peer.start_in(TempDir::new().unwrap(), &flags));
         replica.ok(&format!("REPLICAOF 127.0.0.1 {}", master.port()));

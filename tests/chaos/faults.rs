@@ -148,6 +148,11 @@ impl Strike<'_> {
         })];
         master.commit(&format!("CLUSTER FORGET {old_id}"));
         nodes[victim].meet(master);
+        // The reply to MEET may come before the node has joined.
+        let id = master.id();
+        wait_until("it knows its master", || {
+            nodes[victim].run("CLUSTER NODES").text().contains(&id)
+        });
         nodes[victim].replicate(master);
     }
 }

@@ -3,6 +3,18 @@
 use crate::network::Network;
 use crate::support::*;
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Harm {
+    Killed,
+    Frozen,
+    /// From the other nodes, but not from clients.
+    CutOff,
+}
+
+impl Harm {
+    pub const ALL: [Self; 3] = [Self::Killed, Self::Frozen, Self::CutOff];
+}
+
 pub struct Lab {
     pub network: Network,
     /// Node `i` belongs to shard `i % shards`.
@@ -46,6 +58,20 @@ impl Lab {
         self.nodes[..self.shards].iter().map(|node| node.number("cluster_my_epoch")).collect()
     }
 
+    /// Harms `victims` for as long as `meanwhile` runs.
+    pub fn harm<T>(&mut self, harm: Harm, victims: &[usize], meanwhile: impl FnOnce() -> T) -> T {
+        let mut signal =
+            |signal| victims.iter().for_each(|&it| self.nodes[it].process.signal(signal));
+        match harm {
+            Harm::Killed => signal(Signal::KILL),
+            Harm::Frozen => signal(Signal::STOP),
+            Harm::CutOff => self.network.isolate(victims),
+        }
+        let outcome = meanwhile();
+        self.heal(if harm == Harm::Killed { victims } else { &[] });
+        outcome
+    }
+
     /// Brings back nodes that were killed, frozen or cut off.
     pub fn heal(&mut self, killed: &[usize]) {
         self.network.heal();
@@ -56,9 +82,14 @@ impl Lab {
     }
 
     #[track_caller]
-    pub fn wait_until_in_sync(&self) {
+    pub fn wait_until_none_is_suspected(&self) {
         let suspects = |node: &Node| node.run("CLUSTER NODES").text().contains("fail");
         wait_until("no node is suspected", || !self.nodes.iter().any(suspects));
+    }
+
+    #[track_caller]
+    pub fn wait_until_in_sync(&self) {
+        self.wait_until_none_is_suspected();
         wait_until_in_sync(&self.nodes, self.nodes.len() - self.shards);
     }
 

@@ -30,6 +30,8 @@ fn no_fault_breaks_a_lock() {
             fault.inflict(&mut lab, &mut rng, holders.now(), || holders.wait_for_progress());
             lab.wait_until_in_sync();
             holders.wait_for_progress();
+            // The next fault must be the only one.
+            lab.wait_until_in_sync();
             left -= 1;
         }
         judge(holders.finish());
@@ -114,7 +116,11 @@ fn waiters_are_not_stranded_on_a_node_that_is_cut_off() {
     let lab = Lab::start(3, 0, &[]);
     let leader = lab.raft_leader();
     let (connected, stranded) = (&lab.nodes[leader], (leader + 1) % 3);
-    let token = connected.run("LOCK.ACQUIRE job first 600000").integer();
+    // A stall can cause an election, and with it an error.
+    let insist = |line: &str| {
+        wait_for(line, || Some(connected.run(line)).filter(|it| !matches!(it, Value::Error(_))))
+    };
+    let token = insist("LOCK.ACQUIRE job first 600000").integer();
 
     let mut bare = lab.nodes[stranded].connect();
     bare.send(&["LOCK.ACQUIRE", "job", "bare", "1000", "WAIT", "86400000"]);
@@ -122,15 +128,11 @@ fn waiters_are_not_stranded_on_a_node_that_is_cut_off() {
     let request = mortise_client::Request::new("job").wait(Duration::MAX);
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let guarded = runtime.spawn(async move { locks.acquire(&request).await });
-    wait_until("both wait", || {
-        connected.run("LOCK.INFO job").items().last().unwrap().items().len() == 2
-    });
+    wait_until("both wait", || insist("LOCK.INFO job").items().last().unwrap().items().len() == 2);
 
     lab.network.isolate(&[stranded]);
     assert!(bare.reply().error().starts_with("UNKNOWN "));
-    wait_until("the first holder releases", || {
-        matches!(connected.run(&format!("LOCK.RELEASE job first {token}")), Value::Integer(_))
-    });
+    insist(&format!("LOCK.RELEASE job first {token}")).integer();
     wait_until("the guard is granted elsewhere", || guarded.is_finished());
     assert!(runtime.block_on(guarded).unwrap().unwrap().is_some());
 }

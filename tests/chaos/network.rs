@@ -1,4 +1,4 @@
-//! Drops bus packets between chosen nodes. Clients always get through.
+//! Drops packets between chosen nodes. Clients always get through.
 //!
 //! All nodes share one address, so each runs under a group id of its own, which marks the
 //! connections that it opens.
@@ -15,7 +15,7 @@ use crate::support::*;
 /// Nodes are named by their place in the cluster.
 pub struct Network {
     table: String,
-    bus_ports: Vec<u16>,
+    ports: Vec<u16>,
 }
 
 fn group(node: usize) -> u32 {
@@ -31,19 +31,23 @@ pub fn assert_isolated() {
 impl Network {
     /// Starts nodes that have not met, on a network that can be cut.
     pub fn with_nodes(count: usize, flags: &[&str]) -> (Self, Cluster) {
-        assert_isolated();
-        let start = |index| {
+        Self::with(count, |group| {
             let serve = move || {
                 let mut command = mortise();
-                command.args(["serve", "--bootstrap", "no"]).gid(group(index));
+                command.args(["serve", "--bootstrap", "no"]).gid(group);
                 command
             };
             Node::start_program(serve, TempDir::new().unwrap(), flags)
-        };
-        let nodes: Vec<_> = (0..count).map(start).collect();
+        })
+    }
+
+    /// The same for any server, which `start` must run under the group id that it is given.
+    pub fn with(count: usize, start: impl Fn(u32) -> Node) -> (Self, Cluster) {
+        assert_isolated();
+        let nodes: Vec<_> = (0..count).map(group).map(start).collect();
         let network = Self {
             table: format!("ip chaos{}", nodes[0].port()),
-            bus_ports: nodes.iter().map(|node| node.port() + BUS_PORT_OFFSET).collect(),
+            ports: nodes.iter().map(Node::port).collect(),
         };
         let marks: String = (0..count)
             .map(group)
@@ -81,7 +85,7 @@ impl Network {
     }
 
     pub fn all_but(&self, nodes: &[usize]) -> Vec<usize> {
-        (0..self.bus_ports.len()).filter(|node| !nodes.contains(node)).collect()
+        (0..self.ports.len()).filter(|node| !nodes.contains(node)).collect()
     }
 
     pub fn isolate(&self, nodes: &[usize]) {
@@ -94,7 +98,9 @@ impl Network {
 
     fn rules(&self, callers: &[usize], end: &str, callees: &[usize]) -> String {
         let rule = |caller, callee: usize| {
-            format!("ct mark {} tcp {end} {} drop;", group(caller), self.bus_ports[callee])
+            // Redis and Valkey replicate over the clients' port.
+            let (port, bus_port) = (self.ports[callee], self.ports[callee] + BUS_PORT_OFFSET);
+            format!("ct mark {} tcp {end} {{ {port}, {bus_port} }} drop;", group(caller))
         };
         callers.iter().flat_map(|&a| callees.iter().map(move |&b| rule(a, b))).collect()
     }

@@ -10,18 +10,23 @@ use crate::clients::{Clients, assert_linearizable};
 use crate::lab::Lab;
 use crate::support::*;
 
+fn wait_for_writes(master: &Node) {
+    let before = master.number("master_repl_offset");
+    wait_until("the clients write", || master.number("master_repl_offset") > before + 2000);
+}
+
 /// Cuts a master off from all but its clients, for some time after it has been replaced.
 fn history_of_a_deposed_master(acknowledgement: &str) -> Vec<Call> {
     let mut lab = Lab::start(1, 2, &["--replication-ack", acknowledgement]);
     let clients = Clients::start(&lab.nodes, 1, &mut Rng::with_seed(1));
-    let offset = || lab.nodes[0].number("master_repl_offset");
-    let before = offset();
-    wait_until("the clients write", || offset() > before + 2000);
+    wait_for_writes(&lab.nodes[0]);
     lab.network.isolate(&[0]);
     wait_until("a replica takes over", || lab.nodes[1..].iter().any(Node::is_master));
     sleep(Duration::from_secs(1));
     lab.heal(&[]);
     lab.wait_until_in_sync();
+    // Only later writes can show that earlier ones were lost.
+    wait_for_writes(&lab.nodes[lab.master(0)]);
     let history = clients.finish();
     assert!(!lab.nodes[0].is_master());
     lab.assert_replicas_equal_masters();

@@ -50,12 +50,12 @@ fn endure((shards, replicas): (usize, usize), faults: &[Fault], mut rng: Rng) {
     let clients = Clients::start(&lab.nodes, shards, &mut rng);
     for &fault in faults {
         thread::sleep(Duration::from_millis(rng.u64(200..500)));
+        // The fault must be the only one: losing a disk is safe only beside an in-sync replica.
+        lab.wait_until_in_sync();
         inflict(&mut lab, fault, &mut rng, clients.now());
         lab.wait_until_in_sync();
         clients.read_every_key();
         clients.while_paused(|| lab.assert_replicas_equal_masters());
-        // The next fault must be the only one: losing a disk is safe only beside an in-sync replica.
-        lab.wait_until_in_sync();
     }
     let history = clients.finish();
     assert_linearizable(&history);

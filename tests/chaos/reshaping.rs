@@ -7,7 +7,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use fastrand::Rng;
-use mortise_slot_map::{SLOT_COUNT, key_slot};
+use mortise_slot_map::key_slot;
 
 use crate::clients::{Clients, assert_linearizable};
 use crate::faults::{FAULTS, Fault, inflict_on};
@@ -139,7 +139,7 @@ impl Run {
             let owned = members(node).into_iter().find(|it| it.myself)?.slots;
             let range = owned.into_iter().find(|range| range.contains(&slot))?;
             let first = slot.saturating_sub(reach).max(*range.start());
-            let last = (slot + reach).min(*range.end()).min(SLOT_COUNT as u16 - 1);
+            let last = (slot + reach).min(*range.end());
             let id = self.lab.nodes[target[0]].id();
             let reply =
                 node.run(&format!("CLUSTER MIGRATESLOTS SLOTSRANGE {first} {last} NODE {id}"));
@@ -216,6 +216,8 @@ impl Run {
         while !tool.wait().success() {
             println!("{}", tool.output());
             assert!(runs < 3, "the tool keeps failing");
+            // It refuses to start while a node has yet to come back.
+            self.lab.wait_until_none_is_suspected();
             (tool, runs) = (start(), runs + 1);
         }
         self.has_guests ^= true;

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use futures_util::future::join_all;
 
 use crate::load::Client;
-use crate::mortise::{MortiseClient, hold_locks, raft_leader};
+use crate::mortise::{DEFAULT_TIMEOUT, MortiseClient, hold_locks};
 use crate::support::*;
 
 const SHARDS: usize = 3;
@@ -17,7 +17,7 @@ const CLIENTS: usize = 64;
 const WORST_OUTAGE: Duration = Duration::from_secs(2);
 
 pub async fn run(trials: usize, held: usize) -> Result<()> {
-    let Cluster { mut nodes } = Cluster::replicated(SHARDS, 1, &[]);
+    let Cluster { mut nodes } = Cluster::replicated(SHARDS, 1, &DEFAULT_TIMEOUT);
     hold_locks(nodes[raft_leader(&nodes)].address(), held).await?;
     let (addresses, cycles) = (nodes.iter().map(Node::address).collect::<Vec<_>>(), Cell::new(0));
     let load = join_all(addresses.iter().cycle().take(CLIENTS).map(|&at| keep_busy(at, &cycles)));

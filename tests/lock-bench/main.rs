@@ -14,8 +14,8 @@ use anyhow::{Result, bail, ensure};
 
 use self::etcd::{Etcd, EtcdClient};
 use self::load::{Figures, measure};
-use self::mortise::{MortiseClient, hold_locks, raft_leader};
-use self::support::Cluster;
+use self::mortise::{DEFAULT_TIMEOUT, MortiseClient, hold_locks};
+use self::support::{Cluster, raft_leader};
 
 const HELD_LOCKS: usize = 1_000_000;
 
@@ -36,7 +36,7 @@ async fn speed(time: Duration) -> Result<()> {
     theirs.print("etcd, at its leader");
     drop(etcd);
 
-    let Cluster { nodes } = Cluster::start(3, &[]);
+    let Cluster { nodes } = Cluster::start(3, &DEFAULT_TIMEOUT);
     let leader = raft_leader(&nodes);
     let [at_leader, elsewhere] = [leader, (leader + 1) % 3].map(|node| nodes[node].address());
     let ours = measure::<MortiseClient>(at_leader, time).await?;

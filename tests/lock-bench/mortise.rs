@@ -8,8 +8,10 @@ use futures_util::future::try_join_all;
 use mortise_client::Connection;
 
 use crate::load::Client;
-use crate::support::{Node, Value, wait_for};
+use crate::support::Value;
 
+/// The tests' nodes would otherwise get a far longer one.
+pub const DEFAULT_TIMEOUT: [&str; 2] = ["--cluster-node-timeout", "1000"];
 /// Enough to fill a batch while another is in flight.
 const LOADERS: usize = 500;
 
@@ -52,9 +54,4 @@ pub async fn hold_locks(address: SocketAddr, count: usize) -> Result<()> {
         anyhow::Ok(())
     };
     try_join_all((0..LOADERS.min(count)).map(load)).await.map(drop)
-}
-
-pub fn raft_leader(nodes: &[Node]) -> usize {
-    let leads = |node: &Node| node.info("cluster_raft_leader") == node.id();
-    wait_for("a Raft leader", || nodes.iter().position(leads))
 }

@@ -6,8 +6,7 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use crate::faults::{FAULTS, Fault};
-use crate::lab::Lab;
-use crate::support::*;
+use crate::lab::{Harm, Lab};
 
 /// From less than an election to more than a command's deadline and the longest lease.
 const DURATION_MS: std::ops::Range<u64> = 300..4500;
@@ -22,13 +21,6 @@ pub enum Target {
     Shard,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub enum Harm {
-    Killed,
-    Frozen,
-    CutOff,
-}
-
 #[derive(Clone, Copy)]
 pub enum LockFault {
     Aimed(Target, Harm),
@@ -37,8 +29,8 @@ pub enum LockFault {
 
 /// One fault of every kind, with the aimed ones first, so that a short run has those.
 pub fn deck(rng: &mut Rng) -> Vec<LockFault> {
-    use {Harm::*, Target::*};
-    let aim = |target| [Killed, Frozen, CutOff].map(|harm| LockFault::Aimed(target, harm));
+    use Target::*;
+    let aim = |target| Harm::ALL.map(|harm| LockFault::Aimed(target, harm));
     let mut aimed = [Leader, Minority, Majority, Shard].map(aim).concat();
     let mut general = FAULTS.map(LockFault::General).to_vec();
     rng.shuffle(&mut aimed);
@@ -57,18 +49,12 @@ impl LockFault {
         let victims = target.choose(lab, rng);
         let ports: Vec<_> = victims.iter().map(|&node| lab.nodes[node].port()).collect();
         println!("{now:6.2?} {target:?} {harm:?}: {ports:?}");
-        let mut signal =
-            |signal| victims.iter().for_each(|&it| lab.nodes[it].process.signal(signal));
-        match harm {
-            Harm::Killed => signal(Signal::KILL),
-            Harm::Frozen => signal(Signal::STOP),
-            Harm::CutOff => lab.network.isolate(&victims),
-        }
-        sleep(Duration::from_millis(rng.u64(DURATION_MS)));
-        if !matches!(target, Target::Majority) {
-            meanwhile();
-        }
-        lab.heal(if matches!(harm, Harm::Killed) { &victims } else { &[] });
+        lab.harm(harm, &victims, || {
+            sleep(Duration::from_millis(rng.u64(DURATION_MS)));
+            if !matches!(target, Target::Majority) {
+                meanwhile();
+            }
+        });
     }
 }
 
