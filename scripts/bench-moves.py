@@ -8,7 +8,6 @@ scripts/bench-moves.py target/release/mortise --huge list
 
 import argparse
 import statistics
-import subprocess
 import tempfile
 import threading
 import time
@@ -18,19 +17,25 @@ from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
 
-from bench_support import Client, parser_with, peer_command, serving, wait_until
+from bench_contest import SLOT_COUNT, Cluster
+from bench_support import Client, parser_with, peer_command, serving
 
-MOVED_SLOTS = 4096
+# Each master starts with half of the slots.
+MOVED, KEPT, TARGETS_OWN = (
+    range(4096),
+    range(4096, SLOT_COUNT // 2),
+    range(SLOT_COUNT // 2, SLOT_COUNT),
+)
 BATCH = 100
 
 
 def slot_of(key: str) -> int:
-    return crc_hqx(key.encode(), 0) % 16384
+    return crc_hqx(key.encode(), 0) % SLOT_COUNT
 
 
-def keys_in(moved: bool) -> Iterator[str]:
+def keys_in(slots: range) -> Iterator[str]:
     names = (f"key:{number:09}" for number in count())
-    return (key for key in names if (slot_of(key) < MOVED_SLOTS) == moved)
+    return (key for key in names if slot_of(key) in slots)
 
 
 def pipeline(client: Client, lines: list[str]) -> list[bytes]:
@@ -64,29 +69,33 @@ class Writer(threading.Thread):
             self.writes += self.batch
             time.sleep(0.001)
 
+    def finish(self) -> None:
+        if not self.is_alive():
+            raise SystemExit("the writer died")
+        self.is_done = True
+        self.join()
+        if self.errors:
+            raise SystemExit(f"the writer got {self.errors[0]!r}")
+
 
 class Pair:
-    def __init__(self, server: subprocess.Popen[bytes], ports: list[int]) -> None:
-        self.server, self.ports, self.clients = server, ports, [Client(port) for port in ports]
-        self.clients[0].expect("CLUSTER ADDSLOTSRANGE 0 16382", "+OK")
-        self.clients[1].expect("CLUSTER ADDSLOTS 16383", "+OK")
-        self.clients[1].expect(f"CLUSTER MEET 127.0.0.1 {ports[0]}", "+OK")
-        for client in self.clients:
-            wait_until(server, lambda: "cluster_state:ok" in client.call("CLUSTER INFO"))  # noqa: B023
+    """Its ports and clients are the source's, then the target's."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster, self.ports, self.clients = cluster, [*cluster.processes], [*cluster.clients]
 
     def move(self, key: str) -> float:
         """Times the move until the target serves `key`. The two masters then change parts."""
         source, target = self.clients
         target_id = target.call("CLUSTER MYID").strip()
         began = time.perf_counter()
-        source.expect(f"CLUSTER MIGRATESLOTS SLOTSRANGE 0 {MOVED_SLOTS - 1} NODE {target_id}", "+")
+        source.expect(f"CLUSTER MIGRATESLOTS SLOTSRANGE 0 {MOVED[-1]} NODE {target_id}", "+")
         while target.call(f"EXISTS {key}") != ":1":
             if time.perf_counter() - began > 120:
                 raise SystemExit("the move did not end")
             time.sleep(0.002)
         seconds = time.perf_counter() - began
-        emptied = f"CLUSTER COUNTKEYSINSLOT {slot_of(key)}"
-        wait_until(self.server, lambda: source.call(emptied) == ":0")
+        self.cluster.wait_for(source, f"CLUSTER COUNTKEYSINSLOT {slot_of(key)}", ":0")
         self.clients.reverse()
         self.ports.reverse()
         # Lets the old keys be freed, and the last move be forgotten.
@@ -99,22 +108,27 @@ class Pair:
         time.sleep(0.2)
         writer.longest = 0
         seconds = self.move(key)
-        writer.is_done = True
-        writer.join()
-        if writer.errors:
-            raise SystemExit(f"the writer got {writer.errors[0]!r}")
+        writer.finish()
         return seconds, writer.longest * 1000
 
 
 @contextmanager
-def pair_of(command: list[str], options: argparse.Namespace) -> Iterator[Pair]:
+def pair_of(name: str, options: argparse.Namespace) -> Iterator[Pair]:
+    own = [str(options.mortise), "serve", "--bootstrap", "no"]
+    command = [
+        *(own if name == "mortise" else peer_command(name)),
+        "--appendonly",
+        options.appendonly,
+    ]
     with ExitStack() as stack:
-        ports = [options.port, options.port + 1]
-        command = [*command, "--appendonly", options.appendonly]
-        for port in ports:
+        processes = {}
+        for port in (options.port, options.port + 1):
             directory = stack.enter_context(tempfile.TemporaryDirectory())
-            server = stack.enter_context(serving(command, port, directory))
-        yield Pair(server, ports)
+            processes[port] = stack.enter_context(serving(command, port, directory))
+        cluster = Cluster(processes)
+        cluster.share_slots(2)
+        cluster.settle(2, name == "mortise")
+        yield Pair(cluster)
 
 
 def spread(figures: list[float], digits: int) -> str:
@@ -123,7 +137,7 @@ def spread(figures: list[float], digits: int) -> str:
 
 
 def many_keys(pair: Pair, options: argparse.Namespace) -> str:
-    keys, value = [key for key, _ in zip(keys_in(True), range(options.keys))], "v" * options.bytes
+    keys, value = [key for key, _ in zip(keys_in(MOVED), range(options.keys))], "v" * options.bytes
     for start in range(0, len(keys), 1000):
         pipeline(pair.clients[0], [f"SET {key} {value}" for key in keys[start : start + 1000]])
     idle = [pair.move(keys[0]) for _ in range(options.rounds)]
@@ -136,16 +150,16 @@ def many_keys(pair: Pair, options: argparse.Namespace) -> str:
 
 
 def huge_key(pair: Pair, options: argparse.Namespace) -> str:
-    key, other, element = next(keys_in(True)), next(keys_in(False)), "v" * 1000
+    key, other, element = next(keys_in(MOVED)), next(keys_in(KEPT)), "v" * 1000
     word = {"list": f"RPUSH {key} {{}}", "hash": f"HSET {key} {{}} ", "set": f"SADD {key} {{}}"}
     for start in range(0, 10**6, 1000):
         numbers = range(start, start + 1000)
         pipeline(pair.clients[0], [word[options.huge].format(n) + element for n in numbers])
-    other_there = next(name for name in keys_in(False) if slot_of(name) == 16383)
+    other_there = next(keys_in(TARGETS_OWN))
     there = Writer(pair.ports[::-1], [other_there], 1, "v")
     there.start()
     seconds, wait = pair.move_under(Writer(pair.ports, [other], 1, "v"), key)
-    there.is_done = True
+    there.finish()
     return (
         f"1 GB in {seconds:.1f} s; longest wait for a write to another slot: "
         f"{wait:.0f} ms on the source, {there.longest * 1000:.0f} ms on the target"
@@ -159,12 +173,11 @@ def main() -> None:
     parser.add_argument("--bytes", type=int, default=32, help="of each value")
     parser.add_argument("--huge", choices=["list", "hash", "set"], help="move one key of 1 GB")
     parser.add_argument("--appendonly", choices=["yes", "no"], default="no")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--port", type=int, default=7960)
     options = parser.parse_args()
-    mortise = [str(options.mortise), "serve", "--bootstrap", "no"]
-    for name, command in {"mortise": mortise, "valkey": peer_command("valkey")}.items():
-        with pair_of(command, options) as pair:
+    for name in ("mortise", "valkey"):
+        with pair_of(name, options) as pair:
             print(f"{name}: {(huge_key if options.huge else many_keys)(pair, options)}", flush=True)
 
 

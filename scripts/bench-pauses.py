@@ -6,6 +6,7 @@ scripts/bench-pauses.py target/release/mortise
 
 import re
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -33,16 +34,18 @@ def get_huge(server: Cluster) -> None:
     server.run("GET huge", choice="each-once", connections=1)
 
 
-# Each works on what the one before it left.
-WORK = {
-    "10M keys are added to one slot": add_keys,
-    "FLUSHALL ASYNC drops them": flush,
-    "a value of 500 MB is set": set_huge,
-    "it is read": get_huge,
+Work = Callable[[Cluster], None]
+
+# Each load, after the work that it needs done first.
+LOADS: dict[str, tuple[Work | None, Work]] = {
+    "10M keys are added to one slot": (None, add_keys),
+    "FLUSHALL ASYNC drops them": (add_keys, flush),
+    "a value of 500 MB is set": (None, set_huge),
+    "it is read": (set_huge, get_huge),
 }
 
 
-def longest_wait_ms(server: Cluster, work: Callable[[Cluster], None]) -> float:
+def longest_wait_ms(server: Cluster, work: Work) -> float:
     bystander, longest = Client(server.port), 0.0
     with ThreadPoolExecutor() as pool:
         working = pool.submit(work, server)
@@ -57,13 +60,20 @@ def longest_wait_ms(server: Cluster, work: Callable[[Cluster], None]) -> float:
 
 def main() -> None:
     options = parser_for(__doc__).parse_args()
-    table, rounds = Table(options.csv), []
+    chosen = {name: load for name, load in LOADS.items() if re.search(options.only, name)}
+    if not chosen:
+        raise SystemExit("no load has such a name")
+    measured = {work for _, work in chosen.values()}
+    table, rounds = Table(options.csv), defaultdict(list)
     for _ in range(options.rounds):
         with contest(options, Setup()) as servers:
-            rounds.append([[longest_wait_ms(it, work) for it in servers] for work in WORK.values()])
-    for name, waits in zip(WORK, zip(*rounds, strict=True), strict=True):
-        if re.search(options.only, name):
-            table.add("while", name, 0, waits, less_is_better=True)
+            for name, (needed, work) in chosen.items():
+                if needed and needed not in measured:
+                    for server in servers:
+                        needed(server)
+                rounds[name].append([longest_wait_ms(it, work) for it in servers])
+    for name, waits in rounds.items():
+        table.add("while", name, 0, waits, less_is_better=True)
 
 
 if __name__ == "__main__":

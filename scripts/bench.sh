@@ -25,13 +25,14 @@ part() {
     case $1 in
     sweep | pubsub | cluster) bench "$1" "$MORTISE" --seconds 0.5 --csv "$results/$1.csv" ;;
     latency) bench "$1" "$MORTISE" --seconds 2 --rounds 5 --csv "$results/$1.csv" ;;
-    pauses | memory | connections) bench "$1" "$MORTISE" ;;
+    pauses) bench "$1" "$MORTISE" --rounds 1 ;;
+    memory | connections) bench "$1" "$MORTISE" ;;
     types)
         bench types "$MORTISE" --seconds 0.1 --csv "$results/types.csv"
         bench types "$MORTISE" list hash set sorted-set stream hyperloglog geo \
             --sizes 10 1000 --element-bytes 1000 --seconds 0.1 --csv "$results/types-large.csv"
         ;;
-    threads) cargo bench --locked -p mortise-commands ;;
+    threads) cargo bench --locked -p mortise-commands --bench threads ;;
     persistence)
         local flags=(--load-generator "$VALKEY_BIN/valkey-benchmark") server
         bench persistence "${flags[@]}" --appendonly yes snapshot "$MORTISE" serve
@@ -48,8 +49,11 @@ part() {
         bench moves "$MORTISE" --appendonly yes --huge list
         ;;
     locks)
+        local status=0
+        hash etcd 2>/dev/null || PATH=$(debian_package etcd-server):$PATH
+        scripts/bench-locks.sh speed 3 || status=1
         scripts/bench-locks.sh failover 5 1000000
-        PATH=$(debian_package etcd-server):$PATH scripts/bench-locks.sh speed 3
+        return "$status"
         ;;
     failover) scripts/chaos.sh bench 4 ;;
     plots) bench plot "$results" docs/images ;;
@@ -69,7 +73,7 @@ cargo build --locked --release -p mortise-cli -p mortise-load
 python_bin=$(python_packages scripts/requirements.txt tests/interop/clients/requirements.txt)
 REDIS_BIN=${REDIS_BIN:-$(conda_package redis-server 8.8.0)}
 VALKEY_BIN=${VALKEY_BIN:-$(conda_package valkey-server 9.1.0)}
-export MORTISE=$target/release/mortise REDIS_BIN VALKEY_BIN
+export PYTHONUNBUFFERED=1 MORTISE=$target/release/mortise REDIS_BIN VALKEY_BIN
 
 mkdir -p "$results"
 failed=()

@@ -57,7 +57,9 @@ class Setup:
 
 
 class Cluster:
-    def __init__(self, processes: dict[int, subprocess.Popen[bytes]], load: list[object]) -> None:
+    def __init__(
+        self, processes: dict[int, subprocess.Popen[bytes]], load: Sequence[object] = ()
+    ) -> None:
         self.processes, self.load, self.port = processes, load, min(processes)
         self.clients = [Client(port) for port in processes]
 
