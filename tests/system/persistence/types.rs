@@ -36,15 +36,22 @@ fn a_snapshot_does_not_see_what_changes_while_it_is_written() {
     let (mut client, huge) = (node.connect(), "h".repeat(1 << 20));
     (1..=18)
         .for_each(|length| assert_eq!(client.call(&["RPUSH", "huge", &huge]).integer(), length));
-    assert_eq!(client.run("BGSAVE").text(), "Background saving started");
-    while client.run("INFO persistence").field("rdb_bgsave_in_progress") == "1" {
-        for key in ["huge", "list:many", "list:few"] {
-            client.call(&["RPUSH", key, "late"]).integer();
+    let mut saves = 0;
+    wait_until("a whole round of writes falls within a snapshot", || {
+        assert_eq!(client.run("BGSAVE").text(), "Background saving started");
+        let mut rounds = 0;
+        while client.run("INFO persistence").field("rdb_bgsave_in_progress") == "1" {
+            for key in ["huge", "list:many", "list:few"] {
+                client.call(&["RPUSH", key, "late"]).integer();
+            }
+            client.run("ZINCRBY zset:many 1 late").text();
+            client.run("HINCRBY hash:many late 1").integer();
+            rounds += 1;
         }
-        client.run("ZINCRBY zset:many 1 late").text();
-        client.run("HINCRBY hash:many late 1").integer();
-    }
-    wait_for_info(&node, "rdb_saves", "1");
+        saves += 1;
+        wait_for_info(&node, "rdb_saves", &saves.to_string());
+        rounds > 1
+    });
     restart_and_compare(&mut node);
 }
 
