@@ -39,6 +39,11 @@ impl SlotSet {
         self.0.iter().map(|&(first, last)| first..=last)
     }
 
+    /// Each range as `first-last`, even if it has one slot.
+    pub fn range_texts(&self) -> Vec<String> {
+        self.0.iter().map(|(first, last)| format!("{first}-{last}")).collect()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = u16> {
         self.ranges().flatten()
     }

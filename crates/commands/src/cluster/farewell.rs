@@ -114,8 +114,7 @@ fn notice(LocalMap { me, topology }: &LocalMap, is_tls: bool) -> Option<Value> {
         return None;
     }
     let moves = owners().map(|shard| {
-        let ranges = shard.slots.ranges().map(|range| format!("{}-{}", range.start(), range.end()));
-        let slots = Value::bulk(ranges.collect::<Vec<_>>().join(","));
+        let slots = Value::bulk(shard.slots.range_texts().join(","));
         Some(Value::Array(vec![endpoint(me)?, endpoint(&shard.master)?, slots]))
     });
     // The client ignores a number that it has had from any node.

@@ -10,7 +10,7 @@ use mortise_store::values::hash::Field;
 use super::live::{Live, read, read_all};
 use crate::call::SlotCall;
 use crate::error::Outcome;
-use crate::set::sample::{self, Population, Sample};
+use crate::sample::{self, Population, Sample};
 use crate::set::write_text;
 use crate::{glob, scan};
 

@@ -5,7 +5,7 @@ use mortise_store::{Cursor, Entry, ExpiryMode};
 
 use crate::call::NodeCall;
 use crate::error::Outcome;
-use crate::sort::Texts;
+use crate::texts::Texts;
 use crate::{Error, glob, scan, types};
 
 /// Keys looked at under one hold of a slot's lock.

@@ -81,14 +81,13 @@ fn describe(job: &Job) -> Value {
         Stage::Cancelled => ("cancelled", ""),
         Stage::Failed(why) => ("failed", why.as_str()),
     };
-    let ranges = slots.ranges().map(|range| format!("{}-{}", range.start(), range.end()));
     let fields = [
         ("name", Value::bulk(job.id.to_string())),
         (
             "operation",
             Value::bulk(if job.direction == Direction::Export { "EXPORT" } else { "IMPORT" }),
         ),
-        ("slot_ranges", Value::bulk(ranges.collect::<Vec<_>>().join(" "))),
+        ("slot_ranges", Value::bulk(slots.range_texts().join(" "))),
         ("source_node", Value::bulk(source.to_string())),
         ("target_node", Value::bulk(target.to_string())),
         ("state", Value::bulk(state)),

@@ -9,10 +9,10 @@ use mortise_store::values::packed::{put_element, take_element};
 use mortise_store::values::set::{Member, Set};
 use mortise_store::{Db, View};
 
-use super::sample::{self, Population, Sample};
 use crate::call::SlotCall;
 use crate::error::Outcome;
 use crate::outbox::Class;
+use crate::sample::{self, Population, Sample};
 use crate::{Error, args, glob, scan};
 
 /// How many members one logged `SREM` names.

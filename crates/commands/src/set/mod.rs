@@ -2,7 +2,6 @@
 
 mod algebra;
 mod members;
-pub mod sample;
 #[cfg(test)]
 mod tests;
 

@@ -5,7 +5,6 @@ mod order;
 mod pattern;
 #[cfg(test)]
 mod tests;
-mod texts;
 
 use std::ops::Range;
 
@@ -16,7 +15,6 @@ use mortise_store::values::sorted_set::{Direction, SortedSet};
 use mortise_store::{Db, Editor, Entry, Kind};
 use options::Options;
 pub(crate) use options::option_with_pattern;
-pub(crate) use texts::Texts;
 
 use crate::Error;
 use crate::call::SlotCall;
@@ -24,6 +22,7 @@ use crate::command::{Access, Categories, Command, Flags, KeySpec};
 use crate::error::Outcome;
 use crate::keys::store_result;
 use crate::outbox::Class;
+use crate::texts::Texts;
 
 const CATEGORIES: Categories = Categories::SET
     .union(Categories::SORTEDSET)

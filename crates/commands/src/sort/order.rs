@@ -4,9 +4,9 @@ use mortise_store::Db;
 
 use super::options::Options;
 use super::pattern::Pattern;
-use super::texts::Texts;
 use crate::Error;
 use crate::args::float;
+use crate::texts::Texts;
 
 /// An element's index, after a number that settles most comparisons without a look at any text.
 type Row = (u64, usize);

@@ -10,7 +10,7 @@ use mortise_store::values::sorted_set::{Scored, SortedSet};
 use super::reply::Layout;
 use crate::call::SlotCall;
 use crate::error::Outcome;
-use crate::set::sample::{self, Population, Sample};
+use crate::sample::{self, Population, Sample};
 
 pub fn zrandmember(call: &mut SlotCall, args: Args) -> Outcome {
     let sample = Sample::parse(args, Some(b"WITHSCORES"))?;

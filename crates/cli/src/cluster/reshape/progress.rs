@@ -24,9 +24,9 @@ pub fn heading(shape: &Shape, steps: &[Step], index: usize) -> String {
         Step::Promote(node) => format!("Fail over to {}", at(node)),
         Step::Follow { node, master } => format!("Make {} a replica of {}", at(node), at(master)),
         Step::Move { slots, from, to } => {
-            let ranges = slots.ranges().map(|range| format!("{}-{}", range.start(), range.end()));
-            let shown = ranges.take(RANGES_SHOWN).collect::<Vec<_>>().join(" ");
-            let rest = if slots.ranges().len() > RANGES_SHOWN { " ..." } else { "" };
+            let ranges = slots.range_texts();
+            let shown = ranges[..ranges.len().min(RANGES_SHOWN)].join(" ");
+            let rest = if ranges.len() > RANGES_SHOWN { " ..." } else { "" };
             format!("Move {} slots ({shown}{rest}) from {} to {}", slots.len(), at(from), at(to))
         }
         Step::Remove(node) if shape.0[node].is_reachable => {

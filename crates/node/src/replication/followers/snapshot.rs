@@ -76,9 +76,8 @@ impl Replicator {
         if !has_duty {
             return Err(io::Error::new(PASSING, "the node is changing its role"));
         }
-        let ranges = slots.ranges().map(|range| format!("{}-{}", range.start(), range.end()));
         let header = dump.header(data.machine.unix_ms());
-        let header = header.with(SLOTS_AUX, ranges.collect::<Vec<_>>().join(" "));
+        let header = header.with(SLOTS_AUX, slots.range_texts().join(" "));
         let mut writer = Writer::new(SnapshotFile { file, length: 0 }, &header)?;
         loop {
             let piece = dump.next();
