@@ -277,5 +277,6 @@ fn a_cluster_without_plain_ports_is_formed_and_used_from_the_command_line() {
     };
     cli(&["cluster", "create", "--replicas=1"], &ports.each_ref().map(String::as_str)).success();
     cli(&["lock"], &["--address", &ports[3], "name", "--", "true"]).success();
-    run(mortise().args(["cluster", "status", &ports[0]])).fails_with(&[]);
+    let without_tls = run(mortise().args(["cluster", "status", &ports[0]]));
+    without_tls.fails_with(&["cannot read the cluster from", &ports[0]]);
 }
