@@ -5,7 +5,8 @@
 //! is never moved to make room for another.
 
 use std::iter;
-use std::ops::Range;
+use std::num::NonZero;
+use std::ops::{BitOr, Range};
 
 use triomphe::Arc;
 
@@ -295,10 +296,21 @@ impl<'a> Columns<'a> {
     /// The places of the elements that have `hash`.
     #[inline(always)]
     pub fn with_hash(self, hash: u32) -> impl Iterator<Item = usize> {
-        let mut hashes = self.hashes.iter();
+        const HALF: usize = MAX_ELEMENTS / 2;
+        debug_assert!(self.hashes.len() <= MAX_ELEMENTS);
+        let matches = |run: &[[u8; HASH_BYTES]]| {
+            let bit = |(at, &other): (usize, _)| u32::from(u32::from_ne_bytes(other) == hash) << at;
+            u64::from(run.iter().enumerate().map(bit).fold(0u32, BitOr::bitor))
+        };
+        // Two runs of a fixed length, which may overlap, compile to vector code without branches.
+        let mut places = match self.hashes.len().checked_sub(HALF) {
+            Some(at) => matches(&self.hashes[..HALF]) | matches(&self.hashes[at..][..HALF]) << at,
+            None => matches(self.hashes),
+        };
         iter::from_fn(move || {
-            hashes.find(|&&other| other == hash.to_ne_bytes())?;
-            Some(self.hashes.len() - hashes.len() - 1)
+            let at = NonZero::new(places)?.trailing_zeros();
+            places &= places - 1;
+            Some(at as usize)
         })
     }
 
