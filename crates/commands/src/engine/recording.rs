@@ -15,21 +15,23 @@ use crate::statistics::{Fate, Request};
 use crate::{Client, Error};
 
 impl Scope<'_> {
-    /// [`Self::call`], for a command in a window.
+    /// [`Self::call`], for a command in a window. Each path gets `words` for itself: shared ones
+    /// would be kept in memory for the timed path, and copying them from there stalls the other.
     #[inline(always)]
-    pub(super) fn call_recorded(
+    pub(super) fn call_recorded<'w>(
         &mut self,
         (slot, likely): (&mut SlotGuard, Option<Place>),
         step: &SlotStep,
-        args: Args,
+        words: impl Fn() -> Args<'w>,
         client: &Client,
         out: &mut Replies,
     ) -> Outcome {
+        let args = words();
         let outcome = if self.effects.recorder.spares(step.command, step.flags, args) {
             self.effects.recorder.count(step.command, self.server);
             self.call(slot, likely, step.handler, args, out)
         } else {
-            self.call_timed((slot, likely), step, args, client, out)
+            self.call_timed((slot, likely), step, words(), client, out)
         };
         if outcome.is_err() && self.effects.block.is_none() {
             self.effects.recorder.fate = Fate::Failed;

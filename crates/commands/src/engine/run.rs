@@ -302,19 +302,21 @@ impl<'a> Run<'a> {
                 _ => Some(Ok(())),
             };
             let Some(mut outcome) = clearance else { break };
-            let (slot, args) = (&mut window.guards[guard], self.batch.args(self.done, self.input));
+            let (slot, words) =
+                (&mut window.guards[guard], || self.batch.args(self.done, self.input));
             if outcome.is_ok() {
                 let logged_before = self.effects.len();
                 self.session.depend_on(slot.last_write());
                 let mut scope =
                     Scope { server, now, activity: self.activity, effects: self.effects };
                 outcome =
-                    scope.call_recorded((slot, likely), step, args, &self.session.client, out);
+                    scope.call_recorded((slot, likely), step, words, &self.session.client, out);
                 if outcome.is_err()
                     && let Some(block) = scope.effects.block.take()
                 {
                     scope.settle(slot);
-                    let unserved = Unserved { step, args, gate: &duty.gate, now_ms: now.unix_ms };
+                    let unserved =
+                        Unserved { step, args: words(), gate: &duty.gate, now_ms: now.unix_ms };
                     let blocked = block.enqueue(server, self.session, slot, unserved, out);
                     written_guards |= u64::from(self.effects.len() > logged_before) << guard;
                     (self.status, self.done) = (Status::Blocked(blocked.into()), self.done + 1);
