@@ -67,6 +67,12 @@ impl Survey {
             };
             problems.extend(problem.map(|problem| format!("{} {problem}", member.address)));
         }
+        if problems.is_empty() {
+            // The states that are shown are older than the answers, and must not belie the verdict.
+            let members = self.nodes.iter().map(|node| &node.member);
+            let doubted = members.filter(|member| member.health != Health::Alive);
+            problems.extend(doubted.map(|it| format!("{} was suspected just now", it.address)));
+        }
         problems
     }
 }
@@ -153,6 +159,16 @@ mod tests {
         let nodes = members.into_iter().zip(answers);
         let nodes = nodes.map(|(member, answer)| Surveyed { member, answer: Ok(answer) });
         Survey { nodes: nodes.collect() }.problems()
+    }
+
+    #[test]
+    fn a_cluster_is_not_healthy_while_a_node_is_shown_as_suspected() {
+        let members = vec![member(1, "master", "0-16383")];
+        let answer =
+            Answer { members, info: Info(WELL.into()), replication: Info(WELL.into()), keys: 0 };
+        let node = Surveyed { member: member(1, "master,fail?", "0-16383"), answer: Ok(answer) };
+        assert_eq!(node.state(), "suspected");
+        assert_eq!(Survey { nodes: vec![node] }.problems(), ["127.0.0.1:1 was suspected just now"]);
     }
 
     #[test]
