@@ -101,7 +101,10 @@ impl Gossip {
     pub fn set_node_timeout(&mut self, now: Now, timeout: Duration) {
         // The sleep that ends now was planned under the old timeout, and is no pause.
         self.advance(now);
-        self.timing = Timing::new(timeout);
+        let old = std::mem::replace(&mut self.timing, Timing::new(timeout));
+        // Nor is the wait for the next of the old, rarer heartbeats a sign of having been cut off.
+        let excused = old.round().saturating_sub(self.timing.round());
+        self.last_answer_at = self.clock.awake.min(self.last_answer_at + excused);
         let soon = self.clock.awake + self.timing.round();
         self.next_round_at = self.next_round_at.min(soon);
         self.next_tick_at = self.next_tick_at.min(soon);

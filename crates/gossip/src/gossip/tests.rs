@@ -256,4 +256,7 @@ fn lowering_the_timeout_withdraws_no_verdict() {
     script.gossip.set_node_timeout(at(2000), Duration::from_secs(1));
     script.gossip.tick(at(2000));
     assert_eq!(script.health(), Health::Failed);
+    let body = Body::Pong { stamp: 2_000_000, wall_ms: 2001 };
+    script.gossip.receive(at(2001), id(2), Message { epoch: 0, body });
+    assert_eq!(script.health(), Health::Failed);
 }
