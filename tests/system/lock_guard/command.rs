@@ -5,7 +5,7 @@ use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use rustix::process::{Pid, kill_process, kill_process_group};
+use rustix::process::{Pid, getpgrp, kill_process, kill_process_group};
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 
 use super::*;
@@ -29,10 +29,12 @@ fn lock(node: &Node, options: &[&str], command: &[&str]) -> Command {
     lock
 }
 
-/// Runs `inner` as the arguments of a shell script.
+/// Runs `inner` as the arguments of a shell script, in a group of its own too. Were it in ours, the
+/// command's exit could orphan that group, and the kernel would thaw other tests' frozen nodes.
 fn wrapped(script: &str, inner: &Command) -> Command {
     let mut shell = Command::new("sh");
     shell.args(["-c", script, "sh"]).arg(inner.get_program()).args(inner.get_args());
+    shell.process_group(0);
     shell
 }
 
@@ -172,7 +174,8 @@ fn the_command_reads_the_terminal_and_gets_ctrl_c_once() {
         while :; do read -r line && echo "read $line"; done"#;
     let inner = lock(&node, &[], &["sh", "-c", script]);
     let in_terminal = format!(r#"exec setsid --ctty env --default-signal=INT "$@" <>{path}"#);
-    let mut job = Job::spawn(&mut wrapped(&in_terminal, &inner));
+    // The leader of a group cannot start a session.
+    let mut job = Job::spawn(wrapped(&in_terminal, &inner).process_group(getpgrp().as_raw_pid()));
     // Held back until the command has had its own, or the two could merge.
     job.lock.signal(Signal::STOP);
     keyboard.write_all(b"\x03").unwrap();
