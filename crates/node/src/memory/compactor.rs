@@ -37,6 +37,7 @@ pub struct Compactor {
 
 struct Pass {
     compaction: Compaction,
+    gaps_at_start: usize,
     is_over: bool,
 }
 
@@ -67,10 +68,10 @@ impl Compactor {
         let base = limit.min(totals.allocated * MOST_BASE_FACTOR).max(LEAST_BASE_BYTES);
         let share = |share: f64| (base as f64 * share) as usize;
         let gaps = totals.active.saturating_sub(totals.allocated);
-        if self.pass.take_if(|pass| pass.is_over).is_some() {
-            // Gaps that were opened behind a busy pass are not stubborn, and the next will tell.
+        if let Some(pass) = self.pass.take_if(|pass| pass.is_over) {
+            // Gaps that were opened behind the pass are not stubborn, and the next will tell.
             let was_busy = self.relocator.take_moved_bytes() > gaps;
-            self.stubborn_bytes = if was_busy { 0 } else { gaps };
+            self.stubborn_bytes = if was_busy { 0 } else { pass.gaps_at_start };
             self.retry_at = Instant::now() + RETRY_PERIOD;
         } else if Instant::now() >= self.retry_at && !self.is_running() {
             self.stubborn_bytes = 0;
@@ -78,7 +79,11 @@ impl Compactor {
         self.stubborn_bytes = self.stubborn_bytes.min(gaps);
         let fresh_gaps = gaps - self.stubborn_bytes;
         if self.pass.is_none() && fresh_gaps > share(START_SHARE) {
-            self.pass = Some(Pass { compaction: Compaction::default(), is_over: false });
+            self.pass = Some(Pass {
+                compaction: Compaction::default(),
+                gaps_at_start: gaps,
+                is_over: false,
+            });
         }
         let overrun = fresh_gaps.saturating_sub(limit.saturating_sub(totals.allocated));
         let progress = self.pass.as_ref().map(|pass| pass.compaction.progress(&server.keyspace));
