@@ -253,12 +253,12 @@ impl<'a> Run<'a> {
                 return self.conclude(first.command, Some(Err(error)), out);
             }
         }
-        let words = |index| self.batch.args(self.done + index, self.input);
+        let words_at = |index| self.batch.args(self.done + index, self.input);
         if window.has_more_keys {
-            window.prefetch_more_keys(&server.keyspace, words);
+            window.prefetch_more_keys(&server.keyspace, words_at);
         }
         if mem::take(&mut self.activity.met_large) && window.members.len() > 1 {
-            window.follow_trails(words);
+            window.follow_trails(words_at);
         }
         let (routes, duty) = (server.routes.load(), server.duty.load());
         if !self.session.serve_under(&duty.gate) {
