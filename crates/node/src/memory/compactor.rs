@@ -37,8 +37,24 @@ pub struct Compactor {
 
 struct Pass {
     compaction: Compaction,
-    gaps_at_start: usize,
+    at_start: Fill,
     is_over: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Fill {
+    allocated: usize,
+    gaps: usize,
+}
+
+/// The gaps that a pass could not close. Those that opened behind it are for the next to try.
+fn stubborn_bytes(at_start: Fill, at_end: Fill, moved_bytes: usize) -> usize {
+    // Under steady eviction the totals stand still, and only the work shows that the gaps are new.
+    if moved_bytes > at_end.gaps {
+        return 0;
+    }
+    let freed = at_start.allocated.saturating_sub(at_end.allocated);
+    at_end.gaps.saturating_sub(freed).min(at_start.gaps)
 }
 
 impl Compactor {
@@ -68,10 +84,10 @@ impl Compactor {
         let base = limit.min(totals.allocated * MOST_BASE_FACTOR).max(LEAST_BASE_BYTES);
         let share = |share: f64| (base as f64 * share) as usize;
         let gaps = totals.active.saturating_sub(totals.allocated);
+        let fill = Fill { allocated: totals.allocated, gaps };
         if let Some(pass) = self.pass.take_if(|pass| pass.is_over) {
-            // Gaps that were opened behind the pass are not stubborn, and the next will tell.
-            let was_busy = self.relocator.take_moved_bytes() > gaps;
-            self.stubborn_bytes = if was_busy { 0 } else { pass.gaps_at_start };
+            self.stubborn_bytes =
+                stubborn_bytes(pass.at_start, fill, self.relocator.take_moved_bytes());
             self.retry_at = Instant::now() + RETRY_PERIOD;
         } else if Instant::now() >= self.retry_at && !self.is_running() {
             self.stubborn_bytes = 0;
@@ -79,11 +95,8 @@ impl Compactor {
         self.stubborn_bytes = self.stubborn_bytes.min(gaps);
         let fresh_gaps = gaps - self.stubborn_bytes;
         if self.pass.is_none() && fresh_gaps > share(START_SHARE) {
-            self.pass = Some(Pass {
-                compaction: Compaction::default(),
-                gaps_at_start: gaps,
-                is_over: false,
-            });
+            self.pass =
+                Some(Pass { compaction: Compaction::default(), at_start: fill, is_over: false });
         }
         let overrun = fresh_gaps.saturating_sub(limit.saturating_sub(totals.allocated));
         let progress = self.pass.as_ref().map(|pass| pass.compaction.progress(&server.keyspace));
@@ -103,6 +116,26 @@ impl Compactor {
         while !pass.is_over && Instant::now() < deadline {
             let mut mover = Mover(&mut |allocation| self.relocator.prepare(allocation));
             pass.is_over = !pass.compaction.step(keyspace, &mut mover);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_gaps_that_outlast_a_pass_are_stubborn() {
+        for (case, (allocated, gaps), moved, stubborn) in [
+            ("nothing could move", (100, 11), 0, 11),
+            ("most were closed", (100, 2), 1, 2),
+            ("deletions opened more", (81, 20), 1, 1),
+            ("deletions opened as many as were closed", (89, 11), 1, 0),
+            ("larger values replaced small ones", (100, 30), 5, 11),
+            ("eviction kept up with the pass", (100, 11), 12, 0),
+        ] {
+            let (at_start, at_end) = (Fill { allocated: 100, gaps: 11 }, Fill { allocated, gaps });
+            assert_eq!(stubborn_bytes(at_start, at_end, moved), stubborn, "{case}");
         }
     }
 }
