@@ -40,7 +40,19 @@ impl Survey {
         members.sort_by(|a, b| a.address.cmp(&b.address));
         let asking = stream::iter(members)
             .map(async |member| Surveyed { answer: ask(&member).await, member });
-        Ok(Self { nodes: asking.buffered(NODES_ASKED_AT_ONCE).collect().await })
+        Ok(Self::of(asking.buffered(NODES_ASKED_AT_ONCE).collect().await))
+    }
+
+    /// Renews the members' health from the first node's answer, so that what is shown and the
+    /// verdict rest on the same account.
+    fn of(mut nodes: Vec<Surveyed>) -> Self {
+        let first = nodes.iter().find(|node| node.member.myself);
+        let members = first.iter().flat_map(|node| &node.answer).flat_map(|answer| &answer.members);
+        let health: BTreeMap<_, _> = members.map(|member| (member.id, member.health)).collect();
+        for Surveyed { member, .. } in &mut nodes {
+            member.health = *health.get(&member.id).unwrap_or(&member.health);
+        }
+        Self { nodes }
     }
 
     /// Whether a node knows the same members, roles and slots as the one that was asked first.
@@ -66,12 +78,6 @@ impl Survey {
                 Err(error) => Some(format!("is unreachable: {error}")),
             };
             problems.extend(problem.map(|problem| format!("{} {problem}", member.address)));
-        }
-        if problems.is_empty() {
-            // The states that are shown are older than the answers, and must not belie the verdict.
-            let members = self.nodes.iter().map(|node| &node.member);
-            let doubted = members.filter(|member| member.health != Health::Alive);
-            problems.extend(doubted.map(|it| format!("{} was suspected just now", it.address)));
         }
         problems
     }
@@ -162,13 +168,15 @@ mod tests {
     }
 
     #[test]
-    fn a_cluster_is_not_healthy_while_a_node_is_shown_as_suspected() {
-        let members = vec![member(1, "master", "0-16383")];
-        let answer =
-            Answer { members, info: Info(WELL.into()), replication: Info(WELL.into()), keys: 0 };
-        let node = Surveyed { member: member(1, "master,fail?", "0-16383"), answer: Ok(answer) };
-        assert_eq!(node.state(), "suspected");
-        assert_eq!(Survey { nodes: vec![node] }.problems(), ["127.0.0.1:1 was suspected just now"]);
+    fn a_suspicion_that_ends_during_the_survey_is_not_shown() {
+        let view = |flags| vec![member(1, "myself,master", "0-99"), member(2, flags, "100-16383")];
+        let nodes = view("master,fail?").into_iter().map(|member| {
+            let (info, replication) = (Info(WELL.into()), Info(WELL.into()));
+            let answer = Ok(Answer { members: view("master"), info, replication, keys: 0 });
+            Surveyed { member, answer }
+        });
+        let survey = Survey::of(nodes.collect());
+        assert_eq!((survey.nodes[1].state(), survey.problems()), ("ok", vec![]));
     }
 
     #[test]
