@@ -5,11 +5,7 @@ use std::os::fd::AsFd;
 
 use rustix::termios::tcgetpgrp;
 
-/// Zero if its leader is outside this PID namespace, which rustix's `getpgrp` takes for impossible.
-pub fn process_group() -> i32 {
-    nix::unistd::getpgrp().as_raw()
-}
-
 pub fn is_in_foreground(terminal: impl AsFd) -> io::Result<bool> {
-    Ok(tcgetpgrp(terminal)?.as_raw_pid() == process_group())
+    // The group is zero if its leader is outside this PID namespace, which rustix takes for impossible.
+    Ok(tcgetpgrp(terminal)?.as_raw_pid() == nix::unistd::getpgrp().as_raw())
 }

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use rustix::process::{Pid, getpgrp, kill_process, kill_process_group};
+use rustix::process::{Pid, kill_process, kill_process_group};
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 
 use super::*;
@@ -29,12 +29,10 @@ fn lock(node: &Node, options: &[&str], command: &[&str]) -> Command {
     lock
 }
 
-/// Runs `inner` as the arguments of a shell script, in a group of its own too. Were it in ours, the
-/// command's exit could orphan that group, and the kernel would thaw other tests' frozen nodes.
+/// Runs `inner` as the arguments of a shell script.
 fn wrapped(script: &str, inner: &Command) -> Command {
     let mut shell = Command::new("sh");
     shell.args(["-c", script, "sh"]).arg(inner.get_program()).args(inner.get_args());
-    shell.process_group(0);
     shell
 }
 
@@ -106,6 +104,29 @@ fn the_command_gets_its_input_and_token_and_gives_its_status() {
 }
 
 #[test]
+fn the_command_inherits_only_its_callers_descriptors() {
+    let node = Node::start(&[]);
+    let guarded = run(&mut lock(&node, &[], &["ls", "/proc/self/fd"]));
+    assert_eq!(guarded.output, run(Command::new("ls").arg("/proc/self/fd")).output);
+}
+
+#[test]
+fn a_queued_command_runs_although_the_program_was_replaced() {
+    let node = Node::start(&[]);
+    let directory = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let (program, inner) =
+        (directory.path().join("mortise"), lock(&node, &[], &["echo", "it ran"]));
+    fs::hard_link(inner.get_program(), &program).unwrap();
+    let token = take_over(&node);
+    let mut waiter = Process::spawn(Command::new(&program).args(inner.get_args()));
+    wait_for_waiters(&node, 1);
+    fs::remove_file(&program).unwrap();
+    fs::write(&program, "another build").unwrap();
+    break_lock(&node, token);
+    assert_eq!((waiter.wait().code(), waiter.output()), (Some(0), "it ran\n".into()));
+}
+
+#[test]
 fn without_the_lock_the_command_does_not_run() {
     let mut node = Node::start(&[]);
     let attempt = |node: &Node, options: &[&str], code, message: &str| {
@@ -174,8 +195,7 @@ fn the_command_reads_the_terminal_and_gets_ctrl_c_once() {
         while :; do read -r line && echo "read $line"; done"#;
     let inner = lock(&node, &[], &["sh", "-c", script]);
     let in_terminal = format!(r#"exec setsid --ctty env --default-signal=INT "$@" <>{path}"#);
-    // The leader of a group cannot start a session.
-    let mut job = Job::spawn(wrapped(&in_terminal, &inner).process_group(getpgrp().as_raw_pid()));
+    let mut job = Job::spawn(&mut wrapped(&in_terminal, &inner));
     // Held back until the command has had its own, or the two could merge.
     job.lock.signal(Signal::STOP);
     keyboard.write_all(b"\x03").unwrap();
@@ -187,6 +207,21 @@ fn the_command_reads_the_terminal_and_gets_ctrl_c_once() {
     job.lock.signal(Signal::USR2);
     job.assert_exits_with(5);
     assert_eq!(job.lock.output().matches("got INT").count(), 1);
+}
+
+/// As under cron, where no shell controls the group.
+#[test]
+fn a_caller_with_a_suspended_process_is_not_hung_up_when_the_command_exits() {
+    let node = Node::start(&[]);
+    let script = r#"
+        sleep 90 & kill -STOP $!
+        until grep -q ') T ' /proc/$!/stat; do :; done
+        "$@"; echo "status $?"
+        grep -q ') T ' /proc/$!/stat && echo still suspended
+        kill -KILL $!"#;
+    let caller = wrapped(script, &lock(&node, &[], &["true"]));
+    let Finished { output, .. } = run(&mut wrapped(r#"exec setsid "$@""#, &caller));
+    assert_eq!(output, "status 0\nstill suspended\n");
 }
 
 #[test]

@@ -1,6 +1,5 @@
 use std::fs;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::os::unix::process::CommandExt;
 
 use mortise_client::{Address, Error, Options, Tls, TlsFiles, dial};
 use mortise_resp::encode_command;
@@ -274,7 +273,7 @@ fn a_cluster_without_plain_ports_is_formed_and_used_from_the_command_line() {
         node
     });
     let cli = |command: &[&str], rest: &[&str]| {
-        run(mortise().args(command).args(authority.client_flags()).args(rest).process_group(0))
+        run(mortise().args(command).args(authority.client_flags()).args(rest))
     };
     cli(&["cluster", "create", "--replicas=1"], &ports.each_ref().map(String::as_str)).success();
     cli(&["lock"], &["--address", &ports[3], "name", "--", "true"]).success();

@@ -1,24 +1,22 @@
 //! The command's parent, which lets nothing of it outlive the lease.
 
-use std::ffi::OsString;
-use std::io::{self, ErrorKind};
+use std::ffi::{OsStr, OsString};
+use std::io::{ErrorKind, PipeWriter, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Command, ExitCode, ExitStatus};
+use std::process::{self, Command, ExitCode, ExitStatus};
 use std::time::Duration;
-use std::{env, process};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use rustix::io::{FdFlags, fcntl_setfd};
-use rustix::process::{Pid, Signal, WaitOptions, getppid, kill_process, wait};
+use rustix::process::{Pid, Signal, WaitOptions, getppid, kill_process, setsid, wait};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::sleep;
 
 use super::family::Family;
 use super::orders::{Inbox, Order, Outbox, clock};
 use super::signals::{STOPPING, Signals};
-use super::{CANNOT_RUN, NOT_FOUND, exit_code, shell_code};
-use crate::{complain, job};
+use super::{CANNOT_RUN, NOT_FOUND, exit_code, pipe, shell_code};
+use crate::complain;
 
 /// The processes that `mortise lock` starts.
 #[derive(clap::Subcommand)]
@@ -26,13 +24,13 @@ pub enum Helper {
     #[command(hide = true)]
     LockKeeper {
         orders_fd: i32,
-        process_group: i32,
         #[arg(last = true, required = true)]
         command: Vec<OsString>,
     },
     #[command(hide = true)]
     LockExec {
         keeper_pid: i32,
+        start_fd: i32,
         #[arg(last = true, required = true)]
         command: Vec<OsString>,
     },
@@ -41,41 +39,64 @@ pub enum Helper {
 impl Helper {
     pub fn run(self) -> ExitCode {
         exit_code(match self {
-            Self::LockKeeper { orders_fd, process_group, command } => {
-                keep(orders_fd, process_group, &command)
+            Self::LockKeeper { orders_fd, command } => keep(orders_fd, &command),
+            Self::LockExec { keeper_pid, start_fd, command } => {
+                become_command(keeper_pid, start_fd, &command)
             }
-            Self::LockExec { keeper_pid, command } => become_command(keeper_pid, &command),
         })
     }
 }
 
-/// The command stays in the caller's process group, where it can use the terminal. The keeper
-/// leaves it, so that neither Ctrl-Z nor a kill of the whole job reaches it.
 pub fn spawn(
-    mut mortise: tokio::process::Command,
     command: &[OsString],
+    variables: &[(&str, &OsStr)],
 ) -> Result<(tokio::process::Child, Outbox)> {
-    let (reader, writer) = io::pipe()?;
-    fcntl_setfd(&reader, FdFlags::empty())?;
-    let numbers = [reader.as_raw_fd(), job::process_group()].map(|number| number.to_string());
-    mortise.arg("lock-keeper").args(numbers).arg("--").args(command).process_group(0);
-    Ok((mortise.spawn().context("cannot start the command's keeper")?, Outbox(writer)))
+    let (reader, writer) = pipe::to_child()?;
+    let mut keeper = tokio::process::Command::from(this_program());
+    keeper.args(["lock-keeper", &reader.as_raw_fd().to_string(), "--"]).args(command);
+    keeper.envs(variables.iter().copied());
+    Ok((keeper.spawn().context("cannot start the command's keeper")?, Outbox(writer)))
+}
+
+/// This very build, even if an upgrade has replaced its file during the wait for the lock.
+fn this_program() -> Command {
+    let mut program = Command::new("/proc/self/exe");
+    program.arg0("mortise");
+    program
+}
+
+/// Readies the command, which starts at a byte on the returned pipe.
+///
+/// It stays in the caller's process group, where it can use the terminal. The keeper leaves, so that
+/// neither Ctrl-Z nor a kill of the whole job reaches it. Another group of the same session would not
+/// do: the command's exit could then orphan the caller's group, and the kernel would hang it up.
+fn ready_command(command: &[OsString]) -> Result<(Pid, PipeWriter)> {
+    let (reader, start) = pipe::to_child()?;
+    let numbers = [process::id().to_string(), reader.as_raw_fd().to_string()];
+    let mut exec = this_program();
+    let child =
+        Pid::from_child(&exec.arg("lock-exec").args(numbers).arg("--").args(command).spawn()?);
+    setsid()?;
+    Ok((child, start))
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn keep(orders_fd: i32, process_group: i32, command: &[OsString]) -> Result<u8> {
+async fn keep(orders_fd: i32, command: &[OsString]) -> Result<u8> {
     // Caught and never read: signals come as orders.
     let _signals = Signals::listen()?;
     let mut exits = signal(SignalKind::child())?;
     let family = Family::found()?;
-    let mut orders = Inbox::open(orders_fd)?;
+    let mut orders = Inbox::new(pipe::from_parent(orders_fd)?)?;
+    let (child, mut start) = ready_command(command)?;
     let mut deadline = match orders.next().await {
         Some(Order::KillAt(deadline)) if clock() < deadline => deadline,
-        _ => bail!("the lease ran out before the command could start"),
+        _ => {
+            family.kill().await;
+            bail!("the lease ran out before the command could start")
+        }
     };
-    let mut exec = Command::new(env::current_exe()?);
-    exec.args(["lock-exec", &process::id().to_string(), "--"]).args(command);
-    let child = Pid::from_child(&exec.process_group(process_group).spawn()?);
+    // This fails only if the child has ended, which the loop reports.
+    _ = start.write_all(&[0]);
 
     let (mut status, mut holder_lives) = (None, true);
     while reap(child, &mut status) {
@@ -118,9 +139,10 @@ fn reap(command: Pid, status: &mut Option<ExitStatus>) -> bool {
 
 /// Has the kernel kill the command if the keeper dies. Asking that between fork and exec would
 /// take unsafe code.
-fn become_command(keeper_pid: i32, command: &[OsString]) -> Result<u8> {
+fn become_command(keeper_pid: i32, start_fd: i32, command: &[OsString]) -> Result<u8> {
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
-    ensure!(Pid::as_raw(getppid()) == keeper_pid, "the command's keeper is gone");
+    let is_started = pipe::from_parent(start_fd)?.read(&mut [0])? == 1;
+    ensure!(is_started && Pid::as_raw(getppid()) == keeper_pid, "the command's keeper is gone");
     let error = Command::new(&command[0]).args(&command[1..]).exec();
     let code = if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN };
     complain(&anyhow!(error).context(format!("cannot run {:?}", command[0])));

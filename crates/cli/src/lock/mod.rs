@@ -6,9 +6,9 @@
 mod family;
 mod keeper;
 mod orders;
+mod pipe;
 mod signals;
 
-use std::env;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
@@ -18,7 +18,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use mortise_client::{Address, DEFAULT_LEASE, Guard, Locks, Lost, Request};
 use rustix::process::Signal;
-use tokio::process::Command;
 
 use crate::access::{self, DEFAULT_ADDRESS};
 use crate::complain;
@@ -81,15 +80,13 @@ fn exit_code(outcome: Result<u8>) -> ExitCode {
 
 async fn hold(options: &Options) -> Result<u8> {
     let name = &options.name;
-    // Looked up before the wait, during which an upgrade may replace the file.
-    let keeper = Command::new(env::current_exe()?);
     let locks = Locks::with_options(options.addresses.clone(), access::options());
     let granted = locks.acquire(&options.request()).await;
     let Some(guard) = granted.with_context(|| format!("cannot take the lock {name:?}"))? else {
         complain(&anyhow!("the lock {name:?} was not granted in time"));
         return Ok(NOT_GRANTED);
     };
-    let outcome = supervise(keeper, options, &guard).await;
+    let outcome = supervise(options, &guard).await;
     if let Err(error) = guard.release().await {
         complain(&anyhow!(error).context(format!("the lock {name:?} is left to lapse")));
     }
@@ -97,12 +94,12 @@ async fn hold(options: &Options) -> Result<u8> {
 }
 
 /// Returns once the command and all that it started have ended.
-async fn supervise(mut keeper: Command, options: &Options, guard: &Guard) -> Result<u8> {
+async fn supervise(options: &Options, guard: &Guard) -> Result<u8> {
     let mut signals = Signals::listen()?;
     let family = Family::found()?;
-    keeper.env("MORTISE_LOCK_NAME", &options.name);
-    keeper.env("MORTISE_LOCK_TOKEN", guard.token().to_string());
-    let (mut keeper, mut orders) = keeper::spawn(keeper, &options.command)?;
+    let token = guard.token().to_string();
+    let variables = [("MORTISE_LOCK_NAME", &*options.name), ("MORTISE_LOCK_TOKEN", token.as_ref())];
+    let (mut keeper, mut orders) = keeper::spawn(&options.command, &variables)?;
 
     let mut deadline = guard.deadline();
     orders.send(Order::kill_at(deadline));

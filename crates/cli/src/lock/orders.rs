@@ -1,5 +1,6 @@
 //! What the holder of the lease tells the keeper, through a pipe.
 
+use std::fs::File;
 use std::io::{self, PipeWriter, Write};
 use std::time::{Duration, Instant};
 
@@ -50,9 +51,8 @@ impl Outbox {
 pub struct Inbox(Lines<BufReader<pipe::Receiver>>);
 
 impl Inbox {
-    pub fn open(inherited_fd: i32) -> io::Result<Self> {
-        let pipe = pipe::OpenOptions::new().open_receiver(format!("/dev/fd/{inherited_fd}"))?;
-        Ok(Self(BufReader::new(pipe).lines()))
+    pub fn new(pipe: File) -> io::Result<Self> {
+        Ok(Self(BufReader::new(pipe::Receiver::from_file(pipe)?).lines()))
     }
 
     /// Returns `None` once the holder is gone.
