@@ -24,8 +24,8 @@ bench() {
 part() {
     case $1 in
     sweep | pubsub | cluster) bench "$1" "$MORTISE" --seconds 0.5 --csv "$results/$1.csv" ;;
-    latency) bench "$1" "$MORTISE" --seconds 2 --rounds 5 --csv "$results/$1.csv" ;;
-    pauses) bench "$1" "$MORTISE" --rounds 1 ;;
+    latency) bench "$1" "$MORTISE" --seconds 2 --rounds 25 --csv "$results/$1.csv" ;;
+    pauses) bench "$1" "$MORTISE" --rounds 5 ;;
     memory | connections) bench "$1" "$MORTISE" ;;
     types)
         bench types "$MORTISE" --seconds 0.1 --csv "$results/types.csv"
